@@ -1,0 +1,1 @@
+"""Owns the store: consumes, inserts, migrates and answers queries."""

@@ -1,0 +1,1 @@
+"""Turns one host's events into batches."""

@@ -1,0 +1,19 @@
+"""Where a collector's batches go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Protocol
+
+from stallscope.schemas.batch import Encoded
+
+
+class Sink(Protocol):
+    def put(self, batch: Encoded) -> None:
+        """Take a batch. Called from the loop that drains the rings, so it never waits for a network."""
+
+    def take_losses(self) -> Counter[str]:
+        """What was dropped since the last call, by its name in `LOSSES`."""
+
+    def close(self) -> None:
+        """Deliver what is left, as far as that can be done promptly."""
