@@ -1,0 +1,110 @@
+"""Builds one command with typer, adds what every command has, and runs it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stallscope.cli import catalog, config
+from stallscope.cli.render.text import nearest
+from stallscope.schemas.errors import UsageError
+
+
+def invoke(name: str, arguments: list[str]) -> int:
+    if name not in catalog.modules():
+        raise UsageError(
+            f"There is no command {name!r}", nearest(name, catalog.modules()) or "See `stallscope --help`"
+        )
+    command = _build(name)
+    # Help would print the file's values as defaults, and a URL there may hold a password.
+    wants_help = bool({"-h", "--help"} & set(arguments[: [*arguments, "--"].index("--")]))
+    for path, leaf in _leaves(command, (name,)):
+        _add_settings(leaf, path, read_file=not wants_help)
+    try:
+        with command.make_context(
+            f"stallscope {name}", arguments, help_option_names=["-h", "--help"], max_content_width=100
+        ) as context:
+            command.invoke(context)
+    except typer.Exit as done:
+        return done.exit_code
+    except (typer.Abort, EOFError):
+        return 1
+    except typer.TyperException as error:
+        raise UsageError(error.format_message().rstrip("."), f"See `stallscope {name} --help`") from error
+    return 0
+
+
+def _build(name: str) -> Any:
+    module = importlib.import_module(f"stallscope.cli.commands.{catalog.modules()[name]}")
+    return _from_typer(name, module.command)
+
+
+def _from_typer(name: str, defined: Any) -> Any:
+    # No rich markup: it is slow to load, and would swallow the brackets in help texts.
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(defined, typer.Typer):
+        app.add_typer(defined, name=name)
+        return typer.main.get_group(app).commands[name]
+    app.command(name)(defined)
+    return typer.main.get_command(app)
+
+
+def _leaves(command: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    yield path, command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from _leaves(child, (*path, name))
+
+
+def _options(command: Any) -> dict[str, Any]:
+    """A command's options by their long flags, without the dashes."""
+    flags = ((flag, option) for option in command.params for flag in reversed(option.opts))
+    return {flag[2:]: option for flag, option in flags if flag.startswith("--")}
+
+
+def _every_option() -> set[str]:
+    commands = (leaf for name in catalog.modules() for _, leaf in _leaves(_build(name), ()))
+    return {key for command in commands for key in _options(command)}
+
+
+def _add_settings(command: Any, path: tuple[str, ...], read_file: bool) -> None:
+    """Lets each option come from a variable or the configuration file."""
+    options = _options(command)
+    for key, option in options.items():
+        option.envvar = option.envvar or config.variable(path, key)
+        option.show_envvar = config.is_shared(key)
+
+    def load(context: Any, _option: Any, named: Path | None) -> None:
+        named = context.meta["config"] = named or context.meta.get("config")
+        if not read_file or (file := config.find(named)) is None:
+            return
+        settings = config.File(file, catalog.modules())
+        if "nats" in options and settings.shared.keys() - options.keys() - {"store"}:
+            settings.refuse_unknown_shared(_every_option())
+        values = settings.values(path, options, getattr(command, "commands", ()))
+        context.default_map = {
+            options[key].name: config.as_typed(value, key, file, options[key].multiple)
+            for key, value in values.items()
+        }
+
+    (option,) = _from_typer("config", _config_option).params
+    option.callback, option.expose_value = load, False
+    command.params.append(option)
+
+
+def _config_option(
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            envvar="STALLSCOPE_CONFIG",
+            is_eager=True,
+            help="A TOML file of options. Default: ~/.config/stallscope/config.toml, "
+            "else /etc/stallscope/config.toml.",
+        ),
+    ] = None,
+) -> None:
+    """Declares --config through typer's public interface."""

@@ -1,0 +1,67 @@
+"""The entry point: finds the command, runs it, and turns every expected failure into a message."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from stallscope import __version__
+from stallscope.cli import catalog
+from stallscope.schemas.errors import StallscopeError, UsageError
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a thread's name need not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit status."""
+    try:
+        status = _dispatch(list(arguments))
+        sys.stdout.flush()
+        return status
+    except StallscopeError as error:
+        _explain(error)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        _explain(StallscopeError(f"{error.strerror or error}{where}"))
+        return 1
+
+
+def _dispatch(arguments: list[str]) -> int:
+    # --config belongs to each command, but people also put it first.
+    leading = 2 if arguments[:1] == ["--config"] else int("".join(arguments[:1]).startswith("--config="))
+    name, *rest = arguments[leading:] or [""]
+    if name == "--version":
+        print(f"stallscope {__version__}")
+        return 0
+    if name in ("", "-h", "--help"):
+        print(catalog.overview(), file=sys.stdout if name else sys.stderr)
+        return 0 if name else 2
+
+    from stallscope.cli.invoke import invoke  # typer alone takes longer to import than --help may
+
+    return invoke(name, [*arguments[:leading], *rest])
+
+
+def _explain(error: StallscopeError) -> None:
+    from stallscope.cli.render.text import plain
+
+    for label, message in (("error", error.cause), ("fix", error.fix)):
+        if message:
+            print(f"{label}: " + "\n".join(map(plain, message.split("\n"))), file=sys.stderr)

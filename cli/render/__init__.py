@@ -1,0 +1,1 @@
+"""Renderers: they write a report's plain data to a stream."""

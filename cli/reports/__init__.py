@@ -1,0 +1,1 @@
+"""Reports: functions from a store and a selection to plain data."""
