@@ -1,0 +1,58 @@
+#!/bin/busybox sh
+# A guest's first process: build a throwaway root from the host's, then start the agent in it.
+set -e
+NINE_P=trans=virtio,version=9p2000.L,msize=512000
+
+# expose HOST_PATH: keep a folder visible although a tmpfs covers its parent.
+expose() {
+    mkdir -p "/new$1"
+    mount -o bind "/merged$1" "/new$1"
+}
+
+# share TAG HOST_PATH: uncached, so that each side sees the other's writes at once.
+share() {
+    mkdir -p "/new$2"
+    mount -t 9p -o "$NINE_P,cache=none" "$1" "/new$2"
+}
+
+/bin/busybox mkdir -p /proc /host /scratch /merged /new
+/bin/busybox mount -t proc proc /proc
+for module in /modules/*.ko; do
+    insmod "$module"
+done
+
+mount -t 9p -o "ro,$NINE_P,cache=loose" host /host
+mount -t tmpfs scratch /scratch
+mkdir /scratch/upper /scratch/work
+mount -t overlay -o lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work root /merged
+mount -o bind /merged /new
+
+mount -t proc proc /new/proc
+mount -t sysfs sysfs /new/sys
+mount -t cgroup2 cgroup2 /new/sys/fs/cgroup
+mount -t tracefs tracefs /new/sys/kernel/tracing
+mount -t debugfs debugfs /new/sys/kernel/debug
+mount -t securityfs securityfs /new/sys/kernel/security
+mount -t bpf bpf /new/sys/fs/bpf
+echo "+cpu +cpuset" >/new/sys/fs/cgroup/cgroup.subtree_control
+
+mount -t devtmpfs dev /new/dev
+mkdir -p /new/dev/pts /new/dev/shm
+mount -t devpts devpts /new/dev/pts
+ln -s /proc/self/fd /new/dev/fd
+ln -s fd/0 /new/dev/stdin
+ln -s fd/1 /new/dev/stdout
+ln -s fd/2 /new/dev/stderr
+for folder in tmp var/tmp run dev/shm; do
+    mount -t tmpfs tmpfs "/new/$folder"
+done
+
+. /settings # calls expose and share; sets NAME, MODULES and AGENT
+
+mkdir -p /new/usr/lib/modules
+mount -o bind "/host$MODULES" /new/usr/lib/modules
+hostname "$NAME"
+ip link set lo up
+
+# A shell stays as pid 1 to reap orphans. When it exits, the panic ends QEMU.
+exec switch_root /new /bin/sh -c '/usr/bin/python3 -I -S "$0"; exit' "$AGENT"
