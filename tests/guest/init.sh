@@ -46,6 +46,7 @@ ln -s fd/2 /new/dev/stderr
 for folder in tmp var/tmp run dev/shm; do
     mount -t tmpfs tmpfs "/new/$folder"
 done
+mkdir /new/run/home
 
 . /settings # calls expose and share; sets NAME, MODULES and AGENT
 

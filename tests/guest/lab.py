@@ -6,9 +6,10 @@
         guest.run([*RDS_TRAFFIC, "send", "--local", "10.8.0.1", "--peer", "10.8.0.11", "--count", "100"])
         print(receiver.stop().stdout)
 
-A guest sees the host's files, with its own empty /tmp, /var/tmp and /run. It may write anywhere, but only
-writes to a shared folder reach the host. It caches all other files, so a host file that changes after boot
-belongs in a shared folder too. Booting is slow: keep one guest for many tests.
+A guest sees the host's files, with its own empty /tmp, /var/tmp, /run and HOME. It may write anywhere, but
+only writes to a shared folder reach the host. It caches all other files, so a host file that changes after
+boot belongs in a shared folder too. Shared folders support neither Unix sockets nor shared mmap.
+Booting is slow: keep one guest for many tests.
 """
 
 import os
@@ -125,7 +126,8 @@ class Guest:
         argv = ["sh", "-ec", command] if isinstance(command, str) else [str(word) for word in command]
         variables = {
             "PATH": f"{host.venv() / 'bin'}:{host.SYSTEM_PATH}",
-            "HOME": "/root",
+            # Empty, so that the host user's settings and default store stay out of tests.
+            "HOME": "/run/home",
             "LANG": "C.UTF-8",
             # numpy would start a spinning thread per CPU on import.
             "OPENBLAS_NUM_THREADS": "1",
