@@ -1,0 +1,134 @@
+"""A ClickHouse server or cluster, over HTTP or HTTPS."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import clickhouse_connect
+import zstandard
+from clickhouse_connect.driver.exceptions import ClickHouseError
+from urllib3.exceptions import HTTPError
+
+from stallscope.aggregator.store.connection import (
+    DEFAULT_DATABASE,
+    READ_SETTINGS,
+    RESULT_FORMAT,
+    USER_SETTINGS,
+    WRITE_SETTINGS,
+)
+from stallscope.aggregator.store.errors import CHECK_CREDENTIALS, StoreUnavailable, engine_error
+from stallscope.schemas.errors import StallscopeError, UsageError
+
+# The client logs, with tracebacks, the failures that it then raises.
+logging.getLogger("clickhouse_connect").setLevel(logging.CRITICAL)
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+
+_URL_FORM = "Write it as https://HOST[:PORT][/DATABASE]"
+
+
+class ServerEngine:
+    def __init__(self, url: str) -> None:
+        # No error repeats the URL as given: a mistyped one may hold a password.
+        try:
+            parts = urlsplit(url)
+            port = parts.port or (8443 if parts.scheme == "https" else 8123)
+        except ValueError:
+            raise UsageError("The store's URL is malformed", _URL_FORM) from None
+        if "@" in url or parts.query:
+            raise UsageError(
+                "The store's URL must not hold credentials or options: other users can see a command line",
+                "Set STALLSCOPE_STORE_USER and STALLSCOPE_STORE_PASSWORD_FILE",
+            )
+        self.database = unquote(parts.path.strip("/")) or DEFAULT_DATABASE
+        named = parts.hostname and re.fullmatch(r"[A-Za-z_]\w*", self.database, re.ASCII)
+        if parts.scheme not in ("http", "https") or not named:
+            raise UsageError("The store's URL is malformed", _URL_FORM)
+        host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else str(parts.hostname)
+        self.address = f"{parts.scheme}://{host}:{port}"
+        self._password = _password()
+        with self._short_errors():
+            self._client = clickhouse_connect.get_client(
+                interface=parts.scheme,
+                host=host,
+                port=port,
+                username=os.environ.get("STALLSCOPE_STORE_USER", "default"),
+                password=self._password,
+                ca_cert=_readable("STALLSCOPE_STORE_CA_FILE"),
+                client_name="stallscope",
+                connect_timeout=5,
+                send_receive_timeout=300,
+                autogenerate_session_id=False,  # a session would allow one call at a time
+            )
+        self._client.database = self.database
+
+    def select(self, sql: str, *, limited: bool = False) -> bytes:
+        settings = {**(USER_SETTINGS if limited else READ_SETTINGS), "wait_end_of_query": 1}
+        # The reader role fixes some settings, and then they can't be sent.
+        known = self._client.server_settings
+        settings = {name: v for name, v in settings.items() if name not in known or not known[name].readonly}
+        with self._short_errors():
+            return self._client.raw_query(sql, settings=settings, fmt=RESULT_FORMAT)
+
+    def insert(self, table: str, block: bytes) -> None:
+        with self._short_errors():
+            self._client.raw_insert(
+                table,
+                insert_block=zstandard.compress(block, 1),
+                settings=WRITE_SETTINGS,
+                fmt="Native",
+                compression="zstd",
+            )
+
+    def execute(self, sql: str, *, in_database: bool = True) -> None:
+        with self._short_errors():
+            self._client.command(sql, settings=WRITE_SETTINGS, use_database=in_database)
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _short_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, HTTPError, OSError) as error:
+            message = str(error).replace(self._password, "***") if self._password else str(error)
+            raise self._explained(message) from None
+
+    def _explained(self, message: str) -> StallscopeError:
+        if "DB::Exception" in message:
+            return engine_error(message)
+        if "CERTIFICATE_VERIFY_FAILED" in message:
+            return StallscopeError(
+                f"The certificate of the store at {self.address} is not trusted, or is for another name",
+                "Set STALLSCOPE_STORE_CA_FILE to the certificate of the authority that signed it",
+            )
+        if re.search(r"(status|code):? 40[13]\b", message):
+            return StallscopeError(f"The store at {self.address} denied access", CHECK_CREDENTIALS)
+        reason = re.search(
+            r"\[Errno -?\d+\] ([\w ]+)|(timed out|HTTP status \d+|WRONG_VERSION_NUMBER)", message
+        )
+        detail = f" ({reason[1] or reason[2]})" if reason else ""
+        return StoreUnavailable(
+            f"Can't reach the store at {self.address}{detail}",
+            "Check that ClickHouse is running and that this is its HTTP port",
+        )
+
+
+def _readable(variable: str) -> str | None:
+    path = os.environ.get(variable) or None
+    if path is not None and (os.path.isdir(path) or not os.access(path, os.R_OK)):
+        # The value is left out in case it is the secret itself.
+        raise StallscopeError(f"Can't read the file that {variable} names", "Check its path and permissions")
+    return path
+
+
+def _password() -> str:
+    if path := _readable("STALLSCOPE_STORE_PASSWORD_FILE"):
+        return Path(path).read_text("utf-8", "replace").rstrip("\r\n")
+    return os.environ.get("STALLSCOPE_STORE_PASSWORD", "")

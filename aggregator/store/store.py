@@ -1,0 +1,137 @@
+"""The store as the rest of stallscope sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from stallscope.aggregator.store.connection import MAX_USER_BYTES, MAX_USER_ROWS, MAX_USER_SECONDS, Engine
+from stallscope.aggregator.store.directory import DirectoryConnection
+from stallscope.aggregator.store.errors import QueryFailed, StoreUnavailable
+from stallscope.aggregator.store.locations import directory_of, is_server
+from stallscope.aggregator.store.read_only import checked_query
+from stallscope.aggregator.store.retention import OPERATIONS
+from stallscope.aggregator.store.schema import migrate, read_state, require_current
+from stallscope.aggregator.store.values import parse_result, select_rows
+from stallscope.aggregator.store.writing import Origin, write
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.migrations import retention_days
+
+if TYPE_CHECKING:
+    from stallscope.schemas.batch import Batch
+
+
+class Store:
+    """Thread-safe. A call that raised `StoreUnavailable` can be repeated on the same object."""
+
+    def __init__(self, connection: DirectoryConnection | Engine, location: str) -> None:
+        self.connection = connection
+        self.location = location  # safe to print
+
+    def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+        """Run one of stallscope's own queries, with `{name:Type}` parameters.
+
+        Values are None, bool, int, float, str (enumerations too), list, tuple and dict. A time is a
+        `datetime` in UTC, which holds microseconds: select `toUnixTimestamp64Nano(time)` for all of it.
+        """
+        return select_rows(self.connection, sql, parameters)
+
+    def user_query(self, sql: str) -> tuple[list[str], list[list[Any]]]:
+        """Column names and rows of a user's query, if it only reads. Times are ISO 8601 text, in full.
+
+        A result past the limits is an error, and is never cut short.
+        """
+        canonical = checked_query(self.connection, sql)
+        try:
+            return parse_result(self.connection.select(canonical, limited=True), str)
+        except QueryFailed as error:
+            if error.name != "TOO_MANY_ROWS_OR_BYTES":
+                raise
+            raise QueryFailed(
+                f"The result is over the limit of {MAX_USER_ROWS:,} rows or {MAX_USER_BYTES >> 20} MiB",
+                "Add a LIMIT, or aggregate",
+            ) from error
+        except StoreUnavailable as error:
+            if "Timeout exceeded" not in error.cause:
+                raise
+            raise QueryFailed(
+                f"The query ran past the limit of {MAX_USER_SECONDS} s", "Narrow it by host and time"
+            ) from error
+
+    def insert(
+        self,
+        batches: Sequence[Batch],
+        *,
+        sent_ns: Sequence[int | None] | None = None,
+        received_ns: Sequence[int | None] | None = None,
+    ) -> None:
+        """Store the batches, durably. Storing one again changes nothing.
+
+        `sent_ns` and `received_ns` each give a UTC time for every batch, or None where there is none,
+        and become `sent` and `received` in the view `batches`. `sent_ns` is the host's own clock as it
+        sent the batch. `received_ns` is the clock of whoever took it from the host (the broker), and
+        defaults to now. So `received - end` is the host's lag and `sent - received` its clock's skew.
+        """
+        unknown = [None] * len(batches)
+        stamps = zip(sent_ns or unknown, received_ns or unknown, strict=True)
+        write(self.connection, batches, [Origin(sent_ns=sent, received_ns=got) for sent, got in stamps])
+
+    def retention(self) -> dict[Retention, int]:
+        """The days for which each class is kept. KEEP is absent: it never expires."""
+        return retention_days(read_state(self.connection))
+
+    def set_retention(self, days: Mapping[Retention, int]) -> None:
+        """Change these classes, for the rows already stored too."""
+        self._operate("set_days", days={kind.name: count for kind, count in days.items()})
+
+    def pin(self, host: str, since_ns: int, until_ns: int, retention: Retention = Retention.KEEP) -> None:
+        """Raise the class of the host's stored detail that touches this range. No class is ever lowered."""
+        self._operate("pin", host=host, since_ns=since_ns, until_ns=until_ns, retention=int(retention))
+
+    def _operate(self, operation: str, **arguments: Any) -> None:
+        if isinstance(self.connection, DirectoryConnection):
+            self.connection.request({"do": operation, "arguments": arguments})
+        else:
+            OPERATIONS[operation](self.connection, **arguments)
+
+
+@contextmanager
+def open_store(location: str | None, *, create: bool = False, serve: bool = False) -> Iterator[Store]:
+    """Open a directory, a server's URL, or for None the default directory.
+
+    `create` makes and migrates the store; without it a missing one is an error. `serve` is for
+    long-lived processes: while one holds a directory, it answers the others on a socket there.
+    """
+    if not is_server(location):
+        path = directory_of(location)
+        with closing(DirectoryConnection(path, create=create, serve=serve)) as connection:
+            yield Store(connection, str(path))
+        return
+    with closing(_server(str(location))) as engine:
+        state = read_state(engine)
+        # On a server only the first tables come unasked. Upgrades take rights that a writer lacks.
+        if create and "digest" not in state:
+            migrate(engine)
+        else:
+            require_current(state, "Run `stallscope migrate` with the same --store")
+        yield Store(engine, str(location))
+
+
+def migrate_store(
+    location: str | None, *, cluster: str = "", roles: bool = False, dry_run: bool = False
+) -> list[str]:
+    """Make or upgrade the store, and return the statements that it took (or with `dry_run`, would take)."""
+    if is_server(location):
+        with closing(_server(str(location))) as engine:
+            return migrate(engine, cluster, roles=roles, dry_run=dry_run)
+    path = directory_of(location)
+    with closing(DirectoryConnection(path, create=not dry_run, serve=False, upgrade=False)) as connection:
+        # A holder migrated the store as it opened it.
+        return [] if connection.engine is None else migrate(connection.engine, dry_run=dry_run)
+
+
+def _server(url: str) -> Engine:
+    from stallscope.aggregator.store.server import ServerEngine
+
+    return ServerEngine(url)

@@ -1,0 +1,117 @@
+"""Batches as one insert for each table."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stallscope.aggregator.store.connection import Connection
+from stallscope.aggregator.store.native import block_of_records, native_block
+from stallscope.schemas import ddl
+from stallscope.schemas.batch import Batch, Header
+from stallscope.schemas.bookkeeping import BATCHES, FIRST, LAST, RUNS
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.rows import Rows, Text
+
+_LATEST_NS = 2**63 - 2
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a batch came to the store."""
+
+    import_id: int = 0
+    attempt: int = 0  # how many imports of the run began before this one
+    sent_ns: int | None = None
+    received_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class _Part:
+    header: Header
+    origin: Origin
+    rows: Rows
+    tie: int = 0
+
+    @property
+    def precedence(self) -> int:
+        # Of two imports the earlier wins, as it may be the one that is showing.
+        step = -1 - self.origin.attempt if self.origin.import_id else int(self.header.retention)
+        return (ddl.SETTLED_RANK + step) << ddl.TIE_BITS | self.tie
+
+
+def span(batch: Batch) -> tuple[int, int] | None:
+    """From the start of the first row to the end of the last; None if there are no rows."""
+    starts, ends = [], []
+    for rows in filter(len, batch.tables):
+        times = rows["time"]
+        starts.append(int(times.min()))
+        ends.append(int(times.max()))
+        for name in rows.columns.keys() & {"window_ns", "duration_ns"}:
+            column = rows.table.fields[name]
+            lengths = np.where(rows[name] == column.default, 0, rows[name]) if column.nullable else rows[name]
+            ends.append(int((times.astype(np.uint64) + lengths.astype(np.uint64)).max()))
+    return (min(starts), min(max(ends), _LATEST_NS)) if starts else None
+
+
+def write(connection: Connection, batches: Sequence[Batch], origins: Sequence[Origin]) -> None:
+    now = time.time_ns()
+    tables: defaultdict[str, list[_Part]] = defaultdict(list)
+    receipts, runs = [], []
+    for batch, origin in zip(batches, origins, strict=True):
+        if (times := span(batch)) is None:
+            continue
+        header = batch.header
+        for rows in filter(len, batch.tables):
+            tables[rows.table.name].append(_Part(header, origin, rows))
+        receipts.append(_receipt(batch, origin, times, origin.received_ns or now))
+        # A run is remembered for as long as its summaries.
+        runs.append(
+            (header.host, header.run, origin.import_id, max(header.retention, Retention.SUMMARY), *times)
+        )
+    if not receipts:
+        return
+    # Runs go first, so that no row shows before its overlap is known. Receipts go last, so that a
+    # batch which is listed is whole.
+    run_columns = (ddl.HOST, ddl.RUN, ddl.IMPORT_ID, ddl.RETENTION, FIRST, LAST)
+    connection.insert(RUNS.name, block_of_records(run_columns, runs))
+    for parts in (*tables.values(), receipts):
+        connection.insert(f"{parts[0].rows.table.name}_data", _block(parts))
+
+
+def _receipt(batch: Batch, origin: Origin, times: tuple[int, int], received_ns: int) -> _Part:
+    sent_ns = origin.sent_ns
+    record = {
+        "time": times[0],
+        "end": times[1],
+        "tier": batch.header.tier.value,
+        "sequence": batch.header.sequence,
+        "rows": sum(map(len, batch.tables)),
+        "received": received_ns,
+        "sent": sent_ns if sent_ns is not None and 0 <= sent_ns <= _LATEST_NS else None,
+    }
+    # The first arrival wins, so that a redelivery doesn't look like lag.
+    tie = 2**ddl.TIE_BITS - 1 - received_ns // 10**6
+    return _Part(batch.header, origin, Rows.from_records(BATCHES, [record]), tie)
+
+
+def _block(parts: Sequence[_Part]) -> bytes:
+    rows = Rows.joined([part.rows for part in parts])
+    counts = [len(part.rows) for part in parts]
+    hosts = Text.of(part.header.host for part in parts)
+    values: dict[str, Any] = {**rows.columns, "host": Text(np.repeat(hosts.codes, counts), hosts.words)}
+    for column, of_parts in (
+        (ddl.RUN, [part.header.run for part in parts]),
+        (ddl.CLOCK_OFFSET, [part.header.clock_offset_ns for part in parts]),
+        (ddl.RETENTION, [int(part.header.retention) for part in parts]),
+        (ddl.IMPORT_ID, [part.origin.import_id for part in parts]),
+        (ddl.PRECEDENCE, [part.precedence for part in parts]),
+    ):
+        values[column.name] = np.repeat(np.array(of_parts, column.dtype), counts)
+    table = rows.table
+    return native_block((*ddl.HEADER_COLUMNS, table.fields["time"], *table.columns), values, table.nested)

@@ -1,0 +1,152 @@
+"""A declared table as ClickHouse SQL: its stored form `NAME_data` and the view `NAME` that reports read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stallscope.schemas.columns import Column, Retention, Table, Tier
+
+DEFAULT_DAYS = {Retention.DETAIL: 3, Retention.CAPTURE: 30, Retention.SUMMARY: 90}
+
+HOST = Column("host", "Text", "the host's name")
+RUN = Column("run", "UInt64", "the collector run; thread ids are unique within one host and run")
+CLOCK_OFFSET = Column("clock_offset_ns", "Int64", "UTC less the host's monotonic clock")
+RETENTION = Column("retention", Retention, "how long the row is kept: detail, capture, summary or keep")
+IMPORT_ID = Column("import_id", "UInt64", "the import that must be committed for the row to show; 0 if none")
+PRECEDENCE = Column("precedence", "UInt64", "of two copies of one row, the higher survives")
+HEADER_COLUMNS = (HOST, RUN, CLOCK_OFFSET, RETENTION, IMPORT_ID, PRECEDENCE)
+
+# A precedence is a rank above TIE_BITS bits that settle ties. Rows that show at once rank from
+# SETTLED_RANK up, by retention class. An import's rows rank below, so a failed one replaces nothing.
+TIE_BITS = 44
+SETTLED_RANK = 2**19
+
+COMMITTED = "(import_id = 0 OR import_id GLOBAL IN (SELECT import_id FROM imports_data WHERE committed))"
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    name: str
+    type: str
+    meaning: str
+    codec: str = "ZSTD(1)"
+    since: int = 1
+
+    @property
+    def definition(self) -> str:
+        return f"`{self.name}` {self.type} COMMENT {quoted(self.meaning)} CODEC({self.codec})"
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    name: str
+    meaning: str
+    columns: tuple[StoredColumn, ...]
+    engine: str
+    engine_arguments: tuple[str, ...]
+    layout: str
+    expires_from: str = ""  # the time column that retention counts from, if rows expire
+    sharded: bool = True  # by host; otherwise every node of a cluster has all of it
+    settings: Mapping[str, int] = field(default_factory=dict)
+    since: int = 1
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    meaning: str
+    select: str
+    comments: Mapping[str, str]
+
+
+def quoted(text: str) -> str:
+    """A string literal in which quotes, backslashes and control characters appear only as \\xNN."""
+    raw = text.encode(errors="backslashreplace")
+    return "'" + re.sub(rb"[\x00-\x1f'\\\x7f]", lambda match: b"\\x%02x" % match[0][0], raw).decode() + "'"
+
+
+def value_type(column: Column) -> str:
+    if not isinstance(column.type, str):
+        members = ", ".join(f"'{member.name.lower()}' = {member.value}" for member in sorted(column.type))
+        return f"Enum8({members})"
+    name = {"Time": "DateTime64(9, 'UTC')", "Text": "LowCardinality(String)"}.get(column.type, column.type)
+    return f"Nullable({name})" if column.nullable else name
+
+
+def _codec(column: Column) -> str:
+    if column.rising and column.dtype.kind != "f" and not column.is_text:
+        return "Delta, T64, ZSTD(1)" if column.type == "Time" else "Delta, ZSTD(1)"
+    if column.type == "UInt64" and column.name.endswith("_ns"):
+        return "T64, ZSTD(1)"
+    return "ZSTD(1)"
+
+
+def stored_column(column: Column) -> StoredColumn:
+    return StoredColumn(column.name, value_type(column), column.meaning, _codec(column), column.since)
+
+
+def stored_columns(table: Table) -> tuple[StoredColumn, ...]:
+    plain = [stored_column(c) for c in (*HEADER_COLUMNS, table.fields["time"], *table.columns)]
+    arrays = [
+        StoredColumn(f"{group.name}.{c.name}", f"Array({value_type(c)})", c.meaning, since=c.since)
+        for group in table.nested
+        for c in group.columns
+    ]
+    return (*plain, *arrays)
+
+
+def stored_table(table: Table) -> StoredTable:
+    if table.tier is Tier.SUMMARY:
+        indexed, rest = ["host", "time"], ["run", "clock_offset_ns", *table.key]
+        # A fleet report reads a few minutes of every host, so at least one granule for each.
+        settings = {"index_granularity": 2048}
+    else:
+        indexed = ["host", "toStartOfMinute(time)", "run", *table.grouped_by]
+        rest = ["time", "clock_offset_ns", *(name for name in table.key if name not in table.grouped_by)]
+        settings = {}
+    if any(table.fields[name].nullable for name in table.key):
+        settings["allow_nullable_key"] = 1
+    order = ", ".join(indexed + rest)
+    return StoredTable(
+        f"{table.name}_data",
+        table.meaning,
+        stored_columns(table),
+        "ReplacingMergeTree",
+        (PRECEDENCE.name,),
+        f"PARTITION BY toDate(time)\nPRIMARY KEY ({', '.join(indexed)})\nORDER BY ({order})",
+        expires_from="time",
+        settings=settings,
+        since=table.since,
+    )
+
+
+def expiry(table: StoredTable, days: Mapping[Retention, int]) -> str:
+    """The TTL clause: one rule for each class that expires."""
+    return "TTL " + ", ".join(
+        f"toDateTime({table.expires_from}) + toIntervalDay({count}) WHERE retention = '{kind.name.lower()}'"
+        for kind, count in sorted(days.items())
+    )
+
+
+# Overlap is rare. While there is none, the condition folds to a constant and costs nothing.
+_OVERLAPS = """WITH (
+    SELECT (groupArray(cityHash64(host, run)), groupArray(toUnixTimestamp64Nano(hidden_until)))
+    FROM runs WHERE hidden_until > first
+) AS overlaps
+"""
+_NOT_OVERLAPPED = """
+  AND (empty(overlaps.1) OR toUnixTimestamp64Nano(time) >= transform(
+    cityHash64(host, run), arrayPushBack(overlaps.1, 0), arrayPushBack(overlaps.2, 0), toInt64(0)))"""
+
+
+def internal_view(table: Table, *, hide_overlap: bool = True) -> View:
+    shown = {c.name: c.meaning for c in stored_columns(table) if c.name != PRECEDENCE.name}
+    names = ", ".join(f"`{name}`" for name in shown)
+    select = f"SELECT {names}\nFROM {table.name}_data FINAL\nWHERE {COMMITTED}"
+    if hide_overlap:
+        select = _OVERLAPS + select + _NOT_OVERLAPPED
+    # Copies of a row share its time, and so its partition.
+    select += "\nSETTINGS do_not_merge_across_partitions_select_final = 1"
+    return View(table.name, f"Internal. {table.meaning}", select, shown)

@@ -1,0 +1,194 @@
+"""The statements that bring a store up to date.
+
+Migration N adds the tables and columns declared with `since=N`. Only what the store lacks is planned,
+and the number is recorded last, so a migration that was interrupted is simply run again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from stallscope.schemas.bookkeeping import BATCHES, IMPORTS, RUNS, RUNS_VIEW, STATE
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.ddl import (
+    DEFAULT_DAYS,
+    StoredTable,
+    View,
+    expiry,
+    internal_view,
+    quoted,
+    stored_table,
+)
+from stallscope.schemas.tables import all_tables
+from stallscope.schemas.views import public_views
+
+_DURABLE = {"fsync_after_insert": 1, "fsync_part_directory": 1, "min_rows_to_fsync_after_merge": 1}
+
+# Each existing table's columns, with their types.
+Existing = Mapping[str, Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where statements run: one server, or every node of a cluster."""
+
+    database: str
+    cluster: str = ""
+
+    @property
+    def everywhere(self) -> str:
+        return f" ON CLUSTER {quoted(self.cluster)}" if self.cluster else ""
+
+    def is_distributed(self, table: StoredTable) -> bool:
+        return bool(self.cluster) and table.sharded
+
+    def holding_rows(self, table: StoredTable) -> str:
+        return table.name.removesuffix("_data") + "_shard" if self.is_distributed(table) else table.name
+
+    def name(self, name: str) -> str:
+        return f"{self.database}.{name}{self.everywhere}"
+
+
+def stored_tables() -> list[StoredTable]:
+    return [STATE, IMPORTS, RUNS, *map(stored_table, (BATCHES, *all_tables().values()))]
+
+
+def all_views() -> list[View]:
+    # Hiding an overlapping run's first batches would make them look lost.
+    internal = [
+        RUNS_VIEW,
+        internal_view(BATCHES, hide_overlap=False),
+        *map(internal_view, all_tables().values()),
+    ]
+    views = internal + public_views()
+    names = [view.name for view in views]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise ValueError(f"{min(repeated)} names both a table and a public view")
+    return views
+
+
+def latest_version() -> int:
+    return max(max(table.since, column.since) for table in stored_tables() for column in table.columns)
+
+
+def schema_digest() -> str:
+    return hashlib.sha256(repr((stored_tables(), all_views())).encode()).hexdigest()[:16]
+
+
+def retention_days(state: Mapping[str, str]) -> dict[Retention, int]:
+    return {kind: int(state.get(f"{kind.name.lower()}_days", days)) for kind, days in DEFAULT_DAYS.items()}
+
+
+def plan(target: Target, state: Mapping[str, str], existing: Existing) -> list[str]:
+    """`state` is what `store_state` holds. The database exists by the time these run."""
+    if state.get("digest") == schema_digest():
+        return []
+    statements: list[str] = []
+    days = retention_days(state)
+    for number in range(1, latest_version() + 1):
+        for table in stored_tables():
+            statements += _table_changes(target, table, number, existing, days)
+        if number > int(state.get("version", 0)):
+            statements.append(record(target, version=str(number), cluster=target.cluster))
+    for view in all_views():
+        statements += _view(target, view)
+    return [*statements, record(target, digest=schema_digest())]
+
+
+def create_database(target: Target) -> str:
+    return f"CREATE DATABASE IF NOT EXISTS {target.database}{target.everywhere}"
+
+
+def record(target: Target, **values: str) -> str:
+    state = f"{target.database}.{STATE.name}"
+    pairs = ", ".join(f"({quoted(name)}, {quoted(value)})" for name, value in values.items())
+    return (
+        f"INSERT INTO {state} SELECT pair.1, pair.2, (SELECT max(revision) + 1 FROM {state})\n"
+        f"FROM (SELECT arrayJoin([{pairs}]) AS pair)"
+    )
+
+
+def retention_changes(target: Target, days: Mapping[Retention, int]) -> list[str]:
+    # Each stored part remembers when it expires, so ClickHouse goes on to work that out again.
+    statements = [
+        f"ALTER TABLE {target.name(target.holding_rows(table))} MODIFY {expiry(table, days)}"
+        for table in stored_tables()
+        if table.expires_from
+    ]
+    return [*statements, record(target, **{f"{k.name.lower()}_days": str(n) for k, n in days.items()})]
+
+
+def roles(target: Target) -> list[str]:
+    reader, writer = f"{target.database}_reader", f"{target.database}_writer"
+    return [
+        # readonly = 2 refuses writes but lets a client choose its output settings.
+        f"CREATE ROLE IF NOT EXISTS {reader}{target.everywhere} SETTINGS readonly = 2",
+        f"GRANT{target.everywhere} SELECT ON {target.database}.* TO {reader}",
+        f"CREATE ROLE IF NOT EXISTS {writer}{target.everywhere}",
+        f"GRANT{target.everywhere} SELECT, INSERT ON {target.database}.* TO {writer}",
+    ]
+
+
+def _table_changes(
+    target: Target, table: StoredTable, number: int, existing: Existing, days: Mapping[Retention, int]
+) -> Iterator[str]:
+    for name in dict.fromkeys((target.holding_rows(table), table.name)):
+        if table.since == number and name not in existing:
+            holds_rows = name == target.holding_rows(table)
+            yield _create(target, table, days) if holds_rows else _create_distributed(target, table)
+            continue
+        present = existing.get(name)
+        changes = []
+        for column in table.columns:
+            if max(column.since, table.since) != number:
+                continue
+            stored_type = None if present is None else present.get(column.name)
+            if stored_type is None:
+                changes.append(f"ADD COLUMN IF NOT EXISTS {column.definition}")
+            elif _gains_members(stored_type, column.type):
+                changes.append(f"MODIFY COLUMN `{column.name}` {column.type}")
+        if changes:
+            yield f"ALTER TABLE {target.name(name)}\n    " + ",\n    ".join(changes)
+
+
+def _gains_members(stored: str, declared: str) -> bool:
+    return "Enum8(" in stored and declared.startswith(stored.rstrip(")") + ", ")
+
+
+def _create(target: Target, table: StoredTable, days: Mapping[Retention, int]) -> str:
+    name = target.holding_rows(table)
+    engine, arguments = table.engine, table.engine_arguments
+    if target.cluster:
+        shard, replica = ("{shard}", "{replica}") if table.sharded else ("all", "{shard}-{replica}")
+        path = f"/clickhouse/tables/{shard}/{target.database}/{name}"
+        engine, arguments = f"Replicated{engine}", (quoted(path), quoted(replica), *arguments)
+    columns = ",\n    ".join(column.definition for column in table.columns if column.since <= table.since)
+    settings = ", ".join(f"{key} = {value}" for key, value in {**_DURABLE, **table.settings}.items())
+    clauses = [
+        f"CREATE TABLE IF NOT EXISTS {target.name(name)} (\n    {columns}\n)",
+        f"ENGINE = {engine}({', '.join(arguments)})",
+        table.layout,
+        *([expiry(table, days)] if table.expires_from else []),
+        f"SETTINGS {settings}",
+        f"COMMENT {quoted(table.meaning)}",
+    ]
+    return "\n".join(clauses)
+
+
+def _create_distributed(target: Target, table: StoredTable) -> str:
+    shard = target.holding_rows(table)
+    return (
+        f"CREATE TABLE IF NOT EXISTS {target.name(table.name)} AS {target.database}.{shard}\n"
+        f"ENGINE = Distributed({quoted(target.cluster)}, {target.database}, {shard}, cityHash64(host))"
+    )
+
+
+def _view(target: Target, view: View) -> list[str]:
+    comments = [f"COMMENT COLUMN `{name}` {quoted(meaning)}" for name, meaning in view.comments.items()]
+    return [
+        f"CREATE OR REPLACE VIEW {target.name(view.name)} AS\n{view.select}",
+        f"ALTER TABLE {target.name(view.name)}\n    "
+        + ",\n    ".join([f"MODIFY COMMENT {quoted(view.meaning)}", *comments]),
+    ]
