@@ -33,7 +33,7 @@ BATCHES = Table(
 
 FIRST = Column("first", "Time", "when the run's earliest stored row starts")
 LAST = Column("last", "Time", "when its latest stored row ends")
-IS_COMMITTED = Column("committed", "Bool", "false when the import begins, true once all its rows are stored")
+COMMIT_COLUMNS = (HOST, RUN, IMPORT_ID)
 STATE_COLUMNS = (
     Column("name", "Text", "what is recorded"),
     Column("value", "Text", "its value"),
@@ -59,11 +59,11 @@ RUNS = StoredTable(
 
 IMPORTS = StoredTable(
     "imports_data",
-    "Each attempt to import a run, and whether it was committed.",
-    tuple(map(stored_column, (HOST, RUN, IMPORT_ID, IS_COMMITTED))),
+    "The commit rows of imports: one for each run, written once all its rows are stored.",
+    tuple(map(stored_column, COMMIT_COLUMNS)),
     "ReplacingMergeTree",
     (),
-    "ORDER BY (host, run, import_id, committed)",
+    "ORDER BY (host, run, import_id)",
     sharded=False,
 )
 

@@ -23,7 +23,7 @@ HEADER_COLUMNS = (HOST, RUN, CLOCK_OFFSET, RETENTION, IMPORT_ID, PRECEDENCE)
 TIE_BITS = 44
 SETTLED_RANK = 2**19
 
-COMMITTED = "(import_id = 0 OR import_id GLOBAL IN (SELECT import_id FROM imports_data WHERE committed))"
+COMMITTED = "(import_id = 0 OR import_id GLOBAL IN (SELECT import_id FROM imports_data))"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,10 @@ class StoreUnavailable(StallscopeError):
     """The store is unreachable, full or overloaded. The same call is safe to repeat later."""
 
 
+class AccessDenied(StallscopeError):
+    """A server refused the credentials, or they lack a right."""
+
+
 class QueryFailed(StallscopeError):
     """ClickHouse refused or abandoned a statement. `name` is its name for the error, if it gave one."""
 
@@ -39,7 +43,7 @@ def engine_error(message: str) -> StallscopeError:
     if name == "NOT_ENOUGH_SPACE" or re.search(r"errno: (28|122)\b", message):
         return StoreUnavailable("The store's disk is full", FREE_SPACE)
     if name in _DENIED:
-        return StallscopeError(f"The store denied access ({cause.split('. ')[0]})", CHECK_CREDENTIALS)
+        return AccessDenied(f"The store denied access ({cause.split('. ')[0]})", CHECK_CREDENTIALS)
     if _PASSING.fullmatch(name):
         return StoreUnavailable(f"The store could not finish: {cause}")
     hint = _HINT.search(text)

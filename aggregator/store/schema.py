@@ -32,7 +32,7 @@ def require_current(state: Mapping[str, str], fix: str) -> None:
         raise StallscopeError(f"The store is at migration {version}, and this version needs {latest}", fix)
 
 
-def migrate(engine: Engine, cluster: str = "", *, roles: bool = False, dry_run: bool = False) -> list[str]:
+def migrate(engine: Engine, cluster: str = "", *, dry_run: bool = False) -> list[str]:
     """Run what the store lacks, and return those statements."""
     state = read_state(engine)
     _refuse_newer(state)
@@ -44,7 +44,6 @@ def migrate(engine: Engine, cluster: str = "", *, roles: bool = False, dry_run: 
     creation = [] if state else [migrations.create_database(target)]
     current = state.get("digest") == migrations.schema_digest()
     changes = [] if current else migrations.plan(target, state, _existing(engine) if state else {})
-    changes += migrations.roles(target) if roles else []
     if not dry_run:
         for statement in creation:
             engine.execute(statement, in_database=False)
@@ -53,11 +52,21 @@ def migrate(engine: Engine, cluster: str = "", *, roles: bool = False, dry_run: 
     return creation + changes
 
 
+def make_roles(engine: Engine, cluster: str = "", *, dry_run: bool = False) -> list[str]:
+    """The reader and writer roles of a server's store."""
+    target = migrations.Target(engine.database, read_state(engine).get("cluster", cluster))
+    statements = migrations.roles(target)
+    if not dry_run:
+        for statement in statements:
+            engine.execute(statement)
+    return statements
+
+
 def _refuse_newer(state: Mapping[str, str]) -> None:
     version, latest = int(state.get("version", 0)), migrations.latest_version()
     if version > latest:
         raise StallscopeError(
-            f"The store is from a newer stallscope: it is at migration {version}, and this one knows {latest}",
+            f"The store is from a newer stallscope (migration {version}; this version knows {latest})",
             "Upgrade stallscope",
         )
 

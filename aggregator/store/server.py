@@ -22,7 +22,7 @@ from stallscope.aggregator.store.connection import (
     USER_SETTINGS,
     WRITE_SETTINGS,
 )
-from stallscope.aggregator.store.errors import CHECK_CREDENTIALS, StoreUnavailable, engine_error
+from stallscope.aggregator.store.errors import CHECK_CREDENTIALS, AccessDenied, StoreUnavailable, engine_error
 from stallscope.schemas.errors import StallscopeError, UsageError
 
 # The client logs, with tracebacks, the failures that it then raises.
@@ -109,7 +109,7 @@ class ServerEngine:
                 "Set STALLSCOPE_STORE_CA_FILE to the certificate of the authority that signed it",
             )
         if re.search(r"(status|code):? 40[13]\b", message):
-            return StallscopeError(f"The store at {self.address} denied access", CHECK_CREDENTIALS)
+            return AccessDenied(f"The store at {self.address} denied access", CHECK_CREDENTIALS)
         reason = re.search(
             r"\[Errno -?\d+\] ([\w ]+)|(timed out|HTTP status \d+|WRONG_VERSION_NUMBER)", message
         )

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from stallscope.aggregator.store.connection import MAX_USER_BYTES, MAX_USER_ROWS, MAX_USER_SECONDS, Engine
-from stallscope.aggregator.store.directory import DirectoryConnection
-from stallscope.aggregator.store.errors import QueryFailed, StoreUnavailable
+from stallscope.aggregator.store.connection import (
+    DEFAULT_DATABASE,
+    MAX_USER_BYTES,
+    MAX_USER_ROWS,
+    MAX_USER_SECONDS,
+    Engine,
+)
+from stallscope.aggregator.store.directory import ENGINE_FOLDER, DirectoryConnection
+from stallscope.aggregator.store.errors import AccessDenied, QueryFailed, StoreUnavailable
 from stallscope.aggregator.store.locations import directory_of, is_server
 from stallscope.aggregator.store.read_only import checked_query
 from stallscope.aggregator.store.retention import OPERATIONS
-from stallscope.aggregator.store.schema import migrate, read_state, require_current
+from stallscope.aggregator.store.schema import make_roles, migrate, read_state, require_current
 from stallscope.aggregator.store.values import parse_result, select_rows
 from stallscope.aggregator.store.writing import Origin, write
 from stallscope.schemas.columns import Retention
-from stallscope.schemas.migrations import retention_days
+from stallscope.schemas.errors import UsageError
+from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days
 
 if TYPE_CHECKING:
     from stallscope.schemas.batch import Batch
@@ -118,17 +126,33 @@ def open_store(location: str | None, *, create: bool = False, serve: bool = Fals
         yield Store(engine, str(location))
 
 
-def migrate_store(
-    location: str | None, *, cluster: str = "", roles: bool = False, dry_run: bool = False
-) -> list[str]:
-    """Make or upgrade the store, and return the statements that it took (or with `dry_run`, would take)."""
+@dataclass(frozen=True)
+class Migrated:
+    statements: list[str]  # those that ran, or in a dry run would have
+    warnings: list[str] = field(default_factory=list)
+    version: int = field(default_factory=latest_version)
+
+
+def migrate_store(location: str | None, *, cluster: str = "", dry_run: bool = False) -> Migrated:
+    """Make or upgrade the store, and on a server its roles."""
     if is_server(location):
         with closing(_server(str(location))) as engine:
-            return migrate(engine, cluster, roles=roles, dry_run=dry_run)
+            statements = migrate(engine, cluster, dry_run=dry_run)
+            try:
+                return Migrated(statements + make_roles(engine, cluster, dry_run=dry_run))
+            except (QueryFailed, AccessDenied) as error:
+                # Managing access is a right of its own, and the tables work without the roles.
+                fix = "Run this again as a user who may create roles"
+                return Migrated(statements, [f"The roles were not made: {error.cause}. {fix}"])
+    if cluster:
+        raise UsageError("--cluster needs a server", "Give --store the URL of one of the cluster's nodes")
     path = directory_of(location)
-    with closing(DirectoryConnection(path, create=not dry_run, serve=False, upgrade=False)) as connection:
+    if dry_run and not (path / ENGINE_FOLDER).exists():
+        target = Target(DEFAULT_DATABASE)
+        return Migrated([create_database(target), *plan(target, {}, {})])
+    with closing(DirectoryConnection(path, create=True, serve=False, upgrade=False)) as connection:
         # A holder migrated the store as it opened it.
-        return [] if connection.engine is None else migrate(connection.engine, dry_run=dry_run)
+        return Migrated([] if connection.engine is None else migrate(connection.engine, dry_run=dry_run))
 
 
 def _server(url: str) -> Engine:
