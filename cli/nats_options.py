@@ -41,7 +41,7 @@ def _settings(
         list[str] | None,
         typer.Option(
             metavar="URL",
-            help="The broker, as nats://HOST:PORT or tls://HOST:PORT. For a cluster, repeat it or use commas.",
+            help="The broker, as nats://HOST:PORT or tls://HOST:PORT. Repeat it for a cluster.",
         ),
     ] = None,
     nats_user: Annotated[str | None, typer.Option(metavar="NAME", help="The user at the broker.")] = None,

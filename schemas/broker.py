@@ -19,7 +19,7 @@ CONSUMER = "aggregators"
 REJECTED_STREAM = "STALLSCOPE_REJECTED"
 REJECTED_SUBJECT = f"{PREFIX}.rejected"
 CAPTURE_SUBJECT = f"{PREFIX}.capture"
-INBOX_ROOT = "_INBOX"
+_INBOX_ROOT = "_INBOX"
 # The sender's UTC clock, in nanoseconds, at the moment of publishing.
 SENT_HEADER = "Stallscope-Sent"
 
@@ -30,7 +30,7 @@ class BrokerError(StallscopeError):
 
 def inbox_prefix(user: str | None) -> str:
     """Each user has its own inboxes, so that the broker can keep others from reading them."""
-    return f"{INBOX_ROOT}.{host_token(user)}" if user else INBOX_ROOT
+    return f"{_INBOX_ROOT}.{host_token(user)}" if user else _INBOX_ROOT
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from nats.aio.msg import Msg
 
 from stallscope.collector.delivery.spool import Entry, Spool
 from stallscope.schemas.batch import BadBatch, Encoded, decode
-from stallscope.schemas.broker import CAPTURE_SUBJECT, INBOX_ROOT, SENT_HEADER, BrokerError, BrokerSettings
+from stallscope.schemas.broker import CAPTURE_SUBJECT, SENT_HEADER, BrokerError, BrokerSettings
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.connection import (
     FAILURES,
@@ -194,7 +194,7 @@ class NatsSink:
     async def _on_request(self, request: Msg) -> None:
         # A host can have the broker's acknowledgement of its batch sent to any subject, this one too.
         # Only a real request has an inbox to answer to.
-        if not self._on_capture or not request.reply.startswith(f"{INBOX_ROOT}."):
+        if not self._on_capture or not request.reply:
             return
 
         def reply(answer: bytes) -> None:
