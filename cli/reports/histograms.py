@@ -1,0 +1,43 @@
+"""Merging stored histograms, and reading percentiles and log2 rows from them.
+
+A percentile is the middle of the bucket that holds it, so it is within 12.5% of the true value.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
+from stallscope.schemas.histogram import SUB_BUCKETS, lower_bound
+
+Histogram = dict[int, int]  # bucket to count
+
+
+def merged(group: str) -> str:
+    """The SQL aggregate that merges a table's histogram; give its value to `from_merged`."""
+    return f"sumMap(`{group}.bucket`, `{group}.count`)"
+
+
+def from_merged(value: Sequence[Sequence[int]]) -> Histogram:
+    buckets, counts = value
+    return dict(zip(buckets, counts, strict=True))
+
+
+def percentile(histogram: Histogram, percent: float) -> int | None:
+    """The duration that this percentage of the samples do not exceed; None if there are none."""
+    buckets = sorted(bucket for bucket, count in histogram.items() if count)
+    total = sum(histogram.values())
+    for bucket, so_far in zip(buckets, accumulate(histogram[bucket] for bucket in buckets), strict=True):
+        if so_far * 100 >= total * percent:
+            return (lower_bound(bucket) + lower_bound(bucket + 1)) // 2
+    return None
+
+
+def log2_rows(histogram: Histogram) -> list[dict[str, int]]:
+    """A row for each power of two from the first used to the last, the empty ones between included."""
+    counts: Counter[int] = Counter()
+    for bucket, count in histogram.items():
+        counts[bucket // SUB_BUCKETS] += count
+    powers = range(min(counts), max(counts) + 1) if counts else ()
+    return [{"from_ns": 1 << power, "to_ns": 2 << power, "count": counts[power]} for power in powers]

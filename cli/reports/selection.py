@@ -1,0 +1,29 @@
+"""What the user asked about."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+
+DEFAULT_TOP = 15
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A row must pass every filter that is given, by matching any one of its values."""
+
+    hosts: Sequence[str] = ()  # globs
+    labels: Mapping[str, str] = field(default_factory=dict)  # a collector must have them all
+    comms: Sequence[str] = ()  # globs
+    cgroups: Sequence[str] = ()  # globs
+    pids: Sequence[int] = ()
+    tids: Sequence[int] = ()
+    since: int | None = None  # UTC nanoseconds
+    until: int | None = None
+    zone: tzinfo = UTC
+    top: int = DEFAULT_TOP  # 0 is all
+
+    @property
+    def filters_threads(self) -> bool:
+        return bool(self.comms or self.cgroups or self.pids or self.tids)

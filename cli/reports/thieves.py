@@ -1,0 +1,202 @@
+"""Who took the selected threads' time. docs/thieves.md defines every field."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from stallscope.cli.reports import histograms, victims
+from stallscope.cli.reports.cgroup_names import cgroup_name
+from stallscope.cli.reports.irqs import thread_irqs
+from stallscope.cli.reports.losses import loss_warnings
+from stallscope.cli.reports.report import Report, Row, share
+from stallscope.cli.reports.scope import Scope, resolve
+from stallscope.cli.reports.selection import Selection
+
+if TYPE_CHECKING:
+    from stallscope.aggregator.store import Store
+
+TABLES = ("threads", "thieves", "relations", "irqs", "histograms", "percentiles")
+
+
+class By(enum.StrEnum):
+    THREAD = "thread"
+    PROCESS = "process"
+    COMM = "comm"
+    CGROUP = "cgroup"
+    HOST = "host"
+
+
+_VICTIM_KEYS = {
+    By.THREAD: "host, run, thread",
+    # A trace that has no pids has no processes either.
+    By.PROCESS: "host, run, pid, if(pid = 0, thread, 0)",
+    By.COMM: "comm",
+    By.CGROUP: "cgroup",
+    By.HOST: "host",
+}
+# What is not one thread or process (an interrupt, a fold of small thieves) is known by its name.
+_THIEF_KEYS = {
+    By.THREAD: "host, if(t_thread + t_pid > 0, run, 0), t_thread,"
+    " if(t_thread > 0, 0, cityHash64(t_pid, t_name, t_cgroup))",
+    By.PROCESS: "host, if(t_thread + t_pid > 0, run, 0), t_pid,"
+    " multiIf(t_pid > 0, 0, t_thread > 0, t_thread, cityHash64(t_name, t_cgroup))",
+    By.COMM: "t_name",
+    By.CGROUP: "t_cgroup, if(t_kind = 'task', 0, cityHash64(t_name))",
+    By.HOST: "host, t_name",
+}
+# Which of a thread's attributes a whole group shares.
+_SHARED = {
+    By.THREAD: ("pid", "tid", "comm", "cgroup"),
+    By.PROCESS: ("pid", "comm", "cgroup"),
+    By.COMM: ("comm",),
+    By.CGROUP: ("cgroup",),
+    By.HOST: (),
+}
+# A task is the victim's own or a neighbour; every other kind of thief has one relation.
+_RELATION_OF = {
+    "throttled": "quota",
+    "irq": "interrupt",
+    "softirq": "interrupt",
+    "wakeup": "wakeup",
+    "other": "other",
+    "unknown": "unknown",
+}
+_RELATIONS = ("neighbour", "own", *dict.fromkeys(_RELATION_OF.values()))
+_HISTOGRAMS = {"on_cpu": "on_cpu", "off_cpu": "off_cpu", "wait": "waits"}
+
+
+def thieves(
+    store: Store, selection: Selection, by: By = By.THREAD, tables: Collection[str] = TABLES
+) -> Report:
+    """Leaving out `irqs`, or both `histograms` and `percentiles`, from `tables` saves a scan."""
+    scope = resolve(store, selection)
+    report: Report = {"range": scope.range()}
+    omitted = {}
+    report["threads"], omitted["threads"] = _threads(scope, by)
+    report["thieves"], report["relations"], omitted["thieves"] = _thieves(scope, by)
+    if "irqs" in tables:
+        report["irqs"], omitted["irqs"] = thread_irqs(scope)
+    if "histograms" in tables or "percentiles" in tables:
+        report["histograms"], report["percentiles"] = _distributions(scope)
+    return report | {"omitted": omitted, "warnings": loss_warnings(scope, ("sched", "irq"))}
+
+
+def _threads(scope: Scope, by: By) -> tuple[list[Row], int]:
+    leader = "(tid = pid, ran)"  # a process goes by its leader's name
+    rows = scope.query(
+        f"""SELECT groupUniqArray(host) AS hosts, count() AS threads, min(pid) AS a_pid, min(tid) AS a_tid,
+                argMax(comm, {leader}) AS a_comm, argMax(cgroup, {leader}) AS a_cgroup,
+                sum(ran) AS run_ns, sum(interrupted) AS irq_ns, sum(waited) AS wait_ns,
+                sum(blocked) AS blocked_ns, sum(all_sleep) AS sleep_ns, sum(lost) AS unknown_ns,
+                sum(switched) AS switches, sum(preempted) AS preemptions, sum(migrated) AS migrations,
+                max(longest) AS longest_wait_ns, max(has_windows) AS woke, count() OVER () AS found
+            FROM ({victims.thread_totals(scope)}) GROUP BY {_VICTIM_KEYS[by]}
+            ORDER BY wait_ns + ifNull(irq_ns, 0) DESC, run_ns DESC, min(host), a_tid, a_comm {scope.limit}"""
+    )
+    if not rows:
+        raise victims.no_thread(scope)
+    cpus = {
+        row["host"]: row
+        for row in scope.query(
+            f"""SELECT host, sum(steal_ns) AS steal, sumIf(window_ns, steal_ns IS NOT NULL) AS measured
+                FROM cpu_windows WHERE {scope.windows} GROUP BY host"""
+        )
+    }
+    shaped = [_thread_row(row, by, [cpus[host] for host in row["hosts"] if host in cpus]) for row in rows]
+    return shaped, rows[0]["found"] - len(rows)
+
+
+def _thread_row(row: Row, by: By, cpus: list[Row]) -> Row:
+    if not row["woke"]:
+        # With no row there is no null either: a thread that never ran had no interrupt and no move.
+        row |= {"irq_ns": 0, "migrations": 0}
+    stolen = row["wait_ns"] + (row["irq_ns"] or 0)
+    times = ("run_ns", "irq_ns", "wait_ns", "blocked_ns", "sleep_ns", "unknown_ns")
+    return {
+        "host": row["hosts"][0] if len(row["hosts"]) == 1 else None,
+        **{key: row[f"a_{key}"] if key in _SHARED[by] else None for key in ("pid", "tid", "comm", "cgroup")},
+        "pid": (row["a_pid"] or None) if "pid" in _SHARED[by] else None,
+        "unit": cgroup_name(row["a_cgroup"]) if "cgroup" in _SHARED[by] else None,
+        "hosts": len(row["hosts"]),
+        **{key: row[key] for key in ("threads", *times, "switches", "preemptions", "migrations")},
+        "longest_wait_ns": row["longest_wait_ns"],
+        "stolen_share": share(stolen, stolen + row["run_ns"]),
+        "host_steal_share": share(
+            sum(cpu["steal"] or 0 for cpu in cpus), sum(cpu["measured"] for cpu in cpus)
+        ),
+    }
+
+
+def _thieves(scope: Scope, by: By) -> tuple[list[Row], list[Row], int]:
+    fields = ("kind", "thread", "pid", "tid", "name", "cgroup", "ns", "count")
+    hosts = "uniqExact(host)" if by in (By.COMM, By.CGROUP) else "1"
+    latest = "(t_tid = t_pid, time)" if by is By.PROCESS else "time"
+    totals = ", ".join(f"sum({_total(relation)}) OVER () AS all_{relation}" for relation in _RELATIONS)
+    rows = scope.query(
+        f"""WITH t_pid != 0 AND t_pid = pid AS own
+            SELECT min(host) AS first_host, {hosts} AS hosts,
+                toString(t_kind) AS kind, any(t_pid) AS a_pid, argMax(t_tid, time) AS a_tid,
+                argMax(t_name, {latest}) AS a_name, argMax(t_cgroup, {latest}) AS a_cgroup,
+                sum(t_ns) AS stolen_ns, sumIf(t_ns, own) AS own_ns, sum(t_count) AS count,
+                count() OVER () AS found, {totals}
+            FROM thread_windows ARRAY JOIN {", ".join(f"`thieves.{field}` AS t_{field}" for field in fields)}
+            WHERE {victims.victim_windows(scope)} GROUP BY t_kind, {_THIEF_KEYS[by]}
+            ORDER BY stolen_ns DESC, first_host, a_name, a_tid {scope.limit}"""
+    )
+    if not rows:
+        return [], [], 0
+    stolen = {relation: rows[0][f"all_{relation}"] for relation in _RELATIONS}
+    whole = sum(stolen.values())
+    relations = [
+        {"relation": relation, "stolen_ns": ns, "share": share(ns, whole)}
+        for relation, ns in sorted(stolen.items(), key=lambda item: -item[1])
+        if ns
+    ]
+    return [_thief_row(row, by, whole) for row in rows], relations, rows[0]["found"] - len(rows)
+
+
+def _total(relation: str) -> str:
+    tasks = {"own": "own_ns", "neighbour": "toUInt64(stolen_ns - own_ns)"}
+    kinds = ", ".join(f"'{kind}'" for kind, known in _RELATION_OF.items() if known == relation) or "'task'"
+    return f"if(kind IN ({kinds}), {tasks.get(relation, 'stolen_ns')}, 0)"
+
+
+def _thief_row(row: Row, by: By, whole: int) -> Row:
+    is_task = row["kind"] == "task"
+    cgroup = row["a_cgroup"] if is_task else row["a_name"] if row["kind"] == "throttled" else None
+    if is_task and "cgroup" not in _SHARED[by]:
+        cgroup = None
+    if is_task:
+        relation = (
+            "neighbour" if not row["own_ns"] else "own" if row["own_ns"] == row["stolen_ns"] else "both"
+        )
+    else:
+        relation = _RELATION_OF[row["kind"]]
+    return {
+        "host": row["first_host"] if row["hosts"] == 1 else None,
+        "kind": row["kind"],
+        "relation": relation,
+        **{key: (row[f"a_{key}"] or None) if key in _SHARED[by] else None for key in ("pid", "tid")},
+        "name": cgroup_name(row["a_cgroup"]) if is_task and by is By.CGROUP else row["a_name"],
+        "cgroup": cgroup,
+        "unit": None if cgroup is None else cgroup_name(cgroup),
+        "hosts": row["hosts"],
+        "stolen_ns": row["stolen_ns"],
+        "share": share(row["stolen_ns"], whole),
+        "count": row["count"],
+    }
+
+
+def _distributions(scope: Scope) -> tuple[list[Row], list[Row]]:
+    merged = ", ".join(f"{histograms.merged(group)} AS merged_{name}" for name, group in _HISTOGRAMS.items())
+    (row,) = scope.query(f"SELECT {merged} FROM thread_windows WHERE {victims.victim_windows(scope)}")
+    buckets: list[Row] = []
+    percentiles = []
+    for name in _HISTOGRAMS:
+        histogram = histograms.from_merged(row[f"merged_{name}"])
+        buckets += [{"name": name, **bucket} for bucket in histograms.log2_rows(histogram)]
+        points = {f"p{percent}_ns": histograms.percentile(histogram, percent) for percent in (50, 90, 99)}
+        percentiles.append({"name": name, "count": sum(histogram.values()), **points})
+    return buckets, percentiles

@@ -1,0 +1,136 @@
+"""Which threads a selection means, and where each one's time went.
+
+A thread is (host, run, thread). It is selected if it passes the filters in any window of the range, and
+then all its windows count, so a rename or an exec does not cut it in two.
+"""
+
+from __future__ import annotations
+
+from stallscope.cli import times
+from stallscope.cli.render.text import nearest
+from stallscope.cli.reports.cgroup_names import cgroup_name
+from stallscope.cli.reports.scope import LONGEST_WINDOW, START_NS, Scope, moment
+from stallscope.schemas.errors import StallscopeError
+
+# A sleeping thread's row in thread_lives is repeated at least hourly.
+_LOOK_BACK = times.HOUR + LONGEST_WINDOW
+_NEVER = 2**63 - 1
+
+
+def victim_windows(scope: Scope) -> str:
+    """The condition for the rows of thread_windows that belong to the selected threads."""
+    if not scope.selection.filters_threads:
+        return scope.windows
+    return f"{scope.windows} AND (host, run, thread) GLOBAL IN ({_matching('thread_windows', scope)})"
+
+
+def _matching(table: str, scope: Scope) -> str:
+    in_range = scope.windows if table == "thread_windows" else _lives(scope)
+    return f"SELECT host, run, thread FROM {table} WHERE {in_range} AND {scope.threads}"
+
+
+def _lives(scope: Scope) -> str:
+    earliest = f"{moment('start')} - toIntervalSecond({_LOOK_BACK // times.SECOND})"
+    return f"{scope.hosts} AND time >= {earliest} AND time < {moment('end')}"
+
+
+def _observed(scope: Scope) -> str:
+    """Each run's unbroken stretches of windows in the range, on its monotonic clock."""
+    return f"""
+        SELECT host, run,
+            arrayFilter((edge, other) -> edge != other, starts, arrayShiftRight(ends, 1, -1)) AS opens,
+            arrayFilter((edge, other) -> edge != other, ends, arrayShiftLeft(starts, 1, -1)) AS closes
+        FROM (
+            SELECT host, run,
+                arraySort(groupArray({START_NS} - clock_offset_ns)) AS starts,
+                arraySort(groupArray({START_NS} - clock_offset_ns + toInt64(window_ns))) AS ends
+            FROM health WHERE {scope.collectors} AND {scope.overlaps()} GROUP BY host, run)"""
+
+
+def thread_totals(scope: Scope) -> str:
+    """A query with one row for each selected thread: its latest names and its time over the range.
+
+    The windows that a thread slept through have no row. Their sleep is the part of its life that the
+    collector observed and that no row accounts for.
+    """
+    candidates = ""
+    if scope.selection.filters_threads:
+        matching = " UNION ALL ".join(_matching(table, scope) for table in ("thread_windows", "thread_lives"))
+        candidates = f"AND (host, run, thread) GLOBAL IN ({matching})"
+    latest = """argMax(pid, time) AS last_pid, argMax(tid, time) AS last_tid,
+        argMax(comm, time) AS last_comm, argMax(cgroup, time) AS last_cgroup"""
+    awake = f"""
+        SELECT host, run, thread, {latest}, toUInt8(1) AS has_windows, max({scope.threads}) AS matched,
+            sum(run_ns) AS ran, sum(irq_ns) AS interrupted, sum(wait_ns) AS waited,
+            sum(blocked_ns) AS blocked, sum(sleep_ns) AS slept, sum(unknown_ns) AS lost,
+            sum(switches) AS switched, sum(preemptions) AS preempted, sum(migrations) AS migrated,
+            max(longest_wait_ns) AS longest
+        FROM thread_windows WHERE {scope.windows} {candidates} GROUP BY host, run, thread"""
+    asleep = f"""
+        SELECT host, run, thread, {latest}, argMax({scope.threads}, time) AS matched,
+            min(toUnixTimestamp64Nano(observed_from) - clock_offset_ns) AS born,
+            ifNull(min({START_NS} - clock_offset_ns + toInt64(exited_after_ns)), {_NEVER}) AS died
+        FROM thread_lives WHERE {_lives(scope)} {candidates} GROUP BY host, run, thread"""
+    lived = f"""
+        SELECT l.*, arraySum((a, b) -> greatest(0, least(b, died) - greatest(a, born)), opens, closes) AS life
+        FROM ({asleep}) AS l INNER JOIN ({_observed(scope)}) AS o USING (host, run) WHERE life > 0"""
+    names = ", ".join(
+        f"if(has_windows, w.last_{name}, s.last_{name}) AS {name}"
+        for name in ("pid", "tid", "comm", "cgroup")
+    )
+    return f"""
+        SELECT host, run, thread, {names}, has_windows, ran, interrupted, waited, blocked, lost,
+            greatest(toInt64(slept), life - toInt64(ran + ifNull(interrupted, 0) + waited + blocked + lost))
+                AS all_sleep,
+            switched, preempted, migrated, longest
+        FROM ({awake}) AS w FULL JOIN ({lived}) AS s USING (host, run, thread)
+        WHERE if(has_windows, w.matched, s.matched)"""
+
+
+def no_thread(scope: Scope) -> StallscopeError:
+    """Says which filter matched nothing, and offers the nearest names."""
+    selection = scope.selection
+    during = f"from {scope.clock(scope.start)} to {scope.clock(scope.end)}"
+    if not selection.filters_threads:
+        return StallscopeError(
+            f"No thread was recorded {during}", "`stallscope hosts` shows each probe's state"
+        )
+    filters = {
+        "pid": selection.pids,
+        "tid": selection.tids,
+        "comm": selection.comms,
+        "cgroup": selection.cgroups,
+    }
+    asked = " ".join(f"--{flag} {value!r}" for flag, values in filters.items() for value in values)
+    return StallscopeError(
+        f"No thread matches {asked} {during}",
+        _hint(scope) or "Try another range, or run `stallscope thieves` with no filter to see the threads",
+    )
+
+
+def _hint(scope: Scope) -> str:
+    selection = scope.selection
+
+    def seen(column: str, condition: str = "1") -> list[str]:
+        rows = scope.query(
+            f"""SELECT DISTINCT toString({column}) AS value FROM (
+                    SELECT pid, tid, comm, cgroup FROM thread_windows WHERE {scope.windows} UNION ALL
+                    SELECT pid, tid, comm, cgroup FROM thread_lives WHERE {_lives(scope)})
+                WHERE {condition} LIMIT 20000"""
+        )
+        return [row["value"] for row in rows]
+
+    if selection.pids and (tids := seen("tid", "tid IN {pids:Array(UInt32)} AND pid != tid")):
+        return f"{tids[0]} is a thread's id: use --tid {tids[0]}"
+    if selection.comms and not seen("comm", "match(comm, {comm_pattern:String})"):
+        comm, comms = selection.comms[0], seen("comm")
+        if comm[:15] in comms:
+            return f"The kernel keeps 15 bytes of a name: use --comm {comm[:15]!r}"
+        return nearest(comm, comms)
+    if selection.cgroups and not seen("cgroup", "match(cgroup, {cgroup_pattern:String})"):
+        paths = seen("cgroup")
+        named = [path for path in paths if selection.cgroups[0] == cgroup_name(path)]
+        return f"Use its path: --cgroup {named[0]!r}" if named else nearest(selection.cgroups[0], paths)
+    if selection.pids or selection.tids:
+        return "Use the id that the host sees, not one from inside a container, or try another range"
+    return ""

@@ -1,0 +1,141 @@
+"""The frame around the commands, driven through a made-up one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from stallscope import __version__
+from stallscope.cli import catalog, commands
+from stallscope.cli.main import run
+
+COMMAND = '''
+from typing import Annotated
+import typer
+from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
+from stallscope.schemas.errors import StallscopeError
+
+def command(
+    store: StoreOption = DEFAULT_STORE,
+    window_ns: Annotated[int, duration_option("Length.", "--window")] = duration("10s"),
+    host: list[str] | None = None,
+    nats: str = "",
+    nats_ca: str = "",
+    fail: str = "",
+):
+    """Try things out."""
+    if fail:
+        raise KeyboardInterrupt if fail == "interrupt" else StallscopeError("It broke\\x1b[2J", "Mend it")
+    print(store, window_ns // 10**9, host, nats_ca)
+'''
+GROUP = '''
+"""A group."""
+import typer
+command = typer.Typer()
+
+@command.command()
+def show(days: int = 1):
+    print(days)
+'''
+
+
+@pytest.fixture
+def toml(tmp_path, monkeypatch):
+    (tmp_path / "try_out.py").write_text(COMMAND)
+    (tmp_path / "class_.py").write_text(GROUP)
+    monkeypatch.setattr(catalog, "_FOLDER", str(tmp_path))
+    monkeypatch.setattr(commands, "__path__", [str(tmp_path)])
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "stallscope").mkdir()
+    return tmp_path / "stallscope" / "config.toml"
+
+
+def test_commands_are_found_by_their_files(toml, capsys):
+    assert run(["--help"]) == 0
+    assert "  class        A group\n  try-out      Try things out\n" in capsys.readouterr().out
+    assert run(["tryout"]) == 2
+    assert "Did you mean 'try-out'?" in capsys.readouterr().err
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(toml, capsys, monkeypatch):
+    toml.write_text('store = "file"\nnats_ca = "ca"\n[try-out]\nwindow = "3s"\nhost = ["a", "b"]')
+    run(["try-out"])
+    monkeypatch.setenv("STALLSCOPE_STORE", "variable")
+    monkeypatch.setenv("STALLSCOPE_NATS_CA", "other")
+    monkeypatch.setenv("STALLSCOPE_TRY_OUT_WINDOW", "4s")
+    run(["try-out"])
+    run(["try-out", "--store", "flag", "--window", "5s", "--host", "c"])
+    expected = ["file 3 ['a', 'b'] ca", "variable 4 ['a', 'b'] other", "flag 5 ['c'] other"]
+    assert capsys.readouterr().out.splitlines() == expected
+
+
+def test_a_subcommand_has_its_own_table(toml, capsys):
+    named = toml.with_name("other.toml")
+    named.write_text("[class.show]\ndays = 7")
+    assert run(["--config", str(named), "class", "show"]) == 0
+    assert run(["class", "show", f"--config={named}"]) == 0
+    assert capsys.readouterr().out == "7\n7\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[try-out]\nwindwo = "1s"', "key 'windwo'\nfix: Did you mean 'window'?"),
+        ("[try-in]", "unknown table 'try-in'"),
+        ('window = "1s"', "top-level key 'window'"),
+        ('nats-cb = "x"', "top-level key 'nats-cb'"),
+        ("[try-out]\nwindow = 5", "'5' is not a duration"),
+        ('[try-out]\nwindow = ["1s"]', "must be one plain value"),
+        ("[try-out]\nwindow = 5s", "not valid TOML"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(toml, capsys, text, message):
+    toml.write_text(text)
+    assert run(["try-out"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_help_does_not_show_what_the_file_holds(toml, capsys):
+    toml.write_text('nats = "nats://user:secret@127.0.0.1"')
+    assert run(["try-out", "--config", str(toml), "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert "[default: 10s]" in shown and "secret" not in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--fail", "yes"], 1, "error: It broke\\x1b[2J\nfix: Mend it\n"),
+        (["--fail", "interrupt"], 130, ""),
+        (["--window", "0s"], 2, "'--window': it must be more than zero"),
+        (["--nope"], 2, "No such option: --nope"),
+        (["--config", "/nonexistent.toml"], 2, "Cannot read /nonexistent.toml"),
+    ],
+)
+def test_failures(toml, capsys, arguments, status, message):
+    assert run(["try-out", *arguments]) == status
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", catalog.modules())
+def test_every_command_has_help(name, capsys):
+    assert run([name, "--help"]) == 0
+    assert f"Usage: stallscope {name}" in capsys.readouterr().out
+
+
+def test_the_overview_imports_nothing_heavy():
+    script = "import sys, stallscope.cli.main as m; m.run(['-h']); m.run(['--version']); print(*sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert f"stallscope {__version__}\n" in shown
+    assert not {"numpy", "rich", "typer", "clickhouse_connect"} & set(shown.splitlines()[-1].split())
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [sys.executable, "-m", "stallscope", "--help"], stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
