@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 
 from stallscope.schemas.broker import BrokerError, BrokerSettings, inbox_prefix
 
@@ -31,14 +32,28 @@ T = TypeVar("T")
 
 REQUEST_TIMEOUT_S = 5.0
 FAILURES = (BrokerError, nats.errors.Error, OSError)
+_SLOWEST_LINK_BYTES_PER_S = 10_000
+
+# Python 3.11 warns of this at the ordinary end of every TLS connection.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
 
 
 class Denied(BrokerError):
-    """These credentials may not use the subject."""
+    def __init__(self, subject: str) -> None:
+        super().__init__(
+            f"These credentials may not publish to {subject}",
+            "Use the ones that `stallscope nats-config` wrote for this host name or role",
+        )
 
 
 class NoStream(BrokerError):
-    """Nothing at the broker listens on the subject."""
+    """The server is there, but JetStream does not answer on the subject."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The broker has no stream for stallscope yet, or its cluster has no leader",
+            "`stallscope aggregate` makes the streams, on a nats-server with JetStream",
+        )
 
 
 class Refused(BrokerError):
@@ -66,7 +81,7 @@ class Connection:
         self.client: Client = _Client()
         self._lost = asyncio.Event()
         self._last_error: BaseException | None = None
-        self._denials: dict[asyncio.Future[None], str] = {}
+        self._denials: dict[asyncio.Future[Msg], str] = {}
 
     async def open(self, settings: BrokerSettings, tls: ssl.SSLContext | None, name: str) -> None:
         try:
@@ -95,29 +110,19 @@ class Connection:
                 await self.client.close()
 
     async def request(
-        self,
-        subject: str,
-        payload: bytes = b"",
-        headers: dict[str, str] | None = None,
-        timeout_s: float = REQUEST_TIMEOUT_S,
+        self, subject: str, payload: bytes = b"", headers: dict[str, str] | None = None
     ) -> dict[str, Any]:
         """A publication to a stream, or a call of JetStream's API; its answer."""
-        denial: asyncio.Future[None] = asyncio.Future()
-        self._denials[denial] = f'"{subject.lower()}"'
+        denial: asyncio.Future[Msg] = asyncio.Future()
+        self._denials[denial] = subject
+        limit_s = REQUEST_TIMEOUT_S + len(payload) / _SLOWEST_LINK_BYTES_PER_S
         try:
-            answer = await first_of(self.client.request(subject, payload, timeout_s, headers=headers), denial)
+            asking = self.client.request(subject, payload, 2 * limit_s, headers=headers)
+            answer = await first_of(asking, denial, self._give_up(limit_s))
         except nats.errors.NoRespondersError:
-            raise NoStream(
-                "The broker has no stream for stallscope, or it is not available now",
-                "`stallscope aggregate` makes the streams; nats-server needs JetStream on",
-            ) from None
+            raise NoStream from None
         finally:
             del self._denials[denial]
-        if answer is None:
-            raise Denied(
-                f"These credentials may not publish to {subject}",
-                "Use the ones that `stallscope nats-config` wrote for this host name or role",
-            )
         try:
             parsed = dict(json.loads(answer.data))
         except (ValueError, TypeError):
@@ -125,6 +130,13 @@ class Connection:
         if "error" in parsed:
             raise Refused(parsed["error"])
         return parsed
+
+    async def _give_up(self, limit_s: float) -> Msg:
+        """Tells a slow link from a silent stream: a ping comes back once the request has got through."""
+        await asyncio.sleep(1)
+        await self.client.flush(int(limit_s))
+        await asyncio.sleep(REQUEST_TIMEOUT_S - 1)
+        raise NoStream
 
     async def api(self, call: str, **arguments: Any) -> dict[str, Any]:
         return await self.request(f"$JS.API.{call}", json.dumps(arguments).encode() if arguments else b"")
@@ -137,9 +149,9 @@ class Connection:
         self._last_error = error
         # A denied request gets no answer, only this error.
         if "permissions violation" in (text := str(error).lower()):
-            for denial, quoted_subject in self._denials.items():
-                if quoted_subject in text and not denial.done():
-                    denial.set_result(None)
+            for denial, subject in self._denials.items():
+                if f'"{subject.lower()}"' in text and not denial.done():
+                    denial.set_exception(Denied(subject))
 
     async def _on_closed(self) -> None:
         self._lost.set()

@@ -55,7 +55,9 @@ async def ensure_streams(connection: Connection, options: StreamOptions) -> None
         shelf = {"subjects": [REJECTED_SUBJECT], "discard": "old", "max_age": REJECTED_DAYS * 86400 * 10**9}
         await _ensure_stream(connection, REJECTED_STREAM, shelf, options)
     except NoStream:
-        raise BrokerError("The broker has no JetStream", "Start nats-server with --jetstream") from None
+        raise BrokerError(
+            "JetStream does not answer", "Turn it on in nats-server; a cluster needs most of its nodes up"
+        ) from None
     except Refused as refusal:
         raise BrokerError(refusal.cause, _FIXES.get(refusal.code or 0, "")) from None
 

@@ -20,9 +20,9 @@ from stallscope.schemas.broker import CAPTURE_SUBJECT, SENT_HEADER, BrokerError,
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.connection import (
     FAILURES,
-    REQUEST_TIMEOUT_S,
     Connection,
     Denied,
+    NoStream,
     Trouble,
     first_of,
     pauses,
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 CaptureHandler = Callable[[bytes, Callable[[bytes], None]], None]
 
 CLOSE_WAIT_S = 5.0
-_SLOWEST_LINK_BYTES_PER_S = 20_000
 _MEANWHILE = "Batches wait in the spool"
 
 
@@ -167,6 +166,8 @@ class NatsSink:
                 waits = pauses()
             except BrokerError as refusal:
                 self._refusal[tier].report(refusal)
+                if isinstance(refusal, NoStream) and len(self._settings.urls) > 1:
+                    return  # this server may be cut off from its cluster, so try another
             finally:
                 with self._progress:
                     self._spool.settle(oldest[0], acknowledged)
@@ -179,8 +180,7 @@ class NatsSink:
         async def publish_as(host: str) -> None:
             # No Nats-Msg-Id: the store counts a repeated batch once, whenever it comes.
             headers = {SENT_HEADER: str(time.time_ns())}
-            timeout_s = REQUEST_TIMEOUT_S + len(payload) / _SLOWEST_LINK_BYTES_PER_S
-            await connection.request(subject(entry.tier, host), payload, headers, timeout_s)
+            await connection.request(subject(entry.tier, host), payload, headers)
 
         if len(payload) + 128 > connection.client.max_payload:
             raise BrokerError("A batch exceeds the broker's max_payload", "Set that to 1MB or more")

@@ -5,8 +5,10 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from stallscope.cli.broker_config import (
     CLUSTER_PORT_OFFSET,
@@ -19,6 +21,8 @@ from stallscope.cli.broker_config import (
 from stallscope.cli.local_broker import find_server
 from stallscope.schemas.broker import BrokerSettings
 from stallscope.schemas.connection import connected
+
+STALLSCOPE = Path(sys.executable).with_name("stallscope")
 
 
 def eventually(condition, wait_s=60):
