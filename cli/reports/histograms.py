@@ -9,19 +9,19 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
-from stallscope.schemas.histogram import SUB_BUCKETS, lower_bound
+from stallscope.schemas.histogram import BUCKETS, SUB_BUCKETS, lower_bound
 
 Histogram = dict[int, int]  # bucket to count
 
 
 def merged(group: str) -> str:
     """The SQL aggregate that merges a table's histogram; give its value to `from_merged`."""
-    return f"sumMap(`{group}.bucket`, `{group}.count`)"
+    # A plain array of sums costs under half of what sumMap does.
+    return f"sumResampleArray(0, {BUCKETS}, 1)(`{group}.count`, `{group}.bucket`)"
 
 
-def from_merged(value: Sequence[Sequence[int]]) -> Histogram:
-    buckets, counts = value
-    return dict(zip(buckets, counts, strict=True))
+def from_merged(counts: Sequence[int]) -> Histogram:
+    return {bucket: count for bucket, count in enumerate(counts) if count}
 
 
 def percentile(histogram: Histogram, percent: float) -> int | None:

@@ -25,7 +25,7 @@ def irqs(store: Store, selection: Selection, per_cpu: bool = False) -> Report:
         raise UsageError(
             "A thread's interrupts are not stored by CPU", "Drop either --per-cpu or the thread filter"
         )
-    scope = resolve(store, selection)
+    scope = victims.with_threads_found(resolve(store, selection))
     if selection.filters_threads:
         rows, omitted = thread_irqs(scope)
         if not rows and not scope.query(f"SELECT 1 FROM ({victims.thread_totals(scope)}) LIMIT 1"):

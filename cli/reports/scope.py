@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from stallscope.cli import times
@@ -40,6 +41,7 @@ class Scope:
     start: int = 0  # as covered by the windows that overlap that
     end: int = times.LATEST
     host_names: tuple[str, ...] = ()  # the selected hosts with data in the range
+    bound: Mapping[str, Any] = field(default_factory=dict)  # more parameters for every query
 
     def query(self, sql: str, **parameters: Any) -> list[Row]:
         selection = self.selection
@@ -56,6 +58,7 @@ class Scope:
             "tids": list(selection.tids),
             "label_names": list(selection.labels),
             "label_patterns": [globs.to_regex([value]) for value in selection.labels.values()],
+            **self.bound,
             **parameters,
         }
         return self.store.query(sql, known)

@@ -71,7 +71,7 @@ def thieves(
     store: Store, selection: Selection, by: By = By.THREAD, tables: Collection[str] = TABLES
 ) -> Report:
     """Leaving out `irqs`, or both `histograms` and `percentiles`, from `tables` saves a scan."""
-    scope = resolve(store, selection)
+    scope = victims.with_threads_found(resolve(store, selection))
     report: Report = {"range": scope.range()}
     omitted = {}
     report["threads"], omitted["threads"] = _threads(scope, by)
@@ -101,7 +101,8 @@ def _threads(scope: Scope, by: By) -> tuple[list[Row], int]:
         row["host"]: row
         for row in scope.query(
             f"""SELECT host, sum(steal_ns) AS steal, sumIf(window_ns, steal_ns IS NOT NULL) AS measured
-                FROM cpu_windows WHERE {scope.windows} GROUP BY host"""
+                FROM cpu_windows WHERE host IN {{shown:Array(String)}} AND {scope.windows} GROUP BY host""",
+            shown={host for row in rows for host in row["hosts"]},
         )
     }
     shaped = [_thread_row(row, by, [cpus[host] for host in row["hosts"] if host in cpus]) for row in rows]

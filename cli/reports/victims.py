@@ -6,6 +6,8 @@ then all its windows count, so a rename or an exec does not cut it in two.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from stallscope.cli import times
 from stallscope.cli.render.text import nearest
 from stallscope.cli.reports.cgroup_names import cgroup_name
@@ -14,19 +16,56 @@ from stallscope.schemas.errors import StallscopeError
 
 # A sleeping thread's row in thread_lives is repeated at least hourly.
 _LOOK_BACK = times.HOUR + LONGEST_WINDOW
+_MOST_LISTED = 5000
 _NEVER = 2**63 - 1
+
+
+def with_threads_found(scope: Scope) -> Scope:
+    """Looks the selected threads up once, so that each later query reads only their hosts.
+
+    Optional: without it, or when they are too many to list, every query finds them again.
+    """
+    if not scope.selection.filters_threads:
+        return scope
+    rows = scope.query(
+        f"""SELECT (host, run, thread) AS id, max(awake) AS woke FROM ({_matching(scope, sleepers=True)})
+            GROUP BY host, run, thread LIMIT {_MOST_LISTED + 1}"""
+    )
+    if not rows:
+        raise no_thread(scope)
+    if len(rows) > _MOST_LISTED:
+        return scope
+    found = {
+        "victim_hosts": sorted({row["id"][0] for row in rows}),
+        "victims": [row["id"] for row in rows if row["woke"]],
+        "candidates": [row["id"] for row in rows],
+    }
+    return replace(scope, bound={**scope.bound, **found})
 
 
 def victim_windows(scope: Scope) -> str:
     """The condition for the rows of thread_windows that belong to the selected threads."""
+    return f"{scope.windows} AND {_is_selected(scope, sleepers=False)}"
+
+
+def _is_selected(scope: Scope, sleepers: bool) -> str:
     if not scope.selection.filters_threads:
-        return scope.windows
-    return f"{scope.windows} AND (host, run, thread) GLOBAL IN ({_matching('thread_windows', scope)})"
+        return "1"
+    if "victims" not in scope.bound:
+        return f"(host, run, thread) GLOBAL IN (SELECT host, run, thread FROM ({_matching(scope, sleepers)}))"
+    ids = f"{{{'candidates' if sleepers else 'victims'}:Array(Tuple(String, UInt64, UInt64))}}"
+    return f"host IN {{victim_hosts:Array(String)}} AND (host, run, thread) IN {ids}"
 
 
-def _matching(table: str, scope: Scope) -> str:
-    in_range = scope.windows if table == "thread_windows" else _lives(scope)
-    return f"SELECT host, run, thread FROM {table} WHERE {in_range} AND {scope.threads}"
+def _matching(scope: Scope, sleepers: bool) -> str:
+    """A match in thread_lives is only a candidate: the thread may have been renamed or ended since."""
+    awake = (
+        f"SELECT host, run, thread, 1 AS awake FROM thread_windows WHERE {scope.windows} AND {scope.threads}"
+    )
+    asleep = (
+        f"SELECT host, run, thread, 0 AS awake FROM thread_lives WHERE {_lives(scope)} AND {scope.threads}"
+    )
+    return f"{awake} UNION ALL {asleep}" if sleepers else awake
 
 
 def _lives(scope: Scope) -> str:
@@ -53,10 +92,7 @@ def thread_totals(scope: Scope) -> str:
     The windows that a thread slept through have no row. Their sleep is the part of its life that the
     collector observed and that no row accounts for.
     """
-    candidates = ""
-    if scope.selection.filters_threads:
-        matching = " UNION ALL ".join(_matching(table, scope) for table in ("thread_windows", "thread_lives"))
-        candidates = f"AND (host, run, thread) GLOBAL IN ({matching})"
+    candidates = _is_selected(scope, sleepers=True)
     latest = """argMax(pid, time) AS last_pid, argMax(tid, time) AS last_tid,
         argMax(comm, time) AS last_comm, argMax(cgroup, time) AS last_cgroup"""
     awake = f"""
@@ -65,12 +101,12 @@ def thread_totals(scope: Scope) -> str:
             sum(blocked_ns) AS blocked, sum(sleep_ns) AS slept, sum(unknown_ns) AS lost,
             sum(switches) AS switched, sum(preemptions) AS preempted, sum(migrations) AS migrated,
             max(longest_wait_ns) AS longest
-        FROM thread_windows WHERE {scope.windows} {candidates} GROUP BY host, run, thread"""
+        FROM thread_windows WHERE {scope.windows} AND {candidates} GROUP BY host, run, thread"""
     asleep = f"""
         SELECT host, run, thread, {latest}, argMax({scope.threads}, time) AS matched,
             min(toUnixTimestamp64Nano(observed_from) - clock_offset_ns) AS born,
             ifNull(min({START_NS} - clock_offset_ns + toInt64(exited_after_ns)), {_NEVER}) AS died
-        FROM thread_lives WHERE {_lives(scope)} {candidates} GROUP BY host, run, thread"""
+        FROM thread_lives WHERE {_lives(scope)} AND {candidates} GROUP BY host, run, thread"""
     lived = f"""
         SELECT l.*, arraySum((a, b) -> greatest(0, least(b, died) - greatest(a, born)), opens, closes) AS life
         FROM ({asleep}) AS l INNER JOIN ({_observed(scope)}) AS o USING (host, run) WHERE life > 0"""

@@ -216,6 +216,13 @@ def test_a_renamed_thread_is_one_thread(cli):
         assert cli("thieves", "--comm", gone, "--since", "2026-03-01T03:00:40").status == 1
 
 
+@pytest.mark.parametrize("filters", ["--comm db --comm dormant", "--pid 103 --since 2026-03-01T03:00:10"])
+def test_too_many_threads_to_list_give_the_same_report(cli, monkeypatch, filters):
+    listed = cli.json("thieves", *filters.split())
+    monkeypatch.setattr("stallscope.cli.reports.victims._MOST_LISTED", 0)
+    assert cli.json("thieves", *filters.split()) == listed
+
+
 def test_what_was_not_measured_is_not_zero(cli):
     report = cli.json("thieves", "--host", "plain")
     assert pick(report["threads"], "irq_ns", "migrations", "host_steal_share") == [(None, None, None)]
