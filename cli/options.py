@@ -27,8 +27,11 @@ from stallscope.cli.render.text import plain
 from stallscope.cli.times import parse_duration
 from stallscope.schemas.errors import UsageError
 
-_DATA_HOME = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-DEFAULT_STORE = os.path.join(_DATA_HOME, "stallscope", "store")
+# Not asked of the store's package, which a collector should never have to load.
+_DATA_HOME = os.environ.get("XDG_DATA_HOME", "")
+DEFAULT_STORE = os.path.join(
+    _DATA_HOME if os.path.isabs(_DATA_HOME) else os.path.expanduser("~/.local/share"), "stallscope", "store"
+)
 
 StoreOption = Annotated[
     str,

@@ -95,7 +95,7 @@ def _status(scope: Scope, health: Row, skew_ns: int) -> str:
         return "imported"
     if health["last"]:
         return "stopped"
-    quiet = min(scope.until, time.time_ns() + skew_ns) - health["seen"]
+    quiet = min(scope.selection.until or times.LATEST, time.time_ns() + skew_ns) - health["seen"]
     allowed = max(_SILENT_AFTER_WINDOWS * health["window_ns"], _SILENT_AFTER_AT_LEAST)
     return "silent" if quiet > allowed else "live"
 

@@ -81,7 +81,7 @@ def _unobserved(scope: Scope, hosts: dict[str, Coverage]) -> Iterator[str]:
     missing: Counter[str] = Counter()
     for name, host in hosts.items():
         # Hosts ship their last window at slightly different times, and may differ in its length.
-        edges = (host.first - max(scope.start, scope.since), min(scope.end, scope.until) - host.last)
+        edges = (host.first - max(scope.start, scope.since), scope.until - host.last)
         missing[name] = sum(end - start for start, end in host.gaps)
         missing[name] += sum(edge for edge in edges if edge > host.window_ns)
     if missing := +missing:

@@ -36,7 +36,7 @@ class Scope:
 
     store: Store
     selection: Selection
-    since: int = 0  # as asked for
+    since: int = 0  # as asked for, but `until` is never after `end`
     until: int = times.LATEST
     start: int = 0  # as covered by the windows that overlap that
     end: int = times.LATEST
@@ -151,10 +151,12 @@ def resolve(store: Store, selection: Selection) -> Scope:
     )
     if not hosts:
         raise _no_data(scope)
+    end = max(row["last"] for row in hosts)
     return replace(
         scope,
+        until=min(scope.until, end),  # or later windows would join in while the report is made
         start=min(row["first"] for row in hosts),
-        end=max(row["last"] for row in hosts),
+        end=end,
         host_names=tuple(row["host"] for row in hosts),
     )
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from stallscope.cli import times
 from stallscope.cli.options import parse_labels, parse_size
+from stallscope.cli.render import units
 from stallscope.cli.reports.cgroup_names import cgroup_name
 from stallscope.cli.reports.histograms import log2_rows, percentile
 from stallscope.schemas.errors import UsageError
@@ -123,6 +124,21 @@ def test_any_text_is_parsed_or_refused(text):
             assert 0 <= parse(text) <= times.LATEST
         except UsageError as error:
             assert error.fix
+
+
+@pytest.mark.parametrize(
+    ("ns", "text"),
+    [
+        (0, "0"),
+        (999, "999ns"),
+        (999_600, "1.00ms"),
+        (9996 * 10**6, "10.0s"),
+        (150 * S, "2.50m"),
+        (-2 * S, "-2.00s"),
+    ],
+)
+def test_durations_are_shown_in_three_digits(ns, text):
+    assert units.duration(ns) == text
 
 
 def test_sizes_and_labels():
