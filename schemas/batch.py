@@ -60,7 +60,10 @@ class Encoded:
 def encode(batch: Batch) -> bytes:
     listed = {}
     pieces: list[bytes] = []
+    by_table: dict[str, list[Rows]] = {}
     for rows in batch.tables:
+        by_table.setdefault(rows.table.name, []).append(rows)
+    for rows in map(Rows.joined, by_table.values()):
         columns = {}
         for name, column in rows.table.fields.items():
             values, words = rows[name], None
@@ -222,11 +225,8 @@ def _validated(column: Column, values: Any, words: list[Any]) -> Any:
         if type(listed) is not list or largest >= len(listed):
             raise ValueError(f"{column.name} refers to a missing word")
         return Text(values, listed)
-    if (
-        (column.type == "Bool"
-        and largest > 1)
-        or (not isinstance(column.type, str)
-        and largest >= len(column.type))
+    if (column.type == "Bool" and largest > 1) or (
+        not isinstance(column.type, str) and largest >= len(column.type)
     ):
         raise ValueError(f"{column.name} holds the unknown value {largest}")
     if column.type == "Time" and len(values) and values.min() < 0:

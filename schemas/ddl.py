@@ -78,6 +78,8 @@ def value_type(column: Column) -> str:
 def _codec(column: Column) -> str:
     if column.rising and column.dtype.kind != "f" and not column.is_text:
         return "Delta, T64, ZSTD(1)" if column.type == "Time" else "Delta, ZSTD(1)"
+    if column in (RUN, CLOCK_OFFSET, IMPORT_ID, PRECEDENCE):
+        return "Delta, ZSTD(1)"  # long stretches of one wide value
     if column.type == "UInt64" and column.name.endswith("_ns"):
         return "T64, ZSTD(1)"
     return "ZSTD(1)"
@@ -106,6 +108,8 @@ def stored_table(table: Table) -> StoredTable:
         indexed = ["host", "toStartOfMinute(time)", "run", *table.grouped_by]
         rest = ["time", "clock_offset_ns", *(name for name in table.key if name not in table.grouped_by)]
         settings = {}
+    # Once a day is over it becomes one part, which FINAL reads at no cost.
+    settings |= {"min_age_to_force_merge_seconds": 3600, "min_age_to_force_merge_on_partition_only": 1}
     if any(table.fields[name].nullable for name in table.key):
         settings["allow_nullable_key"] = 1
     order = ", ".join(indexed + rest)

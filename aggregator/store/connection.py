@@ -33,6 +33,8 @@ WRITE_SETTINGS: dict[str, int | str] = {
     "distributed_foreground_insert": 1,
     # Rows are made unique by their keys. Dropping a whole insert for its checksum could only lose some.
     "insert_deduplicate": 0,
+    # Looking for copies within each insert takes three times as long, and the views do it anyway.
+    "optimize_on_insert": 0,
     "max_partitions_per_insert_block": 0,
 }
 

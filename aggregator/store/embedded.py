@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -54,8 +56,24 @@ class EmbeddedEngine:
             ) from error
 
     def select(self, sql: str, *, limited: bool = False) -> bytes:
-        with self._session(USER_SETTINGS if limited else READ_SETTINGS) as session:
-            return bytes(session.query(f"{sql}\nFORMAT {RESULT_FORMAT}", RESULT_FORMAT).bytes())
+        tag = uuid.uuid4().hex
+        settings = {**(USER_SETTINGS if limited else READ_SETTINGS), "log_comment": tag}
+
+        def run() -> bytes:
+            with self._session(settings) as session:
+                return bytes(session.query(f"{sql}\nFORMAT {RESULT_FORMAT}", RESULT_FORMAT).bytes())
+
+        if threading.current_thread() is not threading.main_thread():
+            return run()
+        # Python handles Ctrl-C only in the main thread, and not while that is inside the engine.
+        with ThreadPoolExecutor(1) as worker:
+            result = worker.submit(run)
+            try:
+                return result.result()
+            finally:
+                while not result.done():
+                    self.execute(f"KILL QUERY WHERE Settings['log_comment'] = '{tag}'", in_database=False)
+                    wait([result], timeout=0.1)
 
     def insert(self, table: str, block: bytes) -> None:
         # chdb reads a block only from a file. This one is in memory, and a crash leaves nothing behind.

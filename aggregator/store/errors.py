@@ -40,7 +40,7 @@ def engine_error(message: str) -> StallscopeError:
     name = ["", *_NAME.findall(message)][-1]
     text = message.split("DB::Exception: ", 1)[-1].replace(f"({name})", "")
     cause = _TRAILER.split(text, 1)[0].strip(" .:")[:240]
-    if name == "NOT_ENOUGH_SPACE" or re.search(r"errno: (28|122)\b", message):
+    if name == "NOT_ENOUGH_SPACE" or re.search(r"errno: (28|122)\b|No space left on device", message):
         return StoreUnavailable("The store's disk is full", FREE_SPACE)
     if name in _DENIED:
         return AccessDenied(f"The store denied access ({cause.split('. ')[0]})", CHECK_CREDENTIALS)

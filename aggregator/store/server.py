@@ -66,12 +66,18 @@ class ServerEngine:
                 autogenerate_session_id=False,  # a session would allow one call at a time
             )
         self._client.database = self.database
+        self._fixed = {name for name, known in self._client.server_settings.items() if known.readonly}
+        if "date_time_output_format" in self._fixed:
+            self.close()
+            raise AccessDenied(
+                "The store's user may not choose output settings",
+                "Give it readonly = 2, as the reader role does",
+            )
 
     def select(self, sql: str, *, limited: bool = False) -> bytes:
         settings = {**(USER_SETTINGS if limited else READ_SETTINGS), "wait_end_of_query": 1}
-        # The reader role fixes some settings, and then they can't be sent.
-        known = self._client.server_settings
-        settings = {name: v for name, v in settings.items() if name not in known or not known[name].readonly}
+        # A limit that the operator has fixed stands, and sending it would be an error.
+        settings = {name: value for name, value in settings.items() if name not in self._fixed}
         with self._short_errors():
             return self._client.raw_query(sql, settings=settings, fmt=RESULT_FORMAT)
 

@@ -32,6 +32,8 @@ def bind(sql: str, parameters: Mapping[str, Any]) -> str:
         if kind == "Identifier":
             return "`" + quoted(value)[1:-1].replace("`", "\\x60") + "`"
         literal = "NULL" if value is None else quoted(value if isinstance(value, str) else _text(value))
+        if kind.startswith("Map("):  # ClickHouse casts no text to a map
+            literal = f"CAST({literal} AS Array(Tuple{kind.removeprefix('Map')}))"
         return f"CAST({literal} AS {kind})"
 
     return _PLACEHOLDER.sub(replacement, sql)
@@ -48,7 +50,7 @@ def _text(value: Any) -> str:
         seconds = max(0, (value - _EPOCH) // timedelta(seconds=1))
         return f"{seconds:010}" + (f".{value.microsecond:06}" if value.microsecond else "")
     if isinstance(value, Mapping):
-        return "{" + ",".join(f"{_text(key)}:{_text(item)}" for key, item in value.items()) + "}"
+        return _text(list(value.items()))
     if isinstance(value, Iterable):
         items = ",".join(map(_text, value))
         return f"({items})" if isinstance(value, tuple) else f"[{items}]"

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from stallscope.aggregator.store import open_store
+from stallscope.cli.main import run
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.errors import UsageError
+from tests.store.support import DAY, SECOND, START, intervals, shown
+
+
+def test_rows_expire_by_their_class_and_a_change_reaches_stored_rows(tmp_path, capsys):
+    ages = (2, 10, 50, 100)
+
+    def survivors(store):
+        store.connection.engine.execute("OPTIMIZE TABLE thread_intervals_data FINAL")
+        names = [kind.name for kind in Retention]
+        return {
+            name: [-s // 86_400 for s in reversed(shown(store, name, "thread_intervals"))] for name in names
+        }
+
+    with open_store(str(tmp_path), create=True) as store:
+        seconds = [-age * DAY // SECOND for age in ages]
+        store.insert([intervals(kind.name, seconds, retention=kind) for kind in Retention])
+        assert survivors(store) == {
+            "DETAIL": [2],
+            "CAPTURE": [2, 10],
+            "SUMMARY": [2, 10, 50],
+            "KEEP": list(ages),
+        }
+    assert (
+        run(["retention", "--store", str(tmp_path), "--detail", "1", "--capture", "1w", "--format", "json"])
+        == 0
+    )
+    assert [row["days"] for row in json.loads(capsys.readouterr().out)["retention"]] == [1, 7, 90, None]
+    with open_store(str(tmp_path)) as store:
+        assert survivors(store) == {"DETAIL": [], "CAPTURE": [2], "SUMMARY": [2, 10, 50], "KEEP": list(ages)}
+
+
+def test_a_class_is_set_through_any_connection(store):
+    days = store.retention()
+    store.set_retention({Retention.SUMMARY: days[Retention.SUMMARY] + 1})
+    assert store.retention() == days | {Retention.SUMMARY: days[Retention.SUMMARY] + 1}
+
+
+@pytest.mark.parametrize(
+    "days", [{Retention.DETAIL: 0}, {Retention.SUMMARY: 10**6}, {Retention.DETAIL: 31}, {Retention.KEEP: 99}]
+)
+def test_senseless_days_are_refused(embedded, days):
+    before = embedded.retention()
+    with pytest.raises(UsageError):
+        embedded.set_retention(days)
+    assert embedded.retention() == before
+
+
+def test_a_pin_raises_only_its_host_and_range_and_outlasts_redelivery(store, host):
+    batches = [intervals(host, range(4)), intervals(f"{host}-b", [1])]
+    store.insert(batches)
+    store.pin(host, START + SECOND + 1, START + 3 * SECOND)
+    store.pin(host, START, START + 2 * SECOND, Retention.CAPTURE)
+    store.insert(batches)
+    classes = shown(store, host, "thread_intervals", "retention")
+    assert classes == [(0, "capture"), (1, "keep"), (2, "keep"), (3, "detail")]
+    assert shown(store, f"{host}-b", "thread_intervals", "retention") == [(1, "detail")]
