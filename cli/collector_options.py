@@ -1,0 +1,52 @@
+"""The options of every command that traces this host.
+
+@with_settings(window="1s", detail=DetailMode.ALWAYS)
+def command(settings: Settings, ...) -> None:
+"""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from stallscope.cli.option_groups import Command, with_options
+from stallscope.cli.options import duration, duration_option, parse_labels, size_option
+from stallscope.collector.settings import DetailMode, Settings
+
+DurationOption = Annotated[int | None, duration_option("Stop after so long. Default: at Ctrl-C or SIGTERM.")]
+
+
+def with_settings(window: str, detail: DetailMode, keep: bool = False) -> Callable[[Command], Command]:
+    def settings(
+        host: Annotated[
+            str | None,
+            typer.Option(metavar="NAME", help="This host's name in the store. Default: its hostname."),
+        ] = None,
+        label: Annotated[
+            list[str] | None, typer.Option(metavar="NAME=VALUE", help="A label to filter and group hosts by.")
+        ] = None,
+        probes: Annotated[
+            str, typer.Option(metavar="LIST", help="The probes to run, with commas; `doctor` lists them.")
+        ] = "all",
+        window: Annotated[int, duration_option("The length of a summary window.")] = duration(window),
+        detail: Annotated[
+            DetailMode,
+            typer.Option(
+                metavar="MODE", help="When to ship every interval: always, triggered (on request) or off."
+            ),
+        ] = detail,
+        stacks: Annotated[
+            str, typer.Option(metavar="RULES", help="Which switches take a kernel stack; see docs/stacks.md.")
+        ] = "default",
+        ring_bytes: Annotated[
+            int | None, size_option("All CPUs' event rings together. Default: 4MB a CPU, 128MB at most.")
+        ] = None,
+    ) -> Settings:
+        names = [name for name in probes.replace(",", " ").split() if probes != "all"]
+        named = socket.gethostname() if host is None else host
+        return Settings(named, window, detail, keep, parse_labels(label), names, ring_bytes, stacks)
+
+    return lambda command: with_options(command, "settings", settings)

@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stallscope.cli.collector_options import DurationOption, with_settings
+from stallscope.cli.nats_options import MetricsOption, with_broker
+from stallscope.cli.options import DEFAULT_STORE, LogLevel, LogLevelOption, set_up_logging, size, size_option
+from stallscope.collector.settings import DetailMode, Settings
+from stallscope.schemas.broker import BrokerSettings
+from stallscope.schemas.errors import UsageError
+from stallscope.schemas.subjects import host_token
+
+
+@with_settings(window="10s", detail=DetailMode.TRIGGERED)
+@with_broker
+def command(
+    settings: Settings,
+    broker: BrokerSettings | None = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write batch files here, for a host with no network.")
+    ] = None,
+    spool: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where batches wait for the broker. Default: ~/.local/share/stallscope/spool/HOST.",
+        ),
+    ] = None,
+    spool_bytes: Annotated[int, size_option("The most that the spool holds.")] = size("256MB"),
+    duration: DurationOption = None,
+    metrics: MetricsOption = None,
+    log_level: LogLevelOption = LogLevel.INFO,
+) -> None:
+    """Trace this host and publish batches, until stopped.
+
+    Give either --nats or --output. It logs a line with `ready` once its probes are live.
+    """
+    if (broker is None) == (output is None):
+        raise UsageError("`collect` needs one destination", "Give either --nats URL or --output DIR")
+    # Imported here, so that help and wrong usage don't wait for numpy.
+    from stallscope.cli.collect import collect_to_broker, collect_to_files
+    from stallscope.collector.stop import stop_on_signals
+
+    set_up_logging(log_level)
+    with stop_on_signals() as stop:
+        if broker:
+            spool = spool or Path(DEFAULT_STORE).with_name("spool") / host_token(settings.host)[:200]
+            collect_to_broker(settings, stop, duration, metrics, broker, spool, spool_bytes)
+        elif output:
+            collect_to_files(settings, stop, duration, metrics, output)

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import shutil
+from typing import Annotated
+
+import typer
+
+from stallscope.cli.collector_options import DurationOption, with_settings
+from stallscope.cli.options import DEFAULT_STORE, StoreOption, set_up_logging
+from stallscope.collector.settings import DetailMode, Settings
+from stallscope.schemas.errors import StallscopeError, UsageError
+
+
+@with_settings(window="1s", detail=DetailMode.ALWAYS, keep=True)
+def command(
+    settings: Settings,
+    program: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- CMD...]", help="Run this, and record until it exits.")
+    ] = None,
+    duration: DurationOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Trace this host straight into the store, with no broker.
+
+    The whole host is traced, and the probes are live before CMD starts. What is recorded never expires.
+    If the recording ends first, CMD is sent SIGTERM. If CMD fails, the recording is kept and the status is 1.
+    """
+    # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
+    from stallscope.cli.record import record
+
+    if settings.detail is DetailMode.TRIGGERED:
+        raise UsageError(
+            "`record` takes no requests for detail", "Use --detail always or off, or `stallscope up`"
+        )
+    if program and not shutil.which(program[0]):
+        raise StallscopeError(f"{program[0]!r} is not a program that can be run", "Check its name and PATH")
+    set_up_logging()
+    record(settings, store, duration, program or [])

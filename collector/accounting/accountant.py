@@ -1,0 +1,223 @@
+"""Takes events as they come, and cuts time into slices and windows."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from stallscope.collector.accounting.cpus import CpuHolders
+from stallscope.collector.accounting.interrupts import Interrupts
+from stallscope.collector.accounting.slices import IDLE, NOBODY, Axis, Slice, Window
+from stallscope.collector.accounting.states import DEAD, RUN, UNKNOWN, UNSEEN, ThreadStates
+from stallscope.collector.accounting.thefts import interrupt_thefts, wait_thefts
+from stallscope.collector.accounting.threads import ThreadTable
+from stallscope.collector.accounting.throttles import Throttles
+from stallscope.collector.events import EVENT, Flag, Kind, in_time_order, join, take
+from stallscope.schemas.rows import Array
+
+# Larger slices spread numpy's cost per call over more events; smaller ones take less memory.
+SLICE_EVENTS = 1 << 14
+_LOOK_AHEAD_EVENTS = 512
+
+
+class Listener(Protocol):
+    def on_slice(self, sliced: Slice) -> None: ...
+
+    def on_window(self, window: Window, last: bool) -> None: ...
+
+
+class Accountant:
+    """Times are monotonic ns. Events from `warm_up_from` to `start` only establish who is doing what."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        threads: ThreadTable,
+        states: ThreadStates,
+        start: int,
+        window_ns: int,
+        clock_offset: Callable[[], int],
+        warm_up_from: int | None = None,
+    ) -> None:
+        self._listener = listener
+        self._threads, self._states = threads, states
+        self._cpus, self._interrupts, self._throttles = CpuHolders(), Interrupts(), Throttles()
+        self._window_ns, self._clock_offset = window_ns, clock_offset
+        self._warming_up = warm_up_from is not None and warm_up_from < start
+        self.position = warm_up_from if self._warming_up and warm_up_from is not None else start
+        self.window = Window(self.position, start, 0) if self._warming_up else self._window_from(start)
+        self._pending: list[Array] = []
+        self._marks: list[tuple[int, int, bool, Callable[[], None]]] = []
+        self._mark_order = itertools.count()
+        self._blind: Counter[int] = Counter()
+        self._late = 0
+
+    def feed(self, events: Array) -> None:
+        """In any order, but none older than a watermark already given."""
+        if len(events):
+            self._pending.append(events)
+
+    def lose(self, cpu: int, start: int, end: int) -> None:
+        """This CPU's events from `start` up to `end` are missing."""
+        start = max(start, self.position)
+        self._mark(start, lambda: self._go_blind(cpu), cuts_everyone=True)
+        self._mark(max(start, end), lambda: self._blind.subtract([cpu]))
+
+    def census_taken(self, start: int, end: int) -> None:
+        """Every living thread was reported between these times, so the ones still unknown have gone."""
+        self._mark(end, lambda: self._reap(start))
+
+    def take_losses(self) -> Counter[tuple[str, str]]:
+        losses = Counter(
+            {
+                ("sched", "late"): self._late,
+                ("sched", "unreported"): self._cpus.unreported + self._states.unreported,
+                ("irq", "unreported"): self._interrupts.unreported,
+            }
+        )
+        self._late = self._cpus.unreported = self._states.unreported = self._interrupts.unreported = 0
+        return +losses
+
+    def advance(self, watermark: int, *, all_the_way: bool = False) -> None:
+        """No event older than the watermark is still to come.
+
+        Unless asked to go `all_the_way`, this leaves a part slice for later, so an idle host costs little.
+        """
+        self._run(watermark, all_the_way, last=False)
+
+    def finish(self, end: int) -> None:
+        """Closes the last window, at `end`."""
+        self._run(max(end, self.position + 1), all_the_way=True, last=True)
+
+    def _run(self, watermark: int, all_the_way: bool, last: bool) -> None:
+        due = all_the_way or self.window.end <= watermark or (self._marks and self._marks[0][0] <= watermark)
+        if not due and sum(map(len, self._pending)) < SLICE_EVENTS:
+            return
+        events = in_time_order(self._pending) if self._pending else np.zeros(0, EVENT)
+        times = np.ascontiguousarray(events["time"])
+        done = int(np.searchsorted(times, self.position))
+        self._late += done
+        while self.position < watermark:
+            if last and self.window.end > watermark:
+                self.window = replace(self.window, end=watermark)
+            mark_at = self._marks[0][0] if self._marks else None
+            end = self.window.end if mark_at is None else min(self.window.end, mark_at)
+            if done + SLICE_EVENTS < len(times):
+                end = min(end, max(int(times[done + SLICE_EVENTS]), int(times[done]) + 1))
+            if end > watermark and not all_the_way:
+                break
+            end = max(min(end, watermark), self.position)
+            stop = int(np.searchsorted(times, end))
+            ahead = len(times) if mark_at is None else max(stop, int(np.searchsorted(times, mark_at)))
+            self._cut(end, events[done:stop], events[stop : min(ahead, stop + _LOOK_AHEAD_EVENTS)])
+            done = stop
+            if end == self.window.end:
+                self._close_window(last and end == watermark)
+        self._pending = [join([events[done:]])] if done < len(events) else []
+
+    def _mark(self, time: int, action: Callable[[], None], cuts_everyone: bool = False) -> None:
+        heapq.heappush(self._marks, (time, next(self._mark_order), cuts_everyone, action))
+
+    def _cut(self, end: int, events: Array, upcoming: Array) -> None:
+        due = []
+        while self._marks and self._marks[0][0] <= end:
+            due.append(heapq.heappop(self._marks))
+        everyone = any(mark[2] for mark in due)
+        if end > self.position:
+            self._account(Axis(self.position, end), events, upcoming, everyone)
+            self.position = end
+        elif everyone and end > self.window.start:
+            # Sleepers are accounted lazily, so they need a slice in which to catch up.
+            for mark in due:
+                heapq.heappush(self._marks, (end + 1, *mark[1:]))
+            return
+        for mark in due:
+            mark[3]()
+
+    def _account(self, axis: Axis, events: Array, upcoming: Array, everyone: bool) -> None:
+        threads, states, cpus = self._threads, self._states, self._cpus
+        blind = any(self._blind.values())
+        if blind:  # the census cannot vouch for a CPU that is losing events
+            guess = (events["kind"] == Kind.RUNNING) & (events["flags"] == Flag.IF_UNKNOWN)
+            events = take(events, np.flatnonzero(~guess))
+        kind, time = np.ascontiguousarray(events["kind"]), np.ascontiguousarray(events["time"])
+        subject, other = threads.resolve(events, kind)
+        states.include(threads.capacity)
+        targets = events["arg"] * ((kind == Kind.WAKEUP.value) | (kind == Kind.MIGRATE.value))
+        cpus.include(
+            1 + max(int(column.max(initial=0)) for column in (events["cpu"], targets, upcoming["cpu"]))
+        )
+
+        segments = cpus.segments(axis, events, kind, time, subject, other)
+        cpus.check_ahead(segments, upcoming, threads.tid)
+        wanted = states.unfinished(axis.end == self.window.end, everyone)
+        intervals = states.intervals(axis, self.window.start, events, subject, segments, wanted, blind)
+        cpus.carry(segments)
+        self._bury(np.array(threads.replaced, np.intp))
+        threads.replaced.clear()
+        spans, pieces = self._interrupts.spans(axis, events, kind, segments, threads.ksoftirqd)
+        throttles = self._throttles.spans(axis, events, kind)
+        if self._warming_up:
+            return
+        thefts, throttled_ns = wait_thefts(axis, intervals, segments, pieces, throttles, threads)
+        thefts.append(interrupt_thefts(spans, segments))
+        irq_ns = np.bincount(spans.segment, spans.own_ns * spans.steals, len(segments.cpu)).astype(np.int64)
+        self._listener.on_slice(
+            Slice(
+                *(axis.start, axis.end, self.window, events, subject, other),
+                *(segments, intervals, spans, irq_ns, throttled_ns, thefts),
+            )
+        )
+
+    def _close_window(self, last: bool) -> None:
+        states = self._states
+        if self._warming_up:
+            # Nothing may seem to have begun before the recording did.
+            states.record["time"], states.record["kind"] = self.position, Kind.FOUND
+            states.first_seen[:] = self.position
+            self._interrupts = Interrupts()
+            self.take_losses()
+            self._warming_up = False
+        else:
+            self._listener.on_window(self.window, last)
+        gone = np.flatnonzero(states.state == DEAD)
+        self._threads.release(gone)
+        states.state[gone] = UNSEEN
+        states.active[:] = False
+        self.window = self._window_from(self.position)
+
+    def _window_from(self, start: int) -> Window:
+        offset = self._clock_offset()
+        return Window(start, start + self._window_ns - (start + offset) % self._window_ns, offset)
+
+    def _go_blind(self, cpu: int) -> None:
+        # That CPU may have woken, pulled or run any thread that is not running elsewhere.
+        states = self._states
+        elsewhere = (states.state == RUN) & (states.cpu != cpu)
+        states.forget(np.flatnonzero((states.state < DEAD) & ~elsewhere), self.position)
+        self._cpus.include(cpu + 1)
+        self._cpus.holder[cpu] = NOBODY
+        self._interrupts.forget(cpu)
+        self._throttles.forget(cpu)
+        self._blind[cpu] += 1
+
+    def _reap(self, census_start: int) -> None:
+        states = self._states
+        unheard = (states.state == UNKNOWN) | (
+            (states.state == UNSEEN) & (self._threads.id[: len(states.state)] > 0)
+        )
+        unheard &= self._threads.identified[: len(states.state)] < census_start
+        self._bury(np.flatnonzero(unheard & (states.record["time"] < census_start)))
+
+    def _bury(self, slots: Array) -> None:
+        """Ends threads whose exit was lost, where their accounting stands."""
+        if len(slots):
+            self._states.state[slots] = DEAD
+            holder = self._cpus.holder
+            holder[np.isin(holder, slots) & (holder != IDLE)] = NOBODY

@@ -1,0 +1,74 @@
+"""Who held each CPU. A stay counts only if the CPU's next event agrees with it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stallscope.collector.accounting.slices import NOBODY, Axis, Segments
+from stallscope.collector.accounting.threads import grown
+from stallscope.collector.events import Flag, Kind
+from stallscope.schemas.rows import Array
+
+_CONTRADICTS_ALL = -2
+
+
+class CpuHolders:
+    def __init__(self) -> None:
+        self.holder = np.full(1, NOBODY, np.int32)
+        self.unreported = 0
+
+    def include(self, cpus: int) -> None:
+        self.holder = grown(self.holder, cpus, NOBODY)
+
+    def segments(
+        self, axis: Axis, events: Array, kind: Array, time: Array, subject: Array, other: Array
+    ) -> Segments:
+        cpus = len(self.holder)
+        chosen = np.flatnonzero(kind <= Kind.RUNNING.value)
+        cpu = np.concatenate([np.arange(cpus, dtype=np.uint16), events["cpu"][chosen]])
+        order = np.argsort(cpu, kind="stable")
+        cpu = cpu.take(order)
+        event = np.concatenate([np.full(cpus, -1), chosen]).take(order)
+        holder = np.concatenate([self.holder, other.take(chosen)]).take(order)
+        leaving = np.concatenate([self.holder, subject.take(chosen)]).take(order)
+        when = np.concatenate([np.full(cpus, axis.start), time.take(chosen)]).take(order)
+
+        if (kind == Kind.RUNNING.value).any():
+            sighting = (event >= 0) & (kind[event] == Kind.RUNNING)
+            leaving[sighting] = _CONTRADICTS_ALL
+            keep = _news(holder, event, sighting, events["flags"][event] & Flag.IF_UNKNOWN > 0)
+            cpu, event, holder, leaving, when = (
+                column[keep] for column in (cpu, event, holder, leaving, when)
+            )
+
+        entrant = holder.copy()
+        self._disown(holder, np.flatnonzero((leaving[1:] != holder[:-1]) & (event[1:] >= 0)))
+        edges = np.append(axis.place(cpu, when), cpus * (axis.end - axis.start))
+        return Segments(edges, cpu, holder, entrant, event)
+
+    def check_ahead(self, segments: Segments, upcoming: Array, tids: Array) -> None:
+        """Holds each CPU's open stay against the events that have already arrived from beyond the slice."""
+        kind = upcoming["kind"]
+        if not len(upcoming) or (kind == Kind.SWAP_TIDS.value).any():
+            return
+        is_switch = kind == Kind.SWITCH.value
+        sure = is_switch | ((kind == Kind.RUNNING.value) & (upcoming["flags"] == 0))
+        cpus, first = np.unique(upcoming["cpu"][sure], return_index=True)
+        seen = np.where(is_switch, upcoming["tid"], upcoming["other"])[sure][first]
+        open_stays = np.searchsorted(segments.cpu, cpus, "right") - 1
+        self._disown(segments.holder, open_stays[tids[segments.holder[open_stays]] != seen])
+
+    def carry(self, segments: Segments) -> None:
+        self.holder = segments.holder[np.searchsorted(segments.cpu, np.arange(len(self.holder)), "right") - 1]
+
+    def _disown(self, holder: Array, contradicted: Array) -> None:
+        self.unreported += int(np.count_nonzero(holder[contradicted] != NOBODY))
+        holder[contradicted] = NOBODY
+
+
+def _news(holder: Array, event: Array, sighting: Array, only_if_unknown: Array) -> Array:
+    """Everything but the sightings that say nothing new."""
+    follows_unknown = np.roll((event < 0) & (holder == NOBODY), 1)
+    keep = np.flatnonzero(~(sighting & only_if_unknown & ~follows_unknown))
+    news: Array = keep[~(sighting[keep] & (holder[keep] == np.roll(holder[keep], 1)))]
+    return news

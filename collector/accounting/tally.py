@@ -1,0 +1,69 @@
+"""Sums, minima and maxima by key, kept sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from stallscope.schemas.rows import Array
+
+_COMPACT_ABOVE = 1 << 15
+
+
+def run_starts(keys: Array) -> Array:
+    """Where each run of equal keys begins."""
+    starts = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=starts[1:])
+    return np.flatnonzero(starts)
+
+
+def rank_within(group: Array, weight: Array) -> Array:
+    """Each row's place among those of its group, heaviest first, from 0."""
+    order = np.lexsort((-weight, group))
+    starts = run_starts(group.take(order))
+    rank = np.empty(len(order), np.int64)
+    rank[order] = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
+    return rank
+
+
+class Tally:
+    """One ufunc for each column of values: how two values of one key combine."""
+
+    def __init__(self, *combine: np.ufunc) -> None:
+        self._combine = combine
+        self._parts: list[list[Array]] = []
+        self._compact_at = _COMPACT_ABOVE
+        self.size = 0
+
+    def add(self, keys: Array, *values: Array) -> None:
+        if not len(keys):
+            return
+        starts = run_starts(keys)
+        part = self._reduced(keys, values, starts) if 2 * len(starts) < len(keys) else [keys, *values]
+        self._parts.append(part)
+        self.size += len(part[0])
+        if self.size > self._compact_at:
+            self._parts = [self.take()]
+            self.size = len(self._parts[0][0])
+            self._compact_at = max(_COMPACT_ABOVE, 2 * self.size)
+
+    def count(self, keys: Array) -> None:
+        """For a tally of one sum: adds 1 for each key. A plain sort is much quicker than ordering values."""
+        keys = np.sort(keys)
+        starts = run_starts(keys)
+        self.add(keys.take(starts), np.diff(starts, append=len(keys)))
+
+    def take(self) -> list[Array]:
+        """The keys, rising and distinct, and each column of values. Leaves the tally empty."""
+        parts, self._parts, self.size, self._compact_at = self._parts, [], 0, _COMPACT_ABOVE
+        if not parts:
+            return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]
+        keys, *values = (np.concatenate(column) for column in zip(*parts, strict=True))
+        order = np.argsort(keys)
+        keys = keys.take(order)
+        return self._reduced(keys, [column.take(order) for column in values], run_starts(keys))
+
+    def _reduced(self, keys: Array, values: Sequence[Array], starts: Array) -> list[Array]:
+        pairs = zip(self._combine, values, strict=True)
+        return [keys.take(starts), *(combine.reduceat(column, starts) for combine, column in pairs)]

@@ -1,0 +1,148 @@
+"""Charges each nanosecond of a wait to whatever held the CPU that the thread was queued on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stallscope.collector.accounting import crowds, thieves
+from stallscope.collector.accounting.slices import (
+    IDLE,
+    NOBODY,
+    Axis,
+    Intervals,
+    Pieces,
+    Segments,
+    Spans,
+    Thefts,
+)
+from stallscope.collector.accounting.states import WAIT
+from stallscope.collector.accounting.threads import ThreadTable
+from stallscope.collector.accounting.throttles import split_waits
+from stallscope.collector.events import NO_CPU
+from stallscope.schemas.rows import Array, ranges
+from stallscope.schemas.tables.sched import Cause
+
+# A slice pairs waits with holders one by one up to this many pairs; longer waits go through `crowds`.
+EXACT_PAIRS = 1 << 16
+
+
+@dataclass
+class _Waits:
+    victim: Array
+    start: Array
+    end: Array
+    fresh: Array  # whoever holds the CPU at its start counts, though it took the CPU earlier
+
+
+def interrupt_thefts(spans: Spans, segments: Segments) -> Thefts:
+    """What interrupts took from the threads that they landed on."""
+    holder = segments.holder.take(spans.segment)
+    hit = np.flatnonzero((holder > IDLE) & spans.steals & (spans.own_ns > 0))
+    first = (spans.earlier_ns[hit] == 0).astype(np.int64)
+    return Thefts(holder[hit], thieves.INTERRUPT | spans.source[hit], spans.own_ns[hit], first)
+
+
+def wait_thefts(
+    axis: Axis,
+    intervals: Intervals,
+    segments: Segments,
+    pieces: Pieces,
+    throttles: Array,
+    threads: ThreadTable,
+) -> tuple[list[Thefts], Array | None]:
+    """The thefts, and each interval's throttled time if there is any."""
+    chosen = np.flatnonzero((intervals.state == WAIT) & (intervals.end > intervals.start))
+    victim, cpu = intervals.slot.take(chosen), intervals.cpu.take(chosen)
+    start, end = intervals.start.take(chosen), intervals.end.take(chosen)
+    fresh = intervals.began.take(chosen) != Cause.NONE.value
+    found, throttled_ns = [], None
+    if len(throttles):
+        queue = cpu.astype(np.int64) << 16 | intervals.records["group"].take(intervals.source.take(chosen))
+        length = end - start
+        wait, start, end, resumed = split_waits(axis, throttles, queue, start, end)
+        throttled_ns = np.zeros(len(intervals.state), np.int64)
+        throttled_ns[chosen] = held = length - np.bincount(wait, end - start, len(length)).astype(np.int64)
+        # A throttle counts once: where it interrupts the wait, or where a fresh wait begins in it.
+        entered = np.bincount(
+            wait[:-1], resumed[1:] & ((end > start) | resumed | fresh[wait])[:-1], len(held)
+        )
+        found.append(_named(victim[held > 0], thieves.THROTTLED, held[held > 0], entered[held > 0]))
+        rest = np.flatnonzero(end > start)
+        wait, start, end = wait[rest], start[rest], end[rest]
+        victim, cpu, fresh = victim[wait], cpu[wait], fresh[wait] | resumed[rest]
+    if (astray := cpu == NO_CPU).any():
+        found.append(_named(victim[astray], thieves.UNKNOWN, (end - start)[astray], fresh[astray]))
+        victim, cpu, start, end, fresh = (column[~astray] for column in (victim, cpu, start, end, fresh))
+    if len(victim):
+        found += _charge(
+            _Waits(victim, axis.place(cpu, start), axis.place(cpu, end), fresh),
+            axis,
+            segments,
+            pieces,
+            threads,
+        )
+    return found, throttled_ns
+
+
+def _named(victim: Array, thief: int, ns: Array, count: Array) -> Thefts:
+    return Thefts(victim, np.full(len(victim), thief), ns, count.astype(np.int64))
+
+
+def _charge(
+    waits: _Waits, axis: Axis, segments: Segments, pieces: Pieces, threads: ThreadTable
+) -> Iterator[Thefts]:
+    low = np.searchsorted(segments.edges, waits.start, "right") - 1
+    high = np.searchsorted(segments.edges, waits.end, "left")
+    edges = segments.edges
+    if len(pieces.start):
+        taken = np.concatenate([[0], np.cumsum(pieces.end - pieces.start)])
+        first_piece = np.searchsorted(pieces.end, waits.start, "right")
+        end_piece = np.searchsorted(pieces.start, waits.end, "left")
+        cpu = pieces.start // (axis.end - axis.start)
+        holders = crowds.Holders(
+            pieces.start, pieces.end, cpu, thieves.INTERRUPT | pieces.source, pieces.first
+        )
+        yield from _share(waits, first_piece, end_piece, holders, threads)
+        # Tasks are charged on a clock that stands still during interrupts.
+        into = np.maximum(waits.start - np.append(pieces.start, edges[-1]).take(first_piece), 0)
+        beyond = np.maximum(np.append(0, pieces.end).take(end_piece) - waits.end, 0)
+        start, end = waits.start - taken.take(first_piece) - into, waits.end - taken.take(end_piece) + beyond
+        waits = _Waits(waits.victim, start, end, waits.fresh)
+        edges = edges - taken.take(
+            np.cumsum(np.bincount(np.searchsorted(edges, pieces.end), minlength=len(edges)))
+        )
+    code = segments.holder.astype(np.int64)
+    code[segments.holder == IDLE] = thieves.WAKEUP
+    code[segments.holder == NOBODY] = thieves.UNKNOWN
+    yield from _share(
+        waits,
+        low,
+        high,
+        crowds.Holders(edges[:-1], edges[1:], segments.cpu, code, segments.event >= 0),
+        threads,
+    )
+
+
+def _share(
+    waits: _Waits, low: Array, high: Array, holders: crowds.Holders, threads: ThreadTable
+) -> Iterator[Thefts]:
+    """Wait i overlaps the holders from low[i] up to high[i]."""
+    met = high - low
+    if met.sum() > EXACT_PAIRS:
+        pairs_up_to = np.cumsum(np.bincount(met) * np.arange(met.max() + 1))
+        long = met > max(2, np.searchsorted(pairs_up_to, EXACT_PAIRS, "right") - 1)
+        if long.any():
+            yield from crowds.charge(waits.victim[long], low[long] + 1, high[long] - 1, holders, threads)
+            yield _pairs(waits, np.flatnonzero(long), high[long] - 1, low, holders)
+            met[long] = 1
+    yield _pairs(waits, np.repeat(np.arange(len(met)), met), ranges(low, met), low, holders)
+
+
+def _pairs(waits: _Waits, wait: Array, held: Array, low: Array, holders: crowds.Holders) -> Thefts:
+    ns = np.minimum(waits.end.take(wait), holders.end.take(held))
+    ns -= np.maximum(waits.start.take(wait), holders.start.take(held))
+    count = holders.first.take(held) | (waits.fresh.take(wait) & (held == low.take(wait)))
+    return Thefts(waits.victim.take(wait), holders.code.take(held), ns, count.astype(np.int64))

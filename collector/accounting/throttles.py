@@ -1,0 +1,53 @@
+"""When a cgroup's quota held its threads off a CPU, and what that leaves of their waits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stallscope.collector.accounting.slices import Axis
+from stallscope.collector.events import Kind
+from stallscope.schemas.rows import Array, ranges
+
+
+class Throttles:
+    def __init__(self) -> None:
+        self._open: set[int] = set()  # queues: CPU << 16 | group
+
+    def forget(self, cpu: int) -> None:
+        self._open = {queue for queue in self._open if queue >> 16 != cpu}
+
+    def spans(self, axis: Axis, events: Array, kind: Array) -> Array:
+        """Rows of (queue, start, end), in that order."""
+        since = dict.fromkeys(self._open, axis.start)
+        spans = []
+        chosen = np.flatnonzero(kind == Kind.THROTTLE.value)
+        columns = (events[name][chosen].tolist() for name in ("time", "arg", "group", "flags"))
+        for time, cpu, group, begins in zip(*columns, strict=True):
+            queue = cpu << 16 | group
+            if begins:
+                since.setdefault(queue, time)
+            elif queue in since:
+                spans.append((queue, since.pop(queue), time))
+        self._open = set(since)
+        spans += [(queue, start, axis.end) for queue, start in since.items()]
+        return np.array(sorted(span for span in spans if span[2] > span[1]), np.int64).reshape(-1, 3)
+
+
+def split_waits(
+    axis: Axis, spans: Array, queue: Array, start: Array, end: Array
+) -> tuple[Array, Array, Array, Array]:
+    """What is left of waits outside the spans: (which wait, start, end, whether it follows a throttle).
+
+    A wait that meets n spans leaves n + 1 parts, in order; some have no length.
+    """
+    queues, lane = np.unique(spans[:, 0], return_inverse=True)
+    wait_lane = np.searchsorted(queues, queue)
+    low = np.searchsorted(axis.place(lane, spans[:, 2]), axis.place(wait_lane, start), "right")
+    high = np.searchsorted(axis.place(lane, spans[:, 1]), axis.place(wait_lane, end), "left")
+    met = (high - low) * (queues.take(wait_lane, mode="clip") == queue)
+    wait = np.repeat(np.arange(len(queue)), met + 1)
+    span = ranges(low, met + 1)  # the one that ends the part, if any does
+    follows, precedes = span > low[wait], span < (low + met)[wait]
+    part_start = np.where(follows, spans[:, 2].take(span - 1, mode="clip"), start[wait])
+    part_end = np.where(precedes, spans[:, 1].take(span, mode="clip"), end[wait])
+    return wait, np.minimum(part_start, end[wait]), np.maximum(part_end, start[wait]), follows

@@ -1,0 +1,133 @@
+"""The event: one fixed-size record, the same from live probes and from imported traces.
+
+SWITCH      `tid` leaves in the TaskState `flags`, in system call `arg`, with stack `ref`, `group` and `prio`;
+            `other` follows, with `other_prio`
+RUNNING     `other` is seen on the CPU, with `other_prio`; `flags` may be IF_UNKNOWN
+WAKEUP      `tid` is queued on CPU `arg` with `group` and `prio`, by the task `other` or the interrupt `ref`;
+            `flags` is NEW after a fork
+MIGRATE     `tid` moves to CPU `arg`
+FOUND       the census finds `tid` in the TaskState `flags` on `cpu`, in system call `arg`, with `prio`
+IRQ_ENTER   the interrupt `ref` begins
+IRQ_EXIT    it ends; `flags` is 1 if it was handled
+THROTTLE    `group` is throttled on CPU `arg` (`flags` 1), or is no longer (0)
+IDENTITY    `words` are the pid, a mark of its birth and two cgroup ids of `tid`, each 0 if not known;
+            `flags` are NEW, KERNEL and WHOLE_PROCESS
+NAME        `text` is the comm of `tid`
+SWAP_TIDS   the thread `other` execs, and swaps tids with its leader `tid`
+
+`tid` is always a thread id, or 0 for the idle task and for none. Kinds from 32 up belong to other probes.
+"""
+
+from __future__ import annotations
+
+import enum
+
+import numpy as np
+
+from stallscope.schemas.rows import Array
+
+EVENT = np.dtype(
+    [
+        ("time", "<i8"),  # monotonic ns
+        ("cpu", "<u2"),  # in the ring, the sequence stamp
+        ("kind", "u1"),
+        ("flags", "u1"),
+        ("tid", "<u4"),
+        ("other", "<u4"),
+        ("ref", "<u4"),
+        ("group", "<u2"),
+        ("arg", "<u2"),
+        ("prio", "<i2"),
+        ("other_prio", "<i2"),
+    ]
+)
+# The last 16 bytes, as the kinds that don't use the named fields see them.
+PAYLOAD = np.dtype(
+    {"names": ["words", "wide", "text"], "formats": [("<u4", 4), ("<u8", 2), "S16"], "offsets": [16, 16, 16]}
+)
+_OPAQUE = np.dtype((np.void, EVENT.itemsize))
+
+
+class Kind(enum.IntEnum):
+    # Up to WAKEUP, `other` is a thread id.
+    SWITCH = 1
+    RUNNING = 2
+    WAKEUP = 3
+    MIGRATE = 4
+    FOUND = 5
+    IRQ_ENTER = 6
+    IRQ_EXIT = 7
+    THROTTLE = 8
+    IDENTITY = 9
+    NAME = 10
+    SWAP_TIDS = 11
+
+
+class Flag(enum.IntEnum):
+    NEW = 1
+    KERNEL = 2
+    WHOLE_PROCESS = 4
+    IF_UNKNOWN = 8
+
+
+class TaskState(enum.IntEnum):
+    R = 0  # also preempted after setting a sleep state
+    S = 1
+    D = 2
+    I = 3  # noqa: E741
+    T = 4
+    TRACED = 5
+    P = 6
+    X = 7  # its last switch, whether it leaves a zombie or not
+
+
+TASK_STATE_LETTERS = ("", "S", "D", "I", "T", "t", "P", "X")
+
+
+class Layer(enum.IntEnum):
+    """An interrupt is `layer << LAYER_SHIFT | number`. A higher layer can nest in a lower one."""
+
+    SOFTIRQ = 1
+    VECTOR = 2
+    DEVICE = 3
+
+
+LAYER_SHIFT = 24
+SYSCALL_NONE = 0xFFFF
+SYSCALL_UNKNOWN = 0xFFFE
+NO_CPU = 0xFFFF
+NO_PRIO = 0x7FFF
+
+
+def take(events: Array, indexes: Array) -> Array:
+    # numpy copies a structured array field by field, several times slower than whole records.
+    return events.view(_OPAQUE).take(indexes).view(EVENT)
+
+
+def join(parts: list[Array]) -> Array:
+    return np.concatenate([part.view(_OPAQUE) for part in parts]).view(EVENT)
+
+
+def in_time_order(parts: list[Array]) -> Array:
+    """Stable, and quick on parts that are each nearly in order."""
+    events = join(parts)
+    times = np.ascontiguousarray(events["time"])
+    if (times[1:] >= times[:-1]).all():
+        return events
+    return take(events, np.argsort(times, kind="stable"))
+
+
+def c_constants() -> dict[str, int]:
+    prefixes: dict[str, type[enum.IntEnum]] = {
+        "EVENT": Kind,
+        "FLAG": Flag,
+        "STATE": TaskState,
+        "LAYER": Layer,
+    }
+    return {
+        **{f"{prefix}_{item.name}": item.value for prefix, items in prefixes.items() for item in items},
+        "EVENT_BYTES": EVENT.itemsize,
+        "LAYER_SHIFT": LAYER_SHIFT,
+        "SYSCALL_NONE": SYSCALL_NONE,
+        "SYSCALL_UNKNOWN": SYSCALL_UNKNOWN,
+    }

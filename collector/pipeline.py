@@ -1,0 +1,99 @@
+"""One run, from events to batches. Live probes and imported traces both feed its accountant."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from stallscope import __version__
+from stallscope.collector.accounting.accountant import Accountant
+from stallscope.collector.accounting.slices import Slice, Window
+from stallscope.collector.analysis import Analysis, Context, Detail
+from stallscope.collector.settings import DetailMode, Settings
+from stallscope.collector.sinks import Sink
+from stallscope.schemas.batch import Batch, Header, encode_split
+from stallscope.schemas.columns import Retention, Tier
+from stallscope.schemas.rows import Rows
+from stallscope.schemas.tables.health import HEALTH
+
+
+class Shipper:
+    """Numbers, encodes and hands over a run's batches."""
+
+    def __init__(self, settings: Settings, run: int, sink: Sink) -> None:
+        self._settings, self._run, self._sink = settings, run, sink
+        self.sent: Counter[Tier] = Counter()
+
+    def ship(self, tables: Sequence[Rows], retention: Retention, clock_offset: int) -> None:
+        tier = Tier.SUMMARY if retention is Retention.SUMMARY else Tier.DETAIL
+        retention = Retention.KEEP if self._settings.keep else retention
+        header = Header(self._settings.host, self._run, tier, self.sent[tier], retention, clock_offset)
+        for encoded in encode_split(Batch(header, tables)):
+            self._sink.put(encoded)
+            self.sent[tier] += 1
+
+
+class Pipeline:
+    def __init__(
+        self,
+        settings: Settings,
+        run: int,
+        context: Context,
+        analyses: Sequence[Analysis],
+        sink: Sink,
+        start: int,
+        clock_offset: Callable[[], int],
+        warm_up_from: int | None = None,
+    ) -> None:
+        self._settings, self._context, self._analyses, self._sink = settings, context, analyses, sink
+        self._events = 0
+        self.shipper = Shipper(settings, run, sink)
+        self.on_detail: Callable[[Slice, list[Detail]], None] = self._ship_detail
+        self.accountant = Accountant(
+            self, context.threads, context.states, start, settings.window_ns, clock_offset, warm_up_from
+        )
+
+    def on_slice(self, sliced: Slice) -> None:
+        self._events += len(sliced.events)
+        for analysis in self._analyses:
+            analysis.add(sliced)
+        if self._settings.detail is not DetailMode.OFF:
+            self.on_detail(
+                sliced, [detail for analysis in self._analyses for detail in analysis.detail(sliced)]
+            )
+
+    def on_window(self, window: Window, last: bool) -> None:
+        tables = [rows for analysis in self._analyses for rows in analysis.close_window(window)]
+        self.shipper.ship([*tables, self._health(window, last)], Retention.SUMMARY, window.clock_offset)
+
+    def _ship_detail(self, sliced: Slice, details: list[Detail]) -> None:
+        if self._settings.detail is DetailMode.ALWAYS:
+            self.shipper.ship(
+                [detail.build() for detail in details], Retention.DETAIL, sliced.window.clock_offset
+            )
+
+    def _health(self, window: Window, last: bool) -> Rows:
+        context = self._context
+        losses = context.losses + self.accountant.take_losses()
+        losses.update({("collector", name): count for name, count in self._sink.take_losses().items()})
+        row = {
+            "time": window.time,
+            "window_ns": window.length,
+            "kernel": context.host.kernel,
+            "machine": context.host.machine,
+            "cpus": len(context.host.online_cpus()),
+            "version": __version__,
+            "source": context.host.source,
+            "detail": self._settings.detail.value,
+            "last": last,
+            "events": self._events,
+            "detail_batches": self.shipper.sent[Tier.DETAIL],
+            "probes": [
+                {"name": name, "state": state, "reason": why} for name, (state, why) in context.probes.items()
+            ],
+            "losses": [{"probe": probe, "name": name, "count": n} for (probe, name), n in (+losses).items()],
+            "labels": [{"name": name, "value": value} for name, value in self._settings.labels.items()],
+        }
+        context.losses.clear()
+        self._events = 0
+        return Rows.from_records(HEALTH, [row])

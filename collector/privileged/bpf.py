@@ -1,0 +1,145 @@
+"""The few commands of the bpf() system call that stallscope uses."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import struct
+from collections.abc import Iterator
+
+_SYSCALL = {"x86_64": 321, "aarch64": 280}
+MACHINES = tuple(_SYSCALL)
+_MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 3, 4, 5
+_OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
+_LINK_CREATE, _ITER_CREATE = 28, 33
+_PROG_TYPE_TRACING = 26
+_ATTACH_TYPES = {"tracepoint": 23, "fentry": 24, "fexit": 25, "iterator": 28}
+_PER_CPU_MAP_TYPES = (5, 6, 10)
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_address = ctypes.addressof
+
+
+def _buffer(content: bytes | int) -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(content)
+
+
+def _call(command: int, layout: str, *values: int | bytes) -> tuple[int, bytes]:
+    attributes = _buffer(struct.pack(layout, *values).ljust(127, b"\0"))
+    result: int = _libc.syscall(_SYSCALL[os.uname().machine], command, attributes, len(attributes))
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return result, attributes.raw
+
+
+def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: int) -> int:
+    """Raises OSError, with the verifier's last words as its `filename`."""
+    instructions, licence = _buffer(code), _buffer(b"GPL")
+
+    def load(log_level: int, log_size: int, log_address: int) -> int:
+        program = (_PROG_TYPE_TRACING, len(code) // 8, _address(instructions), _address(licence))
+        attachment = (name.encode()[:15], _ATTACH_TYPES[kind], target_id, module_btf)
+        return _call(
+            _PROG_LOAD, "=IIQQIIQ8x16s4xI36xII", *program, log_level, log_size, log_address, *attachment
+        )[0]
+
+    try:
+        return load(0, 0, 0)
+    except OSError:
+        log = _buffer(8 << 20)
+    try:
+        return load(1, len(log), _address(log))
+    except OSError as error:
+        lines = [
+            line
+            for line in log.value.decode(errors="replace").splitlines()
+            if not line.startswith("processed")
+        ]
+        raise OSError(error.errno, error.strerror, lines[-1] if lines else "") from None
+
+
+def attach(kind: str, program: int) -> int:
+    if kind == "iterator":
+        return _call(_LINK_CREATE, "=III", program, 0, _ATTACH_TYPES[kind])[0]
+    return _call(_RAW_TRACEPOINT_OPEN, "=QI", 0, program)[0]
+
+
+def iterate(link: int) -> bytes:
+    """Runs an iterator program and returns what it wrote."""
+    descriptor = _call(_ITER_CREATE, "=I", link)[0]
+    chunks = []
+    try:
+        while chunk := os.read(descriptor, 1 << 16):
+            chunks.append(chunk)
+    finally:
+        os.close(descriptor)
+    return b"".join(chunks)
+
+
+def module_btf(module: str) -> int:
+    """A descriptor for a loaded module's BTF, which fentry needs beside the function's id."""
+    btf_id = 0
+    while True:
+        btf_id = struct.unpack_from("=4xI", _call(_BTF_NEXT_ID, "=I", btf_id)[1])[0]
+        try:
+            descriptor = _call(_BTF_FD_BY_ID, "=I", btf_id)[0]
+        except FileNotFoundError:
+            continue
+        name = _buffer(64)
+        info = _buffer(struct.pack("=16xQII", _address(name), len(name), 0))
+        _call(_OBJ_INFO, "=IIQ", descriptor, 32, _address(info))
+        if name.value == module.encode() and struct.unpack_from("=28xI", info.raw)[0]:
+            return descriptor
+        os.close(descriptor)
+
+
+def descriptor_info(descriptor: int) -> dict[str, str]:
+    with open(f"/proc/self/fdinfo/{descriptor}") as lines:
+        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+class Map:
+    def __init__(self, descriptor: int) -> None:
+        info = descriptor_info(descriptor)
+        if int(info["map_type"]) in _PER_CPU_MAP_TYPES:
+            raise ValueError("per-CPU maps are not supported: index an array by CPU instead")
+        self.descriptor = descriptor
+        self.key_size = int(info["key_size"])
+        self.value_size = int(info["value_size"])
+        self._capacity = int(info["max_entries"])
+
+    def _element(self, command: int, key: bytes | None, other: ctypes.Array[ctypes.c_char] | None) -> bool:
+        if key is not None and len(key) != self.key_size:
+            raise ValueError(f"the key has {len(key)} bytes, not {self.key_size}")
+        key_buffer = None if key is None else _buffer(key)
+        addresses = (0 if buffer is None else _address(buffer) for buffer in (key_buffer, other))
+        try:
+            _call(command, "=I4xQQ", self.descriptor, *addresses)
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                raise
+            return False
+        return True
+
+    def lookup(self, key: bytes) -> bytes | None:
+        value = _buffer(self.value_size)
+        return value.raw if self._element(_MAP_LOOKUP, key, value) else None
+
+    def update(self, key: bytes, value: bytes) -> None:
+        self._element(_MAP_UPDATE, key, _buffer(value.ljust(self.value_size, b"\0")))
+
+    def delete(self, key: bytes) -> None:
+        self._element(_MAP_DELETE, key, None)
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        key, following, seen = None, _buffer(self.key_size), set()
+        # The walk restarts when a probe deletes the key that it stands on, so it is bounded.
+        for _ in range(4 * self._capacity):
+            if not self._element(_MAP_NEXT_KEY, key, following):
+                return
+            key = following.raw
+            if key not in seen and (value := self.lookup(key)) is not None:
+                seen.add(key)
+                yield key, value

@@ -1,0 +1,126 @@
+"""The small privileged process: holds the probes and does for the collector what needs root.
+
+It exits when the collector's end of the socket closes, however that happens, and the probes go with it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import socket
+import sys
+from typing import Any
+
+from . import bpf, channel
+from .spec import Loaded, ProbeSpec, Refused
+
+BCC_PYTHON_VARIABLE = "STALLSCOPE_BCC_PYTHON"
+_PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", sys.executable)
+
+
+def launch_arguments(python: str, module: str, descriptor: int, *flags: str) -> list[str]:
+    """Runs `main(descriptor)` of a module in this package without the rest of stallscope."""
+    parent = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    code = (
+        f"import sys; sys.path.append({parent!r}); from privileged.{module} import main; main({descriptor})"
+    )
+    return [python, "-I", *flags, "-c", code]
+
+
+class Keeper:
+    def __init__(self, specs: list[ProbeSpec]) -> None:
+        # Fixed at the start, so that the collector cannot later ask for code of its own.
+        self._specs = {spec["name"]: spec for spec in specs}
+        self.maps: dict[str, bpf.Map] = {}
+        self.programs: dict[tuple[str, str], int] = {}  # by probe and kind:target
+        self.links: dict[tuple[str, str], int] = {}
+        self.kept: dict[str, Any] = {}  # for operations that keep something between calls
+
+    def load(self, names: list[str]) -> Loaded:
+        """Loads these probes as one unit, in place of any earlier load of them."""
+        if os.uname().machine not in bpf.MACHINES:
+            raise Refused(f"{os.uname().machine} is not supported", f"Use {' or '.join(bpf.MACHINES)}")
+        chosen = os.environ.get(BCC_PYTHON_VARIABLE)
+        for python in (chosen,) if chosen else _PYTHONS:
+            answer, descriptors = _run_loader(python, [self._specs[name] for name in names])
+            if answer:
+                break
+        else:
+            raise Refused(
+                "No Python here can import bcc",
+                "Install the distribution's python3-bpfcc (Debian, Ubuntu) or python3-bcc (RHEL, Oracle Linux), "
+                f"never PyPI's bcc, or set {BCC_PYTHON_VARIABLE} to the Python that has it",
+            )
+        loaded: Loaded = answer[0]
+        self.unload(list(loaded["skipped"]))
+        for label, descriptor in zip(answer[1], descriptors):
+            os.set_inheritable(descriptor, False)
+            what, *key = label.split()
+            if what == "map":
+                self.maps[key[0]] = bpf.Map(descriptor)
+            else:
+                (self.links if what == "link" else self.programs)[key[0], key[1]] = descriptor
+        return loaded
+
+    def unload(self, names: list[str]) -> None:
+        for held in (self.links, self.programs):
+            for key in [key for key in held if key[0] in names]:
+                os.close(held.pop(key))
+        for name in names:
+            for map_name in self._specs[name]["maps"]:
+                if map_name in self.maps:
+                    os.close(self.maps.pop(map_name).descriptor)
+
+
+def _run_loader(python: str, specs: list[ProbeSpec]) -> tuple[Any, list[int]]:
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.set_inheritable(True)
+        try:
+            pid = os.posix_spawnp(python, launch_arguments(python, "loader", theirs.fileno()), os.environ)
+        except OSError:
+            return None, []
+        theirs.close()
+        try:
+            channel.send(ours, specs)
+            answer, _, descriptors = channel.receive(ours)
+        except (EOFError, OSError):
+            raise Refused(f"The probe loader died under {python}", "It needs Python 3.9 and 200 MB") from None
+        finally:
+            os.waitpid(pid, 0)
+    return answer, descriptors
+
+
+def _operation(name: str) -> Any:
+    module, _, function = name.partition(".")
+    if not module.isidentifier():
+        raise ValueError(f"no operation {name}")
+    return importlib.import_module(f"{__package__}.operations.{module}").OPERATIONS[function]
+
+
+def main(descriptor: int) -> None:
+    # A service manager signals every process, but the collector needs this one for its last window.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    collector = socket.socket(fileno=descriptor)
+    collector.set_inheritable(False)
+    try:
+        keeper = Keeper(channel.receive(collector)[0])
+        while True:
+            name, arguments = channel.receive(collector)[0]
+            try:
+                result = _operation(name)(keeper, *arguments)
+            except Refused as refusal:
+                channel.send(collector, {"refused": [refusal.cause, refusal.fix]})
+            except (OSError, ValueError, LookupError) as error:
+                channel.send(collector, {"refused": [f"{name} failed ({error})", ""]})
+            else:
+                if isinstance(result, bytes):
+                    channel.send(collector, {}, blob=result)
+                elif isinstance(result, bpf.Map):
+                    channel.send(collector, {}, descriptors=[result.descriptor])
+                else:
+                    channel.send(collector, {"result": result})
+    except (EOFError, ConnectionError):
+        pass

@@ -1,0 +1,59 @@
+"""What a probe asks of the kernel, as data that crosses to the loader in JSON."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+# Why a probe cannot run, and the fix.
+Refusal = tuple[str, str]
+
+
+class Refused(Exception):
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.fix = fix
+
+
+class _Program(TypedDict):
+    function: str  # in the probe's C source
+    kind: Literal["tracepoint", "fentry", "fexit", "iterator"]
+    target: str
+
+
+class Program(_Program, total=False):
+    """If the target exists, the C source gets ARGS_<target>, its number of arguments."""
+
+    module: str
+    optional: bool
+    constant: int  # what program_constant() returns, so that one function can serve many targets
+
+
+class _Symbol(TypedDict):
+    macro: str
+    # Alternatives, first found wins: `struct.member.member` is an offset and also defines
+    # <macro>_SIZE; `enum:NAME` is that enumerator's value.
+    paths: list[str]
+
+
+class Symbol(_Symbol, total=False):
+    module: str
+    optional: bool
+
+
+class ProbeSpec(TypedDict):
+    """Probes loaded together are compiled as one unit, each with PROBE_<NAME> defined."""
+
+    name: str
+    sources: list[str]  # paths; one that several probes list is compiled once
+    requires: list[str]
+    symbols: list[Symbol]
+    programs: list[Program]
+    maps: list[str]
+    defines: dict[str, int]
+
+
+class Loaded(TypedDict):
+    refused: dict[str, Refusal]
+    skipped: dict[str, list[str]]  # per probe, the optional targets and macros that this kernel lacks
+    values: dict[str, int]  # every macro that the C source was given

@@ -1,0 +1,1 @@
+/* The loader defines PAGE_SIZE. */

@@ -1,0 +1,1 @@
+/* BCC includes this kernel header; the probes need nothing from it. */

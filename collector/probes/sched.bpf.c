@@ -1,0 +1,198 @@
+/* Switches, wake-ups, migrations, and each thread's identity. */
+
+/* sched_waking runs in the waker; sched_wakeup may run later, on the target CPU. This joins them. */
+#define WAKER_SLOTS 4096
+struct waker {
+	u32 woken, tid, source, unused;
+};
+BPF_ARRAY(wakers, struct waker, WAKER_SLOTS);
+
+/* Keeps the names of cgroups that are gone by the time the collector asks. */
+struct cgroup_key {
+	u32 hierarchy, id;
+};
+struct cgroup_name {
+	char path[CGROUP_PATH_BYTES];
+};
+BPF_TABLE("lru_hash", struct cgroup_key, struct cgroup_name, cgroup_names, 1024);
+
+int on_switch(u64 *ctx)
+{
+	struct here here;
+	void *prev = ARGUMENT(1), *next = ARGUMENT(2);
+
+	if (!find_here(&here))
+		return 0;
+	struct cpu_state *state = here.state;
+	if (state->task == (u64)prev)
+		confirm_running(&here, prev);
+	check_throttles(&here);
+
+	/* The task's own state, not the argument: a pending signal cancels a sleep after that was read. */
+	u32 raw_state = (u8)ctx[0] ? 0 : raw_state_of(prev);
+#if ARGS_sched_switch > 3
+	if (raw_state & KERNEL_WAKING)
+		raw_state = ctx[3];
+#endif
+	u8 task_state = classify(raw_state);
+	u32 tid = tid_of(prev);
+	struct event event = { .other = tid_of(next), .prio = prio_of(prev), .other_prio = prio_of(next) };
+	if (tid) {
+		event.arg = syscall_of(prev);
+		if (task_state == STATE_R)
+			event.group = note_throttle(&here, prev, here.cpu);
+#ifdef PROBE_STACKS
+		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
+#endif
+	}
+	emit(&here, EVENT_SWITCH, task_state, tid, &event);
+	state->task = (u64)next;
+	state->tid = event.other;
+	state->inside[LAYER_SOFTIRQ] = 0; /* PREEMPT_RT can switch inside one */
+	return 0;
+}
+
+int on_waking(u64 *ctx)
+{
+#ifdef PROBE_IRQ /* without it, an interrupt's wake-up would be put down to the task that it hit */
+	struct here here;
+	u32 woken = tid_of(ARGUMENT(0)), index = woken % WAKER_SLOTS;
+	struct waker *waker = wakers.lookup(&index);
+
+	if (!waker || !find_here(&here))
+		return 0;
+	u32 *inside = here.state->inside;
+	waker->woken = woken;
+	waker->source = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ];
+	waker->tid = waker->source ? 0 : (u32)bpf_get_current_pid_tgid();
+#endif
+	return 0;
+}
+
+INLINE void report_wakeup(void *task, u8 flags, u32 waker, u32 source)
+{
+	struct here here;
+
+	if (!find_here(&here))
+		return;
+	struct event event = { .other = waker, .ref = source, .arg = cpu_of(task), .prio = prio_of(task) };
+	event.group = note_throttle(&here, task, event.arg);
+	emit(&here, EVENT_WAKEUP, flags, tid_of(task), &event);
+}
+
+int on_wakeup(u64 *ctx)
+{
+	u32 woken = tid_of(ARGUMENT(0)), index = woken % WAKER_SLOTS, tid = 0, source = 0;
+	struct waker *waker = wakers.lookup(&index);
+
+	if (waker && waker->woken == woken) {
+		tid = waker->tid;
+		source = waker->source;
+		waker->woken = 0;
+	}
+	report_wakeup(ARGUMENT(0), 0, tid, source);
+	return 0;
+}
+
+int on_wakeup_new(u64 *ctx)
+{
+	report_wakeup(ARGUMENT(0), FLAG_NEW, bpf_get_current_pid_tgid(), 0);
+	return 0;
+}
+
+int on_migrate(u64 *ctx)
+{
+	struct here here;
+	struct event event = { .arg = ctx[1] };
+
+	/* The tracepoint also fires for a move to the same CPU, which the kernel does not count. */
+	if (cpu_of(ARGUMENT(0)) != event.arg && find_here(&here))
+		emit(&here, EVENT_MIGRATE, 0, tid_of(ARGUMENT(0)), &event);
+	return 0;
+}
+
+int on_fork(u64 *ctx)
+{
+	struct here here;
+	struct event identity = {}, name = {};
+	void *task = ARGUMENT(0);
+
+	if (!find_here(&here) || !tid_of(task))
+		return 0;
+	read_identity(task, &identity);
+	emit(&here, EVENT_IDENTITY, FLAG_NEW | (is_kernel_thread(task) ? FLAG_KERNEL : 0), tid_of(task), &identity);
+	read_comm(task, &name);
+	emit(&here, EVENT_NAME, 0, tid_of(task), &name);
+	return 0;
+}
+
+int on_rename(u64 *ctx)
+{
+	struct here here;
+	struct event name = {};
+
+	if (!find_here(&here))
+		return 0;
+	confirm_running(&here, bpf_get_current_task_btf()); /* an exec may just have changed its tid */
+	bpf_probe_read_kernel_str(name.wide, sizeof(name.wide), ARGUMENT(1));
+	emit(&here, EVENT_NAME, 0, tid_of(ARGUMENT(0)), &name);
+	return 0;
+}
+
+int on_cgroup_attach(u64 *ctx)
+{
+	struct here here;
+	struct event identity = {};
+	void *task = ARGUMENT(2);
+
+	if (!find_here(&here))
+		return 0;
+	read_identity(task, &identity);
+	u8 flags = ((u8)ctx[3] ? FLAG_WHOLE_PROCESS : 0) | (is_kernel_thread(task) ? FLAG_KERNEL : 0);
+	emit(&here, EVENT_IDENTITY, flags, tid_of(task), &identity);
+	return 0;
+}
+
+int on_cgroup_mkdir(u64 *ctx)
+{
+	void *cgroup = ARGUMENT(0);
+	struct cgroup_name name = {};
+	struct cgroup_key key = {
+		.hierarchy = FIELD(u32, FIELD(void *, cgroup, CGROUP_ROOT), ROOT_HIERARCHY),
+		.id = cgroup_id(cgroup),
+	};
+
+	bpf_probe_read_kernel_str(name.path, sizeof(name.path), ARGUMENT(1));
+	cgroup_names.update(&key, &name); /* a full LRU map evicts; the cgroup tree is the fallback */
+	return 0;
+}
+
+/* Run by the collector at its start and after a loss: every thread's identity and present state. */
+int census(u64 *ctx)
+{
+	void *output = FIELD(void *, ARGUMENT(0), ITERATOR_OUTPUT), *task = ARGUMENT(1);
+	struct event events[3] = {};
+
+	if (!task)
+		return 0;
+	events[0].time = events[1].time = events[2].time = bpf_ktime_get_ns();
+	u32 raw_state = raw_state_of(task), tid = tid_of(task), cpu = cpu_of(task);
+	if (raw_state & (KERNEL_NEW | KERNEL_DEAD) || FIELD(int, task, TASK_EXIT_STATE))
+		return 0;
+
+	events[0].header = event_header(cpu, EVENT_IDENTITY, is_kernel_thread(task) ? FLAG_KERNEL : 0, tid);
+	read_identity(task, &events[0]);
+	events[1].header = event_header(cpu, EVENT_NAME, 0, tid);
+	read_comm(task, &events[1]);
+	if (FIELD(u8, task, TASK_ON_CPU)) {
+		events[2].header = event_header(cpu, EVENT_RUNNING, FLAG_IF_UNKNOWN, 0);
+		events[2].other = tid;
+		events[2].other_prio = prio_of(task);
+	} else {
+		events[2].header = event_header(cpu, EVENT_FOUND, classify(raw_state), tid);
+		events[2].arg = syscall_of(task);
+		events[2].prio = prio_of(task);
+	}
+	bpf_seq_write(output, events, sizeof(events));
+	return 0;
+}

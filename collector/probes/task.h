@@ -1,0 +1,128 @@
+/* Reading a task. Every difference between kernels that touches the scheduler probes lives here. */
+
+#define KERNEL_INTERRUPTIBLE 0x1
+#define KERNEL_UNINTERRUPTIBLE 0x2
+#define KERNEL_STOPPED 0x4
+#define KERNEL_TRACED 0x8
+#define KERNEL_PARKED 0x40
+#define KERNEL_DEAD 0x80
+#define KERNEL_WAKING 0x200
+#define KERNEL_NOLOAD 0x400
+#define KERNEL_NEW 0x800
+#define KERNEL_RTLOCK_WAIT 0x1000
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+#define FIRST_FAIR_PRIO 100
+
+INLINE u32 tid_of(void *task) { return FIELD(u32, task, TASK_TID); }
+INLINE u32 pid_of(void *task) { return FIELD(u32, task, TASK_PID); }
+INLINE u32 cpu_of(void *task) { return FIELD(u32, task, TASK_CPU); }
+INLINE s16 prio_of(void *task) { return FIELD(int, task, TASK_PRIO); }
+INLINE u32 raw_state_of(void *task) { return FIELD(u32, task, TASK_STATE); }
+
+INLINE bool is_kernel_thread(void *task)
+{
+	return FIELD(u32, task, TASK_FLAGS) & PF_KTHREAD;
+}
+
+INLINE u8 classify(u32 state)
+{
+	if (!state)
+		return STATE_R;
+	if (state & KERNEL_DEAD)
+		return STATE_X;
+	if (state & KERNEL_NOLOAD)
+		return STATE_I;
+	if (state & (KERNEL_UNINTERRUPTIBLE | KERNEL_RTLOCK_WAIT))
+		return STATE_D;
+	if (state & KERNEL_TRACED)
+		return STATE_TRACED;
+	if (state & KERNEL_STOPPED)
+		return STATE_T;
+	return state & KERNEL_PARKED ? STATE_P : STATE_S;
+}
+
+/* From the registers saved on entry to the kernel, so no system call needs a probe. */
+INLINE u16 syscall_of(void *task)
+{
+	if (FIELD(u32, task, TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
+		return SYSCALL_NONE;
+#ifdef HAS_TASK_PT_REGS
+	void *registers = (void *)bpf_task_pt_regs(task);
+	int number = FIELD(int, registers, REGS_SYSCALL);
+
+	if (number < 0)
+		return SYSCALL_NONE;
+#ifdef MACHINE_x86_64
+	bool other_numbering = FIELD(u16, registers, REGS_MODE) == 0x23; /* the 32-bit code segment */
+#else
+	bool other_numbering = FIELD(u64, registers, REGS_MODE) & 0x10; /* AArch32 */
+#endif
+	if (!other_numbering && number < SYSCALL_UNKNOWN)
+		return number;
+#endif
+	return SYSCALL_UNKNOWN;
+}
+
+/* The cgroup that systemd and container runtimes name a task by, and its cpu controller's on cgroup v1. */
+INLINE u32 cgroup_id(void *cgroup)
+{
+	return FIELD(u32, FIELD(void *, cgroup, CGROUP_NODE), NODE_ID);
+}
+
+INLINE u32 controller_cgroup_id(void *set, u32 controller)
+{
+	u64 state = 0, cgroup = 0, node = 0;
+	u32 id = 0;
+
+	/* Older verifiers do not follow an array of pointers. */
+	bpf_probe_read_kernel(&state, 8, (char *)set + SET_CONTROLLERS + 8 * controller);
+	bpf_probe_read_kernel(&cgroup, 8, (char *)state + CONTROLLER_CGROUP);
+	bpf_probe_read_kernel(&node, 8, (char *)cgroup + CGROUP_NODE);
+	bpf_probe_read_kernel(&id, 4, (char *)node + NODE_ID);
+	return id;
+}
+
+INLINE void read_identity(void *task, struct event *event)
+{
+	void *set = FIELD(void *, task, TASK_CGROUPS);
+
+	event->words[0] = pid_of(task);
+	event->words[1] = FIELD(u64, task, TASK_START) >> 10 | 1;
+#ifdef NAMING_CONTROLLER
+	event->words[2] = controller_cgroup_id(set, NAMING_CONTROLLER);
+#else
+	event->words[2] = cgroup_id(FIELD(void *, set, SET_UNIFIED));
+#endif
+#ifdef CPU_CONTROLLER
+	event->words[3] = controller_cgroup_id(set, CPU_CONTROLLER);
+#endif
+}
+
+INLINE void read_comm(void *task, struct event *event)
+{
+	bpf_probe_read_kernel_str(event->wide, sizeof(event->wide), (char *)task + TASK_COMM);
+}
+
+/* Reports who runs here if that is not who was last reported: at the start, and after a missed switch. */
+INLINE void confirm_running(struct here *here, void *task)
+{
+	struct cpu_state *state = here->state;
+	u32 tid = tid_of(task);
+
+	if (state->tid == tid && state->task == (u64)task)
+		return;
+	struct event event = {};
+	if (state->task != (u64)task) {
+		event.other = tid;
+		event.other_prio = prio_of(task);
+		emit(here, EVENT_RUNNING, 0, 0, &event);
+	} else {
+		/* An exec swapped the tids of a thread and its leader. Either of them may notice first. */
+		u32 leader = pid_of(task);
+		event.other = tid == leader ? state->tid : tid;
+		emit(here, EVENT_SWAP_TIDS, 0, leader, &event);
+	}
+	state->task = (u64)task;
+	state->tid = tid;
+}

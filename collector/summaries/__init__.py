@@ -1,0 +1,1 @@
+"""The analyses behind the scheduler and interrupt tables."""

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.guest.lab import KERNELS, Guest
+from tests.tracing import TracedGuest, can_trace
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("kernel") and not can_trace():
+        pytest.skip("needs root and a kernel with BTF")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    needs_the_real_thing = any(map(item.get_closest_marker, ("kernel", "guest", "browser")))
+    if report.skipped and needs_the_real_thing and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may not skip this test: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", params=list(KERNELS))
+def traced_guest(request, tmp_path_factory):
+    """One boot and one collector for each kernel, shared by every test that can share them."""
+    directory = tmp_path_factory.mktemp("guest")
+    with Guest(kernel=request.param, share=[directory], disk_mb=128, maxcpus=3) as guest:
+        traced = TracedGuest(guest, directory)
+        yield traced
+        traced.collector.stop()

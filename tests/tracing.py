@@ -1,0 +1,126 @@
+"""Runs the installed `stallscope` as a user would: on this kernel, and in a guest."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+STALLSCOPE = str(Path(sys.executable).with_name("stallscope"))
+
+
+def stallscope(*arguments, status=0, **options):
+    done = subprocess.run([STALLSCOPE, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def wait_until(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+class Recording:
+    def __init__(self, store):
+        self.store = store
+
+    def report(self, *arguments):
+        return json.loads(stallscope(*arguments, "--store", self.store, "--format", "json").stdout)
+
+    def sql(self, query):
+        return self.report("sql", query)["rows"]
+
+
+class Daemon:
+    """A stallscope command in the background, with its standard error collected in `log`."""
+
+    def __init__(self, *arguments, **options):
+        self.process = subprocess.Popen(
+            [STALLSCOPE, *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options
+        )
+        self.log = ""
+        self._reader = threading.Thread(target=self._read)
+        self._reader.start()
+
+    def _read(self):
+        with self.process.stderr as lines:
+            for line in lines:
+                self.log += line
+
+    def wait_for(self, pattern):
+        wait_until(lambda: re.search(pattern, self.log) or not self._reader.is_alive(), pattern)
+        assert re.search(pattern, self.log), self.log
+
+    def stop(self, number=signal.SIGTERM, status=0):
+        self.process.send_signal(number)
+        self.process.wait(120)
+        self._reader.join()
+        assert self.process.returncode == status and "Traceback" not in self.log, self.log
+
+
+@contextmanager
+def running(*arguments, **options):
+    """A daemon that has said `ready`, and must stop cleanly when the block ends."""
+    daemon = Daemon(*arguments, **options)
+    try:
+        daemon.wait_for("ready")
+        yield daemon
+        if daemon.process.poll() is None:
+            daemon.stop()
+    finally:
+        daemon.process.kill()
+        daemon.process.wait()
+
+
+@contextmanager
+def tracing(directory, *options):
+    """Records this host while the block runs. The recording is whole once it has ended."""
+    with running("record", "--store", directory / "store", *options):
+        yield Recording(directory / "store")
+
+
+class TracedGuest:
+    """A guest with `stallscope collect --detail always --window 1s` running in it, as the host `guest`."""
+
+    def __init__(self, guest, directory):
+        self.guest, self.directory = guest, directory
+        self._batches, self._imported = directory / "batches", set()
+        self.collector = guest.start(
+            ["stallscope", "collect", "--host", "guest", "--window", "1s", "--detail", "always"]
+            + ["--output", str(self._batches)]
+        )
+        self.collector.wait_for_line("ready")
+
+    def recording(self):
+        """Everything up to now, in a store on the host."""
+        from stallscope.schemas.batch import decode
+
+        def caught_up():
+            assert self.collector.returncode is None, self.collector.stderr
+            newest = max(self._batches.glob("*summary*.batch"), default=None)
+            tables = decode(newest.read_bytes()).tables if newest else ()
+            return any(
+                int(rows["time"][0] + int(rows["window_ns"][0])) >= now
+                for rows in tables
+                if rows.table.name == "health"
+            )
+
+        now = int(self.guest.run(["date", "+%s%N"]).stdout)
+        wait_until(caught_up, "the guest's collector")
+        new = set(self._batches.glob("*.batch")) - self._imported
+        stallscope("import", *sorted(new), "--store", self.directory / "store")
+        self._imported |= new
+        return Recording(self.directory / "store")
+
+
+def can_trace():
+    return os.geteuid() == 0 and os.path.exists("/sys/kernel/btf/vmlinux")
