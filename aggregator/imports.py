@@ -166,7 +166,7 @@ def _load(store: Store, runs: _Runs, staged: IO[bytes]) -> None:
             shadowed.add((host, run))
     _write_staged(store, staged, origins.get)
     commits = [(*key, pending.import_id) for key, pending in runs.items()]
-    store.connection.insert(IMPORTS.name, block_of_records(COMMIT_COLUMNS, commits))
+    store.connection.insert(IMPORTS.name, [block_of_records(COMMIT_COLUMNS, commits)])
     # Earlier copies beat this import's, so that a failure could hide nothing. But streamed copies
     # expire and abandoned ones never show, so now that it is committed it takes their place.
     if shadowed:

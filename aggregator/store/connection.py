@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Protocol
 
 DEFAULT_DATABASE = "stallscope"
@@ -47,8 +48,8 @@ class Connection(Protocol):
     def select(self, sql: str, *, limited: bool = False) -> bytes:
         """The result in RESULT_FORMAT. `limited` applies the limits on a user's own query."""
 
-    def insert(self, table: str, block: bytes) -> None:
-        """Store one block in ClickHouse's Native format, durably."""
+    def insert(self, table: str, blocks: Iterable[bytes]) -> None:
+        """Store these blocks of ClickHouse's Native format in one insert, durably."""
 
     def close(self) -> None: ...
 

@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -52,8 +53,14 @@ class DirectoryConnection:
     def select(self, sql: str, *, limited: bool = False) -> bytes:
         return self.request({"do": "select", "limited": limited}, sql.encode())
 
-    def insert(self, table: str, block: bytes) -> None:
-        self.request({"do": "insert", "table": table}, block)
+    def insert(self, table: str, blocks: Iterable[bytes]) -> None:
+        if self.engine is None:
+            self.request({"do": "insert", "table": table}, b"".join(blocks))
+            return
+        try:
+            self.engine.insert(table, blocks)
+        except OSError as error:
+            raise _file_error(self.path, error) from error
 
     def request(self, heading: dict[str, Any], body: bytes = b"") -> bytes:
         try:

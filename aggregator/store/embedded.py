@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,10 +75,10 @@ class EmbeddedEngine:
                     self.execute(f"KILL QUERY WHERE Settings['log_comment'] = '{tag}'", in_database=False)
                     wait([result], timeout=0.1)
 
-    def insert(self, table: str, block: bytes) -> None:
-        # chdb reads a block only from a file. This one is in memory, and a crash leaves nothing behind.
+    def insert(self, table: str, blocks: Iterable[bytes]) -> None:
+        # chdb reads blocks only from a file. This one is in memory, and a crash leaves nothing behind.
         with open(os.memfd_create("stallscope-block"), "wb") as file:
-            file.write(block)
+            file.writelines(blocks)
             file.flush()
             self.execute(f"INSERT INTO {table} FROM INFILE '/proc/self/fd/{file.fileno()}' FORMAT Native")
 

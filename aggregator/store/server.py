@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -81,11 +81,11 @@ class ServerEngine:
         with self._short_errors():
             return self._client.raw_query(sql, settings=settings, fmt=RESULT_FORMAT)
 
-    def insert(self, table: str, block: bytes) -> None:
+    def insert(self, table: str, blocks: Iterable[bytes]) -> None:
         with self._short_errors():
             self._client.raw_insert(
                 table,
-                insert_block=zstandard.compress(block, 1),
+                insert_block=zstandard.compress(b"".join(blocks), 1),
                 settings=WRITE_SETTINGS,
                 fmt="Native",
                 compression="zstd",

@@ -64,7 +64,7 @@ def perform(engine: Engine, heading: dict[str, Any], body: bytes) -> bytes:
         case {"do": "select", "limited": bool(limited)}:
             return engine.select(body.decode(), limited=limited)
         case {"do": "insert", "table": str(table)} if table != STATE.name and table in _table_names():
-            engine.insert(table, body)
+            engine.insert(table, [body])
         case {"do": str(operation), "arguments": dict(arguments)} if operation in OPERATIONS:
             OPERATIONS[operation](engine, **arguments)
         case {"do": "ping"}:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,8 @@ from stallscope.schemas.columns import Retention
 from stallscope.schemas.rows import Rows, Text
 
 _LATEST_NS = 2**63 - 2
+# Small blocks reuse their memory. One large one would spend its time in page faults.
+_BLOCK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,9 @@ def write(connection: Connection, batches: Sequence[Batch], origins: Sequence[Or
     # Runs go first, so that no row shows before its overlap is known. Receipts go last, so that a
     # batch which is listed is whole.
     run_columns = (ddl.HOST, ddl.RUN, ddl.IMPORT_ID, ddl.RETENTION, FIRST, LAST)
-    connection.insert(RUNS.name, block_of_records(run_columns, runs))
+    connection.insert(RUNS.name, [block_of_records(run_columns, runs)])
     for parts in (*tables.values(), receipts):
-        connection.insert(f"{parts[0].rows.table.name}_data", _block(parts))
+        connection.insert(f"{parts[0].rows.table.name}_data", _blocks(parts))
 
 
 def _receipt(batch: Batch, origin: Origin, times: tuple[int, int], received_ns: int) -> _Part:
@@ -98,6 +100,15 @@ def _receipt(batch: Batch, origin: Origin, times: tuple[int, int], received_ns: 
     # The first arrival wins, so that a redelivery doesn't look like lag.
     tie = 2**ddl.TIE_BITS - 1 - received_ns // 10**6
     return _Part(batch.header, origin, Rows.from_records(BATCHES, [record]), tie)
+
+
+def _blocks(parts: Sequence[_Part]) -> Iterator[bytes]:
+    first = count = 0
+    for end, part in enumerate(parts, 1):
+        count += len(part.rows)
+        if count >= _BLOCK_ROWS or end == len(parts):
+            yield _block(parts[first:end])
+            first, count = end, 0
 
 
 def _block(parts: Sequence[_Part]) -> bytes:

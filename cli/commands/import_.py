@@ -13,7 +13,7 @@ from stallscope.schemas.subjects import checked_host
 
 def command(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Batch files, or directories that hold them.")
+        list[Path], typer.Argument(metavar="PATH", help="Batch files, or directories that hold them.")
     ],
     host: Annotated[str | None, typer.Option(metavar="NAME", help="Store them under this host name.")] = None,
     store: StoreOption = DEFAULT_STORE,

@@ -63,7 +63,7 @@ def test_the_holder_outlives_a_confused_client(socket_location, monkeypatch):
         with open_store(socket_location) as store:
             assert store.connection.engine is None
             with pytest.raises(StallscopeError, match="does not know this request"):
-                store.connection.insert("store_state", b"")
+                store.connection.insert("store_state", [])
             assert store.query("SELECT 1 AS one") == [{"one": 1}]
 
 

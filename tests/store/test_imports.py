@@ -17,10 +17,10 @@ from tests.store.support import START, batch_of, intervals, shown, windows
 def fail_before_commit(store, batches):
     insert = store.connection.insert
 
-    def failing(table, block):
+    def failing(table, blocks):
         if table == "imports_data":
             raise StoreUnavailable("The disk is full")
-        insert(table, block)
+        insert(table, blocks)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(StoreUnavailable):
         patch.setattr(store.connection, "insert", failing)
