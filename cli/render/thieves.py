@@ -23,7 +23,7 @@ _HISTOGRAMS = {"on_cpu": "On the CPU", "off_cpu": "Off the CPU", "wait": "Waitin
 
 def show(page: Page, by: By) -> None:
     page.header()
-    page.table("threads", "Victims, by time lost (WAIT + IRQ)", _victim_columns(page, by))
+    page.table("threads", "Victims, by WAIT + IRQ", _victim_columns(page, by))
     page.table("thieves", "Thieves", _thief_columns(page, by), empty="Nothing took any time from them.")
     if relations := page.report["relations"]:
         total = units.duration(sum(row["stolen_ns"] for row in relations))
@@ -76,12 +76,14 @@ def _thief_columns(page: Page, by: By) -> list[Column]:
         Column("COUNT", "count", units.count),
         Column("RELATION", "relation"),
         *ids.get(by, []),
-        Column("NAME", _thief_name),
+        Column("NAME", lambda row: _thief_name(row, by)),
         *([Column("CGROUP", _thief_unit, hide_empty=True)] if by in ids else []),
     ]
 
 
-def _thief_name(row: Row) -> str | None:
+def _thief_name(row: Row, by: By) -> str | None:
+    if row["kind"] == "task" and by is By.THREAD and row["tid"] is None:
+        return f"{row['name']} (folded)"
     if row["kind"] == "throttled":
         return f"quota of {row['unit']}"
     if row["kind"] in ("irq", "softirq"):

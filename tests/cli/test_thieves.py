@@ -229,10 +229,9 @@ def test_what_was_not_measured_is_not_zero(cli):
     assert "irq probe was unavailable on plain (no tracepoint)" in cli("irqs", "--host", "plain").err
 
 
-@pytest.mark.parametrize("name", HOSTILE)
-def test_a_hostile_name_selects_its_thread(cli, name):
-    report = cli.json("thieves", "--comm", name, "--table", "thieves")
-    assert pick(report["thieves"], "name") == [(name,)]
+def test_hostile_names_select_their_threads(cli):
+    report = cli.json("thieves", *(f"--comm={name}" for name in HOSTILE), "--table", "thieves")
+    assert sorted(row["name"] for row in report["thieves"]) == sorted(HOSTILE)
 
 
 def test_hostile_names_stay_text(cli):
