@@ -267,6 +267,9 @@ async def stay_connected(
                 await first_of(asyncio.ensure_future(work(connection)), connection.until_lost())
         except BrokerError as problem:
             trouble.report(problem)
+        except Exception as error:  # a daemon that nobody watches must not stop delivering
+            trouble.report(f"Unexpected {error!r}")
+            log.debug("It came from here", exc_info=True)
         if time.monotonic() - began > 3:
             waits = pauses()
         await asyncio.sleep(next(waits))

@@ -36,10 +36,20 @@ class LossLedger:
         saved = os.pread(descriptor, _RECORD.size, 0).ljust(_RECORD.size, b"\0")
         self._untaken = +Counter(dict(zip(LOSS_NAMES.values(), _RECORD.unpack(saved), strict=True)))
         self._taken: Counter[str] = Counter()
+        self._at_risk: Counter[str] = Counter()
         self._save()
 
     def add(self, losses: Counter[str]) -> None:
         self._untaken += losses
+        self._save()
+
+    def risk(self, losses: Counter[str]) -> None:
+        """Notes what a crash would lose now, so that the next start reports it."""
+        self._at_risk += losses
+        self._save()
+
+    def end_risk(self, losses: Counter[str]) -> None:
+        self._at_risk -= losses
         self._save()
 
     def take(self) -> Counter[str]:
@@ -54,6 +64,6 @@ class LossLedger:
             self._save()
 
     def _save(self) -> None:
-        owed = self._untaken + self._taken
+        owed = self._untaken + self._taken + self._at_risk
         with suppress(OSError):
             os.pwrite(self._descriptor, _RECORD.pack(*(owed[name] for name in LOSS_NAMES.values())), 0)

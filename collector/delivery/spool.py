@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import logging
 import os
@@ -9,7 +10,7 @@ import re
 import threading
 import time
 from collections import Counter, deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 BLOCK_BYTES = 4096
 # Batches that the disk refuses wait here, so a host with a full disk still reports.
 MEMORY_BYTES = 2 * 2**20
+_PASSING_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _NAME = re.compile(rf"(\d{{16}})-(summary|detail){re.escape(SUFFIX)}({re.escape(PARTIAL)})?")
 
 
@@ -140,7 +142,11 @@ class Spool:
             queue = self._queues[victims]
             if entry := next((entry for entry in queue if entry.held or not held_only), None):
                 queue.remove(entry)
-                self._count_loss(victims, (self._read(entry) or b"") if victims is Tier.SUMMARY else b"")
+                payload = b""
+                if victims is Tier.SUMMARY:  # it may report earlier drops
+                    with suppress(OSError):
+                        payload = self._read(entry)
+                self._count_loss(victims, payload)
                 self._discard(entry)
                 return True
         return False
@@ -159,22 +165,21 @@ class Spool:
         self._queues[entry.tier].append(entry)
         self._next_number = entry.number + 1
         self.bytes[entry.tier] += entry.size
-        self._held_bytes += entry.size if entry.held else 0
+        if entry.held:
+            self._held_bytes += entry.size
+            self._ledger.risk(losses_with(entry.tier, entry.held))
 
     def _discard(self, entry: Entry) -> None:
         self.bytes[entry.tier] -= entry.size
         if entry.held:
             self._held_bytes -= entry.size
+            self._ledger.end_risk(losses_with(entry.tier, entry.held))
         else:
             self._directory.remove(entry.name)
 
-    def _read(self, entry: Entry) -> bytes | None:
-        try:
-            # One byte over the limit is enough for the aggregator to say that it is oversized.
-            return entry.held or self._directory.read(entry.name, MAX_BYTES + 1)
-        except OSError as error:
-            self._warn(f"Cannot read {self._directory.path / entry.name}: {error.strerror}")
-            return None
+    def _read(self, entry: Entry) -> bytes:
+        # One byte over the limit is enough for the aggregator to say that it is oversized.
+        return entry.held or self._directory.read(entry.name, MAX_BYTES + 1)
 
     def begin_sending(self, tier: Tier) -> tuple[Entry, bytes] | None:
         """The tier's oldest batch. It is safe from being dropped until `settle`."""
@@ -183,11 +188,23 @@ class Spool:
                 if not self._queues[tier]:
                     return None
                 entry = self._sending[tier] = self._queues[tier].popleft()
-            if (payload := self._read(entry)) is not None:
-                return entry, payload
-            with self._lock:
-                self._count_loss(tier, b"")
-                self._discard(self._sending.pop(tier))
+            try:
+                return entry, self._read(entry)
+            except OSError as error:
+                if error.errno in _PASSING_ERRORS:
+                    self.settle(entry, acknowledged=False)
+                    raise
+                self._pass_over(entry, error)
+
+    def _pass_over(self, entry: Entry, error: OSError) -> None:
+        with self._lock:
+            self._warn(f"Cannot read {self._directory.path / entry.name}: {error.strerror}")
+            del self._sending[entry.tier]
+            if isinstance(error, PermissionError):
+                self.bytes[entry.tier] -= entry.size  # the file stays, for a collector that may read it
+            else:
+                self._count_loss(entry.tier, b"")
+                self._discard(entry)
 
     def settle(self, entry: Entry, acknowledged: bool) -> None:
         with self._lock:
@@ -206,9 +223,8 @@ class Spool:
             for queue in self._queues.values():
                 for entry in queue:
                     if entry.held:
-                        try:
+                        with suppress(OSError):  # if the disk still refuses, it stays counted as lost
                             self._directory.write(entry.name, entry.held)
-                        except OSError:
-                            self._count_loss(entry.tier, entry.held)
+                            self._discard(entry)
                 queue.clear()
             self._resources.close()

@@ -19,26 +19,26 @@ def _encoded(host, run, tier, sequence, tables):
     return Encoded(header, encode(Batch(header, tables)))
 
 
-def summary(sequence, host="a", run=1, losses=None, threads=1, start=START):
-    """One window of a second, in which each thread ran for 1,000 ns."""
-    window = {"time": start + sequence * SECOND, "window_ns": SECOND}
+def summary(sequence, host="a", run=1, losses=None, threads=1, start=START, window_ns=SECOND):
+    """One window, in which each thread ran for 1,000 ns."""
+    window = {"time": start + sequence * window_ns, "window_ns": window_ns}
     lost = [{"probe": "collector", "name": name, "count": count} for name, count in (losses or {}).items()]
     ids = np.arange(1, threads + 1)
     columns = {**window, "time": np.full(threads, window["time"]), "thread": ids, "tid": ids, "pid": ids}
     tables = [
         Rows.from_records(HEALTH, [{**window, "source": "live", "losses": lost}]),
-        Rows(THREAD_WINDOWS, {**columns, "comm": "worker", "run_ns": 1000, "sleep_ns": SECOND - 1000}),
+        Rows(THREAD_WINDOWS, {**columns, "comm": "worker", "run_ns": 1000, "sleep_ns": window_ns - 1000}),
     ]
     return _encoded(host, run, Tier.SUMMARY, sequence, tables)
 
 
-def detail(sequence, host="a", run=1, rows=10, start=START):
+def detail(sequence, host="a", run=1, rows=10, start=START, window_ns=SECOND):
     """Intervals with random times and lengths, so that they take about 7 bytes each."""
     random = np.random.default_rng(sequence)
-    step = SECOND // rows
+    step = window_ns // rows
     threads = random.integers(1, 200, rows)
     columns = {
-        "time": start + sequence * SECOND + np.arange(rows) * step + random.integers(0, step, rows),
+        "time": start + sequence * window_ns + np.arange(rows) * step + random.integers(0, step, rows),
         "thread": threads,
         "tid": threads,
         "comm": "worker",

@@ -87,10 +87,10 @@ class Process:
         eventually(lambda: self.ready in self.output() or not self.running, 120)
         assert self.running, self.output()
 
-    def end(self, number=signal.SIGKILL):
+    def end(self, number=signal.SIGKILL, wait_s=60):
         if self.running:
             self.child.send_signal(number)
-        return self.child and self.child.wait(60)
+        return self.child and self.child.wait(wait_s)
 
 
 class Broker:

@@ -160,7 +160,19 @@ def restart(broker):
     broker.start()
 
 
-@pytest.mark.parametrize("fault", [restart, delete_consumer, delete_stream])
+def restart_with_the_consumer_ahead_of_its_stream(broker):
+    """As after a power cut, when only some of the server's files had reached the disk."""
+    broker.nodes[0].end(signal.SIGTERM)
+    files = list(broker.directory.glob(f"**/{SUMMARIES}/msgs/*"))
+    assert files
+    for path in files:
+        path.unlink()
+    broker.start()
+
+
+@pytest.mark.parametrize(
+    "fault", [restart, restart_with_the_consumer_ahead_of_its_stream, delete_consumer, delete_stream]
+)
 def test_ingest_resumes_by_itself(broker, store, sink_for, fault):
     with ingesting(broker.settings("aggregator"), store) as ingest:
         sink = sink_for(broker.settings("a"))

@@ -1,5 +1,7 @@
+import errno
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -116,6 +118,16 @@ def test_a_file_deleted_from_the_spool_is_counted(tmp_path):
         spool.put(DETAIL, b"2")
         min(tmp_path.glob("*.batch")).unlink()
         assert (drain(spool, DETAIL), spool.take_losses()) == ([b"2"], {"spool_detail": 1})
+
+
+@pytest.mark.parametrize("number", [errno.EMFILE, errno.EACCES])
+def test_a_file_that_cannot_be_read_for_now_is_kept(tmp_path, number):
+    with closing(Spool(tmp_path, 2**20)) as spool:
+        spool.put(DETAIL, b"1")
+        with mock.patch("os.open", side_effect=OSError(number, "not now")), suppress(OSError):
+            spool.begin_sending(DETAIL)
+    with closing(Spool(tmp_path, 2**20)) as spool:
+        assert (drain(spool, DETAIL), spool.take_losses()) == ([b"1"], {})
 
 
 def test_on_a_full_disk_batches_pass_through_memory(disk):
