@@ -9,10 +9,10 @@ int on_pi_setprio(u64 *ctx)
 
 	if (!find_here(&here))
 		return 0;
-	/* The waiter may be null, and some verifiers drop a test for that. A failed read is certain. */
+	/* The waiter may be null. Some verifiers demand the test and others drop it, so the reads may fail. */
 	int offered = 0;
 	u32 lender = 0;
-	if (!bpf_probe_read_kernel(&offered, sizeof(offered), (char *)waiter + TASK_PRIO) &&
+	if (waiter && !bpf_probe_read_kernel(&offered, sizeof(offered), (char *)waiter + TASK_PRIO) &&
 	    !bpf_probe_read_kernel(&lender, sizeof(lender), (char *)waiter + TASK_TID) &&
 	    offered < event.other_prio) {
 		event.other = lender;
