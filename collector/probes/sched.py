@@ -11,6 +11,7 @@ from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
 from stallscope.collector.probes import Probe, Session, source
 from stallscope.collector.rings import Layout
 from stallscope.collector.settings import Settings
+from stallscope.collector.summaries.cpu_spans import CpuSpans
 from stallscope.collector.summaries.cpus import CpuSummary
 from stallscope.collector.summaries.detail import SchedDetail
 from stallscope.collector.summaries.lives import Lives
@@ -62,7 +63,7 @@ _OPTIONAL_FIELDS = {
 
 
 def analyses(context: Context) -> list[Analysis]:
-    return [ThreadSummary(context), CpuSummary(context), Lives(context), SchedDetail(context)]
+    return [ThreadSummary(context), CpuSummary(context), Lives(context), SchedDetail(context), CpuSpans()]
 
 
 class SchedProbe(Probe):
