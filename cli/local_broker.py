@@ -6,7 +6,6 @@ import fcntl
 import json
 import os
 import shutil
-import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -20,9 +19,9 @@ from stallscope.schemas.errors import StallscopeError
 CREDENTIALS_FILE = "operator.env"
 _USER = "operator"
 _START_WAIT_S = 60
-# The server replaces the shell. A subshell ends their process group when our end of the pipe closes,
+# The server replaces the shell. A subshell kills their process group when our end of the pipe closes,
 # which it does however we die. PR_SET_PDEATHSIG would fail once we had dropped privileges.
-_TETHER = 'exec 3<&0; (read _ <&3; kill 0) & exec "$@" 3<&- </dev/null'
+_TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
 
 
 def find_server() -> str:
@@ -91,10 +90,9 @@ def _await_url(server: subprocess.Popen[bytes], directory: Path) -> str:
 
 def _stop(server: subprocess.Popen[bytes]) -> None:
     assert server.stdin
+    with suppress(PermissionError, subprocess.TimeoutExpired):
+        server.terminate()
+        server.wait(5)
     server.stdin.close()
-    try:
-        server.wait(10)
-    except subprocess.TimeoutExpired:
-        with suppress(OSError):
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+    with suppress(subprocess.TimeoutExpired):
+        server.wait(5)

@@ -229,12 +229,13 @@ def pauses() -> Iterator[float]:
 
 
 class Trouble:
-    """Logs a lasting problem when it begins, then once a minute, and logs its end."""
+    """Logs each problem at most once a minute, whether it lasts or comes and goes, and logs its end."""
 
     def __init__(self, meanwhile: str, over: str) -> None:
         self.problem: str | None = None
         self._meanwhile, self._over = meanwhile, over
         self._logged: dict[str, float] = {}
+        self._announced = False
 
     def report(self, problem: object) -> None:
         self.problem = str(problem)
@@ -242,13 +243,13 @@ class Trouble:
         self._logged = {text: at for text, at in self._logged.items() if now - at < 60}
         if self.problem not in self._logged:
             self._logged[self.problem] = now
+            self._announced = True
             log.warning("%s. %s", self.problem, self._meanwhile)
 
     def clear(self) -> None:
-        if self.problem is not None:
+        if self._announced:
             log.info("%s", self._over)
-        self.problem = None
-        self._logged.clear()
+        self.problem, self._announced = None, False
 
 
 async def stay_connected(
