@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+import shlex
+
+from stallscope.cli.collector_options import DurationOption, with_settings
+from stallscope.cli.options import DEFAULT_STORE, LogLevel, LogLevelOption, StoreOption, set_up_logging
+from stallscope.collector.settings import DetailMode, Settings
+
+
+@with_settings(window="1s", detail=DetailMode.ALWAYS)
+def command(
+    settings: Settings,
+    duration: DurationOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    log_level: LogLevelOption = LogLevel.WARNING,
+) -> None:
+    """Run a broker, an aggregator and a collector here, until interrupted.
+
+    The broker listens on loopback and needs a generated password. Reports work meanwhile, from another
+    terminal. Everything runs as root; for a host in production, use `collect`.
+    """
+    # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
+    from stallscope.cli.live import say
+    from stallscope.cli.up import local_pipeline
+    from stallscope.collector.stop import stop_on_signals
+
+    set_up_logging(log_level)
+    with stop_on_signals() as stop, local_pipeline(store) as pipeline:
+        location = pipeline.store.location
+        where = "" if location == DEFAULT_STORE else f" --store {shlex.quote(location)}"
+
+        def ready() -> None:
+            say(f"ready: tracing {settings.host} into {location}; Ctrl-C stops it")
+            say(f"Query:   sudo stallscope thieves{where}")
+            if settings.detail is not DetailMode.OFF:
+                say(f"Capture: sudo stallscope capture --config {shlex.quote(str(pipeline.operator_config))}")
+
+        pipeline.collect(settings, stop, duration, ready)
+    say("Stopped; all that was traced is in the store")
