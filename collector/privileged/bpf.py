@@ -60,9 +60,11 @@ def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: 
         raise OSError(error.errno, error.strerror, lines[-1] if lines else "") from None
 
 
-def attach(kind: str, program: int) -> int:
+def attach(kind: str, program: int, walked_map: int | None = None) -> int:
     if kind == "iterator":
-        return _call(_LINK_CREATE, "=III", program, 0, _ATTACH_TYPES[kind])[0]
+        info = _buffer(struct.pack("=I", walked_map or 0))
+        walks = (0, 0) if walked_map is None else (_address(info), 4)
+        return _call(_LINK_CREATE, "=III4xQI", program, 0, _ATTACH_TYPES[kind], *walks)[0]
     return _call(_RAW_TRACEPOINT_OPEN, "=QI", 0, program)[0]
 
 

@@ -13,7 +13,7 @@ import sys
 from typing import Any
 
 from . import bpf, channel
-from .spec import Loaded, ProbeSpec, Refused
+from .spec import Loaded, ProbeSpec, Refused, label
 
 BCC_PYTHON_VARIABLE = "STALLSCOPE_BCC_PYTHON"
 _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", sys.executable)
@@ -39,24 +39,34 @@ class Keeper:
 
     def load(self, names: list[str]) -> Loaded:
         """Loads these probes as one unit, in place of any earlier load of them."""
+        return self._load([self._specs[name] for name in names], {})
+
+    def extend(self, name: str) -> Loaded:
+        """Attaches those of a loaded probe's programs that were skipped then, to the maps that it has."""
+        spec = self._specs[name].copy()
+        spec["programs"] = [each for each in spec["programs"] if (name, label(each)) not in self.links]
+        return self._load([spec], {each: self.maps[each].descriptor for each in spec["maps"]})
+
+    def _load(self, specs: list[ProbeSpec], maps: dict[str, int]) -> Loaded:
         if os.uname().machine not in bpf.MACHINES:
             raise Refused(f"{os.uname().machine} is not supported", f"Use {' or '.join(bpf.MACHINES)}")
         chosen = os.environ.get(BCC_PYTHON_VARIABLE)
         for python in (chosen,) if chosen else _PYTHONS:
-            answer, descriptors = _run_loader(python, [self._specs[name] for name in names])
+            answer, descriptors = _run_loader(python, specs, maps)
             if answer:
                 break
         else:
             raise Refused(
                 "No Python here can import bcc",
-                "Install the distribution's python3-bpfcc (Debian, Ubuntu) or python3-bcc (RHEL, Oracle Linux), "
-                f"never PyPI's bcc, or set {BCC_PYTHON_VARIABLE} to the Python that has it",
+                "Install the distribution's python3-bpfcc (Debian, Ubuntu) or python3-bcc (RHEL, "
+                f"Oracle Linux), never PyPI's bcc, or set {BCC_PYTHON_VARIABLE} to the Python that has it",
             )
         loaded: Loaded = answer[0]
-        self.unload(list(loaded["skipped"]))
-        for label, descriptor in zip(answer[1], descriptors):
+        if not maps:
+            self.unload(list(loaded["skipped"]))
+        for held_as, descriptor in zip(answer[1], descriptors):
             os.set_inheritable(descriptor, False)
-            what, *key = label.split()
+            what, *key = held_as.split()
             if what == "map":
                 self.maps[key[0]] = bpf.Map(descriptor)
             else:
@@ -73,7 +83,7 @@ class Keeper:
                     os.close(self.maps.pop(map_name).descriptor)
 
 
-def _run_loader(python: str, specs: list[ProbeSpec]) -> tuple[Any, list[int]]:
+def _run_loader(python: str, specs: list[ProbeSpec], maps: dict[str, int]) -> tuple[Any, list[int]]:
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.set_inheritable(True)
@@ -83,7 +93,7 @@ def _run_loader(python: str, specs: list[ProbeSpec]) -> tuple[Any, list[int]]:
             return None, []
         theirs.close()
         try:
-            channel.send(ours, specs)
+            channel.send(ours, [specs, list(maps)], descriptors=list(maps.values()))
             answer, _, descriptors = channel.receive(ours)
         except (EOFError, OSError):
             raise Refused(f"The probe loader died under {python}", "It needs Python 3.9 and 200 MB") from None

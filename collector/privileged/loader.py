@@ -10,7 +10,7 @@ from typing import Any
 
 from . import bpf, channel
 from .resolve import KernelTypes, Plan
-from .spec import Loaded, ProbeSpec, Refusal, Refused
+from .spec import Loaded, ProbeSpec, Refusal, Refused, label
 
 _STUBS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "stubs")
 _PLACEHOLDER = 0x5CA1AB1E
@@ -19,19 +19,19 @@ _LOCKDOWN = "/sys/kernel/security/lockdown"
 
 def main(descriptor: int) -> None:
     keeper = socket.socket(fileno=descriptor)
-    specs: list[ProbeSpec] = channel.receive(keeper)[0]
+    (specs, map_names), _, held = channel.receive(keeper)
     try:
         from bcc import BPF
     except (ImportError, OSError):
         channel.send(keeper, None)
         return
     os.environ["BCC_KERNEL_SOURCE"] = _STUBS
-    loaded, descriptors = _load(BPF, specs)
+    loaded, descriptors = _load(BPF, specs, dict(zip(map_names, held)))
     channel.send(keeper, [loaded, list(descriptors)], descriptors=list(descriptors.values()))
     os._exit(0)  # a normal exit would have BCC close everything down
 
 
-def _load(compiler: Any, specs: list[ProbeSpec]) -> tuple[Loaded, dict[str, int]]:
+def _load(compiler: Any, specs: list[ProbeSpec], maps: dict[str, int]) -> tuple[Loaded, dict[str, int]]:
     types = KernelTypes()
     refused: dict[str, Refusal] = {}
     plans: dict[str, Plan] = {}
@@ -48,7 +48,7 @@ def _load(compiler: Any, specs: list[ProbeSpec]) -> tuple[Loaded, dict[str, int]
         try:
             module = _compile(compiler, wanted, values)
             for current in wanted:
-                _attach(module, current, plans[current["name"]], descriptors)
+                _attach(module, current, plans[current["name"]], maps, descriptors)
         except Refused as refusal:
             refused[current["name"]] = refusal.cause, refusal.fix
             for descriptor in descriptors.values():
@@ -95,22 +95,29 @@ def _compile(compiler: Any, specs: list[ProbeSpec], values: dict[str, int]) -> A
             os.dup2(stderr, 2)
 
 
-def _attach(module: Any, spec: ProbeSpec, plan: Plan, descriptors: dict[str, int]) -> None:
+def _attach(
+    module: Any, spec: ProbeSpec, plan: Plan, maps: dict[str, int], descriptors: dict[str, int]
+) -> None:
     from bcc.libbcc import lib
 
     for name in spec["maps"]:
-        descriptors[f"map {name}"] = os.dup(lib.bpf_table_fd(module.module, name.encode()))
+        compiled_in = lib.bpf_table_fd(module.module, name.encode())
+        if name in maps:  # the bytecode names a map by its descriptor
+            os.dup2(maps[name], compiled_in)
+        else:
+            descriptors[f"map {name}"] = os.dup(compiled_in)
     for program, type_id in plan.programs:
         function, kind = program["function"], program["kind"]
-        label = f"{spec['name']} {kind}:{program['target']}"
+        held_as = f"{spec['name']} {label(program)}"
         code: bytes = module.dump_func(function)
         if "constant" in program:
             code = code.replace(_PLACEHOLDER.to_bytes(4, "little"), program["constant"].to_bytes(4, "little"))
         try:
             module_btf = bpf.module_btf(program["module"]) if "module" in program else 0
             loaded = bpf.load_program(function, kind, code, type_id, module_btf)
-            descriptors[f"program {label}"] = loaded
-            descriptors[f"link {label}"] = bpf.attach(kind, loaded)
+            descriptors[f"program {held_as}"] = loaded
+            walked = descriptors[f"map {program['map']}"] if "map" in program else None
+            descriptors[f"link {held_as}"] = bpf.attach(kind, loaded, walked)
         except OSError as error:
             cause = f"The kernel refused the {kind} {program['target']} ({error.filename or error.strerror})"
             if error.errno == errno.EPERM or _locked_down():

@@ -84,6 +84,9 @@ class KernelTypes:
             if path.startswith("enum:"):
                 if (value := types.enumerator(path[5:])) is not None:
                     return {macro: value}
+            elif path.startswith("sizeof:"):
+                if found := types.member(path[7:]):
+                    return {macro: found[1]}
             elif found := types.member(path):
                 return {macro: found[0], f"{macro}_SIZE": found[1]}
         raise Refused(

@@ -26,13 +26,19 @@ class Program(_Program, total=False):
 
     module: str
     optional: bool
+    map: str  # the map that a bpf_map_elem iterator walks
     constant: int  # what program_constant() returns, so that one function can serve many targets
+
+
+def label(program: Program) -> str:
+    """Its name within its probe. Iterators over maps share one target, so they go by their function."""
+    return f"{program['kind']}:{program['function'] if 'map' in program else program['target']}"
 
 
 class _Symbol(TypedDict):
     macro: str
     # Alternatives, first found wins: `struct.member.member` is an offset and also defines
-    # <macro>_SIZE; `enum:NAME` is that enumerator's value.
+    # <macro>_SIZE; `enum:NAME` is that enumerator's value, and `sizeof:struct` that struct's size.
     paths: list[str]
 
 

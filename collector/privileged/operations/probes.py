@@ -38,6 +38,7 @@ def delete(keeper: Keeper, name: str, keys: list[str]) -> None:
 
 OPERATIONS = {
     "load": Keeper.load,
+    "extend": Keeper.extend,
     "unload": Keeper.unload,
     "share": share,
     "iterate": iterate,
