@@ -94,10 +94,8 @@ class TracedGuest:
     def __init__(self, guest, directory):
         self.guest, self.directory = guest, directory
         self._batches, self._imported = directory / "batches", set()
-        self.collector = guest.start(
-            ["stallscope", "collect", "--host", "guest", "--window", "1s", "--detail", "always"]
-            + ["--output", str(self._batches)]
-        )
+        options = ["--host", "guest", "--window", "1s", "--detail", "always", "--output", str(self._batches)]
+        self.collector = guest.start(["stallscope", "collect", *options])
         self.collector.wait_for_line("ready")
 
     def recording(self):

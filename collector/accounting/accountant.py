@@ -171,7 +171,7 @@ class Accountant:
         self._listener.on_slice(
             Slice(
                 *(axis.start, axis.end, self.window, events, subject, other),
-                *(segments, intervals, spans, irq_ns, throttled_ns, thefts),
+                *(segments, intervals, spans, irq_ns, throttled_ns, thefts, blind),
             )
         )
 

@@ -121,3 +121,4 @@ class Slice:
     segment_irq_ns: Array  # for each segment, the time that interrupts took from its holder
     throttled_ns: Array | None  # for each interval; None if there was no throttling
     thefts: list[Thefts]
+    blind: bool  # some CPU's events are missing from it

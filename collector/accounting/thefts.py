@@ -62,13 +62,9 @@ def wait_thefts(
     if len(throttles):
         queue = cpu.astype(np.int64) << 16 | intervals.records["group"].take(intervals.source.take(chosen))
         length = end - start
-        wait, start, end, resumed = split_waits(axis, throttles, queue, start, end)
+        wait, start, end, resumed, entered = split_waits(axis, throttles, queue, start, end, fresh)
         throttled_ns = np.zeros(len(intervals.state), np.int64)
         throttled_ns[chosen] = held = length - np.bincount(wait, end - start, len(length)).astype(np.int64)
-        # A throttle counts once: where it interrupts the wait, or where a fresh wait begins in it.
-        entered = np.bincount(
-            wait[:-1], resumed[1:] & ((end > start) | resumed | fresh[wait])[:-1], len(held)
-        )
         found.append(_named(victim[held > 0], thieves.THROTTLED, held[held > 0], entered[held > 0]))
         rest = np.flatnonzero(end > start)
         wait, start, end = wait[rest], start[rest], end[rest]

@@ -160,6 +160,7 @@ class ThreadTable:
     def _follow(self, changes: Array, positions: Array) -> list[tuple[int, int, int]]:
         """Applies them in order. Returns (tid, the position from which it means another slot, that slot)."""
         bindings = []
+        vacant_from: dict[int, int] = {}
         payload = changes.view(PAYLOAD)
         columns = (
             *(changes[name] for name in ("time", "kind", "flags", "tid")),
@@ -172,6 +173,10 @@ class ThreadTable:
             slot = self._slots.get(tid, NOBODY)
             if slot == IDLE:
                 continue
+            is_birth = kind == Kind.IDENTITY and flags & Flag.NEW
+            if slot == NOBODY and tid in vacant_from and not is_birth and kind != Kind.SWAP_TIDS:
+                slot = self._create(tid)  # the tid is in use again, and the trace missed the birth
+                bindings.append((tid, vacant_from[tid], slot))
             if kind == Kind.IDENTITY:
                 if self._is_another(slot, flags, words[1]):
                     if slot != NOBODY:
@@ -189,6 +194,7 @@ class ThreadTable:
             else:
                 self._exited[tid] = slot
                 self._bind(tid, NOBODY)
+                vacant_from[tid] = position + 1
                 bindings.append((tid, position + 1, NOBODY))
         return bindings
 
@@ -209,7 +215,7 @@ class ThreadTable:
         self.name[slot] = index = self._name_index.setdefault((comm, cgroup), len(self.names))
         if index == len(self.names):
             self.names.append((comm, cgroup))
-        # Any process can call itself ksoftirqd. Only a trace that does not say who is the kernel's is believed.
+        # Any process can call itself ksoftirqd, so the name alone counts only in an imported trace.
         self.ksoftirqd[slot] = comm.startswith("ksoftirqd/") and (self.kernel[slot] or not self._birth[slot])
 
     def _swap(self, leader_tid: int, old_tid: int) -> list[tuple[int, int]]:

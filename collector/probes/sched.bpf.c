@@ -90,7 +90,9 @@ int on_wakeup(u64 *ctx)
 		source = waker->source;
 		waker->woken = 0;
 	}
-	report_wakeup(ARGUMENT(0), 0, tid, source);
+	/* Woken before it has left the CPU, it never slept and will not wait. */
+	if (!FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
+		report_wakeup(ARGUMENT(0), 0, tid, source);
 	return 0;
 }
 

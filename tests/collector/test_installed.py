@@ -1,0 +1,76 @@
+"""The package as users get it: built, and installed away from the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted work is tested too."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in run(
+        "git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT
+    ).split("\0"):
+        if name and (CHECKOUT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, copy / name, follow_symlinks=False)
+    run(
+        "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test",
+        shell=True,
+        cwd=copy,
+    )
+    return copy
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_record_and_thieves_work_outside_the_checkout(tmp_path, repository, origin):
+    requirement = f"git+file://{repository}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)  # by way of the sdist
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
+    environment = tmp_path / "venv"
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        tmp_path / "site",
+        requirement,
+    )
+    # The dependencies are borrowed, since chdb is half a gigabyte. The checkout's own .pth is not read.
+    (site,) = environment.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(f"{tmp_path / 'site'}\n{sysconfig.get_path('purelib')}\n")
+    python = environment / "bin/python"
+    assert str(tmp_path) in run(python, "-c", "import stallscope; print(stallscope.__file__)", cwd=tmp_path)
+
+    def files(root):
+        folders = ("schemas", "collector", "aggregator", "cli")
+        found = (path for folder in folders for path in (root / folder).rglob("*") if path.is_file())
+        return {path.relative_to(root) for path in found if path.suffix != ".pyc"}
+
+    assert files(tmp_path / "site/stallscope") == files(repository)
+    command = (python, tmp_path / "site/bin/stallscope")
+    run(*command, "record", "--store", "store", "--", "sleep", "0.2", cwd=tmp_path)
+    report = json.loads(
+        run(*command, "thieves", "--store", "store", "--comm", "sleep", "--format", "json", cwd=tmp_path)
+    )
+    assert max(row["sleep_ns"] + row["unknown_ns"] for row in report["threads"]) > 150_000_000

@@ -1,0 +1,107 @@
+"""Workloads that report the kernel's own counters for themselves. Standard library only: guests run it too.
+
+`python workloads.py NAME` prints one JSON object.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+HOSTILE_NAMES = [
+    b"a b'c\"d",
+    b"new\nline",
+    b"<script>",
+    b"=1+1",
+    b"[red]x",
+    b"\x1b[31mesc",
+    "éééééééé".encode()[:15],
+]
+
+
+def name_myself(name):
+    ctypes.CDLL(None).prctl(15, name if isinstance(name, bytes) else name.encode())
+
+
+def spin(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
+def fork(name, work):
+    if pid := os.fork():
+        return pid
+    try:
+        name_myself(name)
+        work()
+    finally:
+        os._exit(0)
+
+
+def counters_at_exit(pid):
+    """A zombie's counters are final."""
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    time.sleep(0.05)  # its last switch follows the signal
+    on_cpu, wait, _ = map(int, Path(f"/proc/{pid}/schedstat").read_text().split())
+    lines = Path(f"/proc/{pid}/sched").read_text().splitlines()[2:]
+    sched = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    os.waitpid(pid, 0)
+    counts = {"migrations": int(sched["se.nr_migrations"]), "switches": int(sched["nr_switches"])}
+    return {"pid": pid, "on_cpu_ns": on_cpu, "wait_ns": wait, **counts}
+
+
+def timer_interrupts():
+    (line,) = (
+        line for line in Path("/proc/interrupts").read_text().splitlines() if line.split()[0] == "LOC:"
+    )
+    return time.time_ns(), sum(int(word) for word in line.split() if word.isdigit())
+
+
+def contend():
+    """Two spinners share one CPU, and then a third thread is made to hop between two."""
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def hop():
+        for turn in range(40):
+            os.sched_setaffinity(0, {cpus[turn % 2]})
+            spin(0.003)
+
+    before = timer_interrupts()
+    os.sched_setaffinity(0, {cpus[1]})
+    pids = {name: fork(name, lambda: spin(2)) for name in ("victim", "hog")}
+    os.sched_setaffinity(0, {cpus[0]})
+    found = {name: counters_at_exit(pid) for name, pid in pids.items()}
+    found["hopper"] = counters_at_exit(fork("hopper", hop))
+    return {**found, "timer": [before, timer_interrupts()]}
+
+
+def lifecycle():
+    """A stopped process, an exec from a second thread, hostile names, and a spinner that sleeps in a hog's turn."""
+
+    def exec_from_a_thread():
+        def run():
+            name_myself("before-exec")
+            spin(0.1)
+            os.execv("/bin/sleep", ["sleep", "0.1"])
+
+        threading.Thread(target=run).start()
+        time.sleep(60)
+
+    stopped = fork("stopped", lambda: os.kill(os.getpid(), signal.SIGSTOP))
+    os.waitpid(stopped, os.WUNTRACED)
+    execer = fork("old-leader", exec_from_a_thread)
+    named = [fork(name, lambda: spin(0.01)) for name in HOSTILE_NAMES]
+    for pid in (execer, *named):
+        os.waitpid(pid, 0)
+    os.kill(stopped, signal.SIGCONT)
+    os.waitpid(stopped, 0)
+    return {"stopped": stopped, "execer": execer, "named": named}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"contend": contend, "lifecycle": lifecycle}[sys.argv[1]]()))
