@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stallscope.collector.accounting.slices import Slice, Window
@@ -88,6 +88,18 @@ class Detail:
     build: Callable[[], Rows]
 
 
+@dataclass(frozen=True)
+class Stall:
+    """Something that has taken long, and may still be going on. It can trigger a capture."""
+
+    cause: str  # the trigger's name
+    start: int  # monotonic ns
+    ns: int  # so far
+    name: str
+    tid: int = 0
+    peers: tuple[str, ...] = ()  # the addresses of other hosts whose detail is wanted too
+
+
 class Analysis:
     """Turns slices into rows. Times in rows are UTC: add the window's clock offset."""
 
@@ -100,6 +112,10 @@ class Analysis:
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         """The window's summaries. Slots of threads that exited in it are reused afterwards."""
+        return ()
+
+    def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
+        """The worst of late, oldest first, if past their cause's threshold. Repeating one does no harm."""
         return ()
 
     def poll(self) -> None:

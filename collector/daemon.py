@@ -14,6 +14,7 @@ from stallscope.collector.kernel import Kernel
 from stallscope.collector.live_host import Clock, LiveHost
 from stallscope.collector.pipeline import Pipeline
 from stallscope.collector.probes import Session, all_probes, chosen_probes
+from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.ring_feed import RingFeed
 from stallscope.collector.rings import Layout
 from stallscope.collector.settings import Settings
@@ -74,15 +75,21 @@ class Collector:
     def active_probes(self) -> list[str]:
         return [name for name in self.context.probes if self.context.is_active(name)]
 
-    def run(self, stop: Stop, duration_ns: int | None = None) -> None:
+    def is_pressed(self) -> bool:
+        """Whether anything but draining the rings would risk their overflowing."""
+        return self._feed is not None and self._feed.mapped.rings.half_full()
+
+    def run(self, stop: Stop, duration_ns: int | None = None, recorder: Recorder | None = None) -> None:
         """Until asked to stop or the time is up. The last window is shipped either way."""
         accountant, clock = self.pipeline.accountant, self._clock
         deadline = self.started + duration_ns if duration_ns else 2**63
         poller = select.poll()
         for source in (stop.fileno(), *([self._feed.mapped.doorbell] if self._feed else [])):
             poller.register(source, select.POLLIN)
+        if recorder:
+            poller.register(recorder, select.POLLIN)
         next_tick = 0
-        with _ahead_of_the_crowd():
+        with ahead_of_the_crowd():
             while not stop.requested and (now := clock.now()) < deadline:
                 watermark, more = self._drain()
                 closing_at = accountant.window.end + _CLOSE_AFTER_NS
@@ -91,14 +98,17 @@ class Collector:
                     next_tick = now + _TICK_NS
                 early = now < closing_at and not more
                 accountant.advance(min(watermark, accountant.window.end - 1 if early else deadline - 1))
+                due = recorder.step(clock.now(), min(watermark, deadline)) if recorder else deadline
                 if not more:
-                    wake_at = min(next_tick, accountant.window.end + _CLOSE_AFTER_NS, deadline)
+                    wake_at = min(next_tick, accountant.window.end + _CLOSE_AFTER_NS, deadline, due)
                     poller.poll(max(1, (wake_at - clock.now()) // 10**6 + 1))
             end = min(clock.now(), deadline)
             while (watermark := self._drain()[0]) < end:
                 accountant.advance(watermark)
             self._tend()
             accountant.finish(end)
+            if recorder:
+                recorder.finish()
 
     def _drain(self) -> tuple[int, bool]:
         return self._feed.drain(self.pipeline.accountant) if self._feed else (self._clock.now(), False)
@@ -115,7 +125,7 @@ class Collector:
 
 
 @contextmanager
-def _ahead_of_the_crowd() -> Iterator[None]:
+def ahead_of_the_crowd() -> Iterator[None]:
     """A host is most worth tracing when it is overloaded, and the rings must be drained even then."""
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(OSError):

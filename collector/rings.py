@@ -89,6 +89,9 @@ class Rings:
         drained.more = share < 1
         return drained
 
+    def half_full(self) -> bool:
+        return int((self._heads - self._tails).max()) > self._size // 2
+
     def _drain_ring(self, cpu: int, head: int, share: float, now: int, drained: Drained) -> None:
         tail = int(self._tails[cpu])
         # After an overflow the writer is at the reader's heels, so a new start is made well clear of it.
