@@ -50,12 +50,13 @@ class Request:
             report = build(store)
         print_report(report, show, self.format, self.table)
 
-    def open(self) -> AbstractContextManager[Store]:
+    def open(self, detail: bool = False, stacks: str = "default") -> AbstractContextManager[Store]:
+        """`detail` and `stacks` say what --live must collect."""
         # Imported here, so that help and wrong usage don't wait for ClickHouse.
         if self.live_ns is not None:
             from stallscope.cli.live import live_store
 
-            return live_store(self.live_ns)
+            return live_store(self.live_ns, detail, stacks)
         from stallscope.aggregator.store import open_store
 
         return open_store(self.store)
@@ -71,6 +72,10 @@ def print_report(
         write_csv(report, sys.stdout, table)
     else:
         show(Page(report, sys.stdout, table))
+    print_warnings(report)
+
+
+def print_warnings(report: Report) -> None:
     sys.stdout.flush()  # so that the warnings come last, where they are seen
     for warning in report["warnings"]:
         print(f"warning: {plain(warning)}", file=sys.stderr)

@@ -74,6 +74,11 @@ class Page:
         if self.shows(table):
             self._block(self._wrapped(text))
 
+    def lines(self, name: str, lines: Sequence[str]) -> None:
+        """Lines that stand for the table of this name. One that is too long goes on under itself."""
+        if self.shows(name):
+            self._block([piece for line in lines for piece in self._wrapped(line, hanging=True)])
+
     def table(
         self, name: str, title: str, columns: Sequence[Column], empty: str = "", fit: bool = True
     ) -> None:
@@ -104,8 +109,9 @@ class Page:
         ]
         self.rows(name, title, rows, columns)
 
-    def _wrapped(self, text: str) -> list[str]:
-        return textwrap.wrap(plain(text), self._width, break_on_hyphens=False)
+    def _wrapped(self, text: str, hanging: bool = False) -> list[str]:
+        indent = " " * (len(text) - len(text.lstrip(" ")) + 3) * hanging
+        return textwrap.wrap(plain(text), self._width, break_on_hyphens=False, subsequent_indent=indent)
 
     def _block(self, lines: Sequence[str]) -> None:
         self._stream.write("\n" * self._started)
