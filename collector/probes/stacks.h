@@ -9,6 +9,7 @@
 #define QUIET_NS (SECOND / 10)
 #define RECENT_THREADS 4096
 #define MUTEX_FLAGS 7
+#define KERNEL_ENOSYS 38
 
 struct stack {
 	u64 modules_freed; /* after that, the same addresses may be other functions */
@@ -68,15 +69,34 @@ INLINE bool is_submitting_to_uring(void *task)
 #endif
 }
 
+/* Most preemptions wait for the way back to user space, by when the system call has stored its result. */
+INLINE bool has_returned(void *task)
+{
+#if defined(HAS_TASK_PT_REGS) && defined(REGS_RESULT)
+	char *registers = (char *)bpf_task_pt_regs(task);
+	long result = 0, at_entry = -KERNEL_ENOSYS;
+
+	bpf_probe_read_kernel(&result, 8, registers + REGS_RESULT);
+#ifdef REGS_FIRST_ARGUMENT
+	bpf_probe_read_kernel(&at_entry, 8, registers + REGS_FIRST_ARGUMENT);
+#endif
+	return result != at_entry;
+#else
+	return false;
+#endif
+}
+
 /* The rules are constants, so those not in use cost nothing. Each is a system call above a mask of states. */
 INLINE bool wants_stack(void *task, u8 task_state, u16 syscall)
 {
 	u32 state = 1 << task_state;
 
-#define RULE(n) (STACK_RULE_##n && syscall == STACK_RULE_##n >> 8 && state & STACK_RULE_##n)
-	if (state & STACK_STATES || RULE(0) || RULE(1) || RULE(2) || RULE(3) || RULE(4) || RULE(5) || RULE(6) ||
-	    RULE(7) || RULE(8) || RULE(9) || RULE(10) || RULE(11) || RULE(12) || RULE(13) || RULE(14) || RULE(15))
+	if (state & STACK_STATES)
 		return true;
+#define RULE(n) (STACK_RULE_##n && syscall == STACK_RULE_##n >> 8 && state & STACK_RULE_##n)
+	if (RULE(0) || RULE(1) || RULE(2) || RULE(3) || RULE(4) || RULE(5) || RULE(6) || RULE(7) || RULE(8) ||
+	    RULE(9) || RULE(10) || RULE(11) || RULE(12) || RULE(13) || RULE(14) || RULE(15))
+		return task_state != STATE_R || !has_returned(task);
 #ifdef URING_ENTER
 	if (syscall == URING_ENTER && task_state != STATE_X)
 		return task_state == STATE_D || is_submitting_to_uring(task);

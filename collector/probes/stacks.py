@@ -20,6 +20,7 @@ _URING_FIELDS = {
     "URING_LAST_RING": ["io_uring_task.last"],
     "RING_LOCK_OWNER": ["io_ring_ctx.uring_lock.owner", "io_ring_ctx.uring_lock.rtmutex.owner"],
 }
+_REGISTERS = {"REGS_RESULT": ["pt_regs.ax", "pt_regs.regs"], "REGS_FIRST_ARGUMENT": ["pt_regs.orig_x0"]}
 
 
 class KernelSymbols:
@@ -46,7 +47,10 @@ class StacksProbe(Probe):
             name=self.name,
             sources=[source("stacks.h"), source("stacks.bpf.c")],
             requires=list(self.requires),
-            symbols=[Symbol(macro=name, paths=paths, optional=True) for name, paths in _URING_FIELDS.items()],
+            symbols=[
+                Symbol(macro=macro, paths=paths, optional=True)
+                for macro, paths in (_URING_FIELDS | _REGISTERS).items()
+            ],
             programs=[
                 Program(function="print_kept_stack", kind="iterator", target="bpf_map"),
                 Program(function="print_blocked_stack", kind="iterator", target="task"),

@@ -24,7 +24,7 @@ _LOCKS = {
     r"|filename_(create|unlinkat|rmdir)|path_openat|open_last_lookups|lookup_slow|walk_component"
     r"|iterate_dir|ch(mod|own)_common|_*start_dirop",
     "mmap lock": r"\w*mmap_(read|write)_lock\w*|do_user_addr_fault|lock_mm_and_find_vma|vm_mmap_pgoff"
-    r"|_*vm_munmap|do_mprotect_pkey|do_madvise|madvise_lock|dup_mmap|exit_mm|\w*sys_(brk|mremap)"
+    r"|_*vm_munmap|do_mprotect_pkey|(do_)?madvise\w*|dup_mmap|exit_mm|\w*sys_(brk|mremap)"
     r"|_*access_remote_vm",
     "file position lock": r"_*fdget_pos|__f_unlock_pos",
     "network configuration lock": r"rtnl_(net_)?lock\w*|rtnetlink_rcv_msg",
@@ -49,17 +49,18 @@ _CONTEXTS = {
 }
 _WAITS = {
     "filesystem frozen": r"_*sb_start_write|percpu_rwsem_wait;.*(mnt_want_write\w*|vfs_write|aio_write)",
-    "page writeback": r"(folio_wait|wait_on_page)_writeback\w*|wb_wait_for_completion|_*inode_wait_for_writeback",
+    "page writeback": r"(folio_wait|wait_on_page)_writeback\w*|wb_wait_for_completion"
+    r"|_*inode_wait_for_writeback",
     "page read": r"filemap_(fault|read|get_pages|update_page)|do_read_cache_(folio|page)",
     "page lock": r"_*(folio_lock|lock_page)\w*|folio_wait_bit\w*|wait_on_page_bit\w*",
     "direct I/O drain": r"_*inode_dio_wait\w*",
-    "I/O completions": r"read_events|do_io_getevents|io_cqring_wait\w*|\w*sys_io_uring_enter$",
-    "block I/O": r"io_schedule\w*|submit_bio_wait|bio_await\w*|blk_(execute_rq|wait_io|io_schedule)|bit_wait_io"
+    "I/O completions": r"\w*sys_io_destroy$|read_events|do_io_getevents|io_cqring_wait\w*|\w*sys_io_uring_enter$",
+    "block I/O": r"io_schedule\w*|submit_bio_wait|bio_await\w*|blk_(execute_rq|wait_io|io_schedule)"
     r"|wait_for_completion_io\w*|_*(wait_on|lock|sync_dirty)_buffer|_*iomap_dio_rw|dio_await_\w+"
-    r"|xfs_buf_(iowait|lock)|md_(write_start|flush_request)",
+    r"|bit_wait_io|xfs_buf_(iowait|lock)|md_(write_start|flush_request)",
     "RCU grace period": r"_*synchronize_s?rcu\w*|_*wait_rcu_gp|rcu_barrier",
     "workqueue flush": r"_*flush_(delayed_)?work(queue)?|_*cancel_work_\w+|_*lru_add_drain_all",
-    "CPU migration": r"stop_one_cpu|stop_two_cpus|affine_move_task|stop_machine\w*",
+    "CPU migration": r"stop_one_cpu|stop_two_cpus|affine_move_task|_*set_cpus_allowed_ptr\w*|stop_machine\w*",
     "child process": r"wait_for_vfork_done|kernel_clone$|do_wait|call_usermodehelper_exec",
     "RDS": r"rds_\w+",
     "futex": r"_*futex_\w+",
@@ -72,8 +73,8 @@ _WAITS = {
     "timer": r"do_nanosleep|hrtimer_nanosleep|msleep\w*|usleep_range\w*",
     "signal": r"do_sigtimedwait|sigsuspend|\w*sys_pause",
     "stopped": r"do_signal_stop|ptrace_stop|do_freezer_trap|__refrigerator",
-    "idle kernel thread": r"(worker_thread|rescuer_thread|smpboot_thread_fn|kthreadd|kthread_worker_fn"
-    r"|rcu_gp_\w+|kswapd\w*|kcompactd|irq_thread|io_wq_worker|io_sq_thread)$",
+    "idle kernel thread": r"(kthread|worker_thread|rescuer_thread|smpboot_thread_fn|kthreadd"
+    r"|kthread_worker_fn|rcu_gp_\w+|kswapd\w*|kcompactd|irq_thread|io_wq_worker|io_sq_thread)$",
 }
 
 
