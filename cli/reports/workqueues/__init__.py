@@ -1,0 +1,1 @@
+"""Kernel workqueues: totals, stalls, and the narrated log."""
