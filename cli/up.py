@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
+from stallscope.aggregator.peer_captures import following_captures
 from stallscope.aggregator.store import Store, open_store
 from stallscope.aggregator.store.locations import is_server
-from stallscope.cli.collect import collect_to_broker
+from stallscope.cli.collect import Job, collect_to_broker
 from stallscope.cli.credentials import write_private
 from stallscope.cli.local_broker import find_server, local_broker
 from stallscope.cli.options import DEFAULT_STORE
 from stallscope.collector.kernel import require_privileges
+from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
 from stallscope.schemas.broker import BrokerSettings
@@ -39,13 +41,15 @@ class LocalPipeline:
         stop: Stop,
         duration_ns: int | None = None,
         ready: Callable[[], None] = lambda: None,
+        recorder: RecorderSettings | None = None,
     ) -> None:
         """Traces this host for so long, or until `stop`. All of it is in the store when this returns.
 
         `ready` is called once the probes are live. It must return promptly: the rings wait for it.
         """
         spool = self.operator_config.with_name("spool")
-        collect_to_broker(settings, stop, duration_ns, None, self.broker, spool, _SPOOL_BYTES, ready)
+        job = Job(settings, stop, duration_ns, recorder or RecorderSettings(), ready=ready)
+        collect_to_broker(job, self.broker, spool, _SPOOL_BYTES)
         if not self._ingest.wait_until_stored(_WAIT_S):
             raise StallscopeError(
                 f"The last batches were not stored: {self._ingest.problem or 'the store is too slow'}",
@@ -60,7 +64,7 @@ def local_pipeline(location: str) -> Iterator[LocalPipeline]:
     find_server()
     with open_store(location, create=True, serve=True) as store:
         directory = (Path(DEFAULT_STORE).parent if is_server(location) else Path(store.location)) / "broker"
-        with local_broker(directory) as broker, _aggregating(Ingest(broker, store)) as ingest:
+        with local_broker(directory) as broker, _aggregating(following_captures(broker, store)) as ingest:
             yield LocalPipeline(store, broker, _write_operator_config(directory, broker, store), ingest)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from stallscope import __version__
 from stallscope.collector.accounting.accountant import Accountant
@@ -33,6 +34,15 @@ class Shipper:
             self.sent[tier] += 1
 
 
+@dataclass
+class Totals:
+    """Over all the windows that have closed."""
+
+    windows: int = 0
+    events: int = 0
+    losses: Counter[str] = field(default_factory=Counter)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -47,6 +57,7 @@ class Pipeline:
     ) -> None:
         self._settings, self._context, self._analyses, self._sink = settings, context, analyses, sink
         self._events = 0
+        self.totals = Totals()
         self.shipper = Shipper(settings, run, sink)
         self.on_detail: Callable[[Slice, list[Detail]], None] = self._ship_detail
         self.accountant = Accountant(
@@ -94,6 +105,10 @@ class Pipeline:
             "losses": [{"probe": probe, "name": name, "count": n} for (probe, name), n in (+losses).items()],
             "labels": [{"name": name, "value": value} for name, value in self._settings.labels.items()],
         }
+        self.totals.windows += 1
+        self.totals.events += self._events
+        for (_, name), count in (+losses).items():
+            self.totals.losses[name] += count
         context.losses.clear()
         self._events = 0
         return Rows.from_records(HEALTH, [row])

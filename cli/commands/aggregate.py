@@ -50,7 +50,8 @@ def command(
     aggregators on the same broker.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
-    from stallscope.aggregator.ingest import Ingest, StreamOptions
+    from stallscope.aggregator.ingest import StreamOptions
+    from stallscope.aggregator.peer_captures import following_captures
     from stallscope.aggregator.store import open_store
 
     if stream_bytes is not None and not _SMALLEST_STREAM_BYTES <= stream_bytes < 2**60:
@@ -58,7 +59,7 @@ def command(
     set_up_logging(log_level)
     stop = threading.Event()
     with open_store(store, create=True, serve=True) as opened:
-        ingest = Ingest(broker, opened, StreamOptions(replicas, stream_bytes))
+        ingest = following_captures(broker, opened, StreamOptions(replicas, stream_bytes))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         with serve_metrics(metrics, ingest.metrics):

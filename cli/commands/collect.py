@@ -8,6 +8,8 @@ import typer
 from stallscope.cli.collector_options import DurationOption, with_settings
 from stallscope.cli.nats_options import MetricsOption, with_broker
 from stallscope.cli.options import DEFAULT_STORE, LogLevel, LogLevelOption, set_up_logging, size, size_option
+from stallscope.cli.recorder_options import with_recorder
+from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.schemas.broker import BrokerSettings
 from stallscope.schemas.errors import UsageError
@@ -15,9 +17,11 @@ from stallscope.schemas.subjects import host_token
 
 
 @with_settings(window="10s", detail=DetailMode.TRIGGERED)
+@with_recorder
 @with_broker
 def command(
     settings: Settings,
+    recorder: RecorderSettings,
     broker: BrokerSettings | None = None,
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write batch files here, for a host with no network.")
@@ -30,6 +34,13 @@ def command(
         ),
     ] = None,
     spool_bytes: Annotated[int, size_option("The most that the spool holds.")] = size("256MB"),
+    user: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Whom to run as once the probes are loaded. Default: stallscope, else nobody.",
+        ),
+    ] = None,
     duration: DurationOption = None,
     metrics: MetricsOption = None,
     log_level: LogLevelOption = LogLevel.INFO,
@@ -41,13 +52,15 @@ def command(
     if (broker is None) == (output is None):
         raise UsageError("`collect` needs one destination", "Give either --nats URL or --output DIR")
     # Imported here, so that help and wrong usage don't wait for numpy.
-    from stallscope.cli.collect import collect_to_broker, collect_to_files
+    from stallscope.cli.collect import Job, collect_to_broker, collect_to_files
+    from stallscope.collector.privileges import User
     from stallscope.collector.stop import stop_on_signals
 
     set_up_logging(log_level)
     with stop_on_signals() as stop:
+        job = Job(settings, stop, duration, recorder, User.find(user), metrics)
         if broker:
             spool = spool or Path(DEFAULT_STORE).with_name("spool") / host_token(settings.host)[:200]
-            collect_to_broker(settings, stop, duration, metrics, broker, spool, spool_bytes)
+            collect_to_broker(job, broker, spool, spool_bytes)
         elif output:
-            collect_to_files(settings, stop, duration, metrics, output)
+            collect_to_files(job, output)

@@ -4,12 +4,16 @@ import shlex
 
 from stallscope.cli.collector_options import DurationOption, with_settings
 from stallscope.cli.options import DEFAULT_STORE, LogLevel, LogLevelOption, StoreOption, set_up_logging
+from stallscope.cli.recorder_options import with_recorder
+from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
 
 
 @with_settings(window="1s", detail=DetailMode.ALWAYS)
+@with_recorder
 def command(
     settings: Settings,
+    recorder: RecorderSettings,
     duration: DurationOption = None,
     store: StoreOption = DEFAULT_STORE,
     log_level: LogLevelOption = LogLevel.WARNING,
@@ -35,5 +39,5 @@ def command(
             if settings.detail is not DetailMode.OFF:
                 say(f"Capture: sudo stallscope capture --config {shlex.quote(str(pipeline.operator_config))}")
 
-        pipeline.collect(settings, stop, duration, ready)
+        pipeline.collect(settings, stop, duration, ready, recorder)
     say("Stopped; all that was traced is in the store")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from stallscope.collector.delivery.directory import Directory
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 class FileSink:
     def __init__(self, directory: Path) -> None:
         self._directory = Directory(directory, "--output")
+        # A collector that gives up its privileges replaces this.
+        self.write: Callable[[str, bytes], None] = self._directory.write
         self._losses: Counter[str] = Counter()
         self._failing = False
 
@@ -23,7 +26,7 @@ class FileSink:
         header = batch.header
         name = f"{header.run:016x}-{header.tier.value}-{header.sequence:010}{SUFFIX}"
         try:
-            self._directory.write(name, batch.payload)
+            self.write(name, batch.payload)
         except OSError as error:
             if not self._failing:
                 log.warning("Cannot write to %s: %s. Batches are lost", self._directory.path, error.strerror)

@@ -67,6 +67,9 @@ class NatsSink:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
 
+    def give_spool_to(self, uid: int, gid: int) -> None:
+        self._spool.give_to(uid, gid)
+
     def start(self, wait_s: float) -> str | None:
         """Starts publishing. Says why, if the broker was not reached in `wait_s`; attempts go on."""
         self._loop = asyncio.new_event_loop()

@@ -7,6 +7,7 @@ import fcntl
 import logging
 import os
 import re
+import stat
 import threading
 import time
 from collections import Counter, deque
@@ -95,6 +96,33 @@ class Spool:
                 continue
             size = os.stat(name, dir_fd=self._directory.descriptor, follow_symlinks=False).st_size
             self._add(Entry(int(match[1]), Tier(match[2]), _in_blocks(size)))
+
+    def give_to(self, uid: int, gid: int) -> None:
+        """For a process that is about to become this user. Only a spool's own directory is given away."""
+        descriptor, path = self._directory.descriptor, self._directory.path
+        names, found = os.listdir(descriptor), os.fstat(descriptor)
+        others = [
+            name for name in names if not _NAME.fullmatch(name) and name not in ("losses", "lost+found")
+        ]
+        if found.st_uid != uid and (others or found.st_mode & stat.S_ISVTX):
+            raise StallscopeError(f"{path} is not only a spool", "Give --spool a directory of its own")
+        try:
+            for name in filter(_NAME.fullmatch, names):
+                # The user could write here in an earlier run, and may have left a link to another file.
+                file = self._directory.open(name, os.O_PATH)
+                try:
+                    its = os.fstat(file)
+                    if stat.S_ISREG(its.st_mode) and its.st_nlink == 1 and its.st_uid != uid:
+                        os.chown(f"/proc/self/fd/{file}", uid, gid)
+                finally:
+                    os.close(file)
+            if found.st_uid != uid:
+                os.fchown(descriptor, uid, gid)
+        except OSError as error:
+            raise StallscopeError(
+                f"Cannot give the spool {path} to the collector's user: {error.strerror}",
+                "Put --spool on a local file system, and allow CAP_CHOWN",
+            ) from None
 
     def count(self, tier: Tier) -> int:
         return len(self._queues[tier]) + (tier in self._sending)

@@ -73,6 +73,9 @@ class Keeper:
                 (self.links if what == "link" else self.programs)[key[0], key[1]] = descriptor
         return loaded
 
+    def attaches_to_modules(self) -> bool:
+        return any("module" in program for spec in self._specs.values() for program in spec["programs"])
+
     def unload(self, names: list[str]) -> None:
         for held in (self.links, self.programs):
             for key in [key for key in held if key[0] in names]:
