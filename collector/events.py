@@ -14,8 +14,10 @@ IDENTITY    `words` are the pid, a mark of its birth and two cgroup ids of `tid`
             `flags` are NEW, KERNEL and WHOLE_PROCESS
 NAME        `text` is the comm of `tid`
 SWAP_TIDS   the thread `other` execs, and swaps tids with its leader `tid`
+FORGET      an imported trace does not say what `tid` does from here to its next event
 
 `tid` is always a thread id, or 0 for the idle task and for none. Kinds from 32 up belong to other probes.
+An imported trace may give UNKNOWN_TID as who is on a CPU, and NO_CPU as where a thread is queued.
 """
 
 from __future__ import annotations
@@ -61,6 +63,7 @@ class Kind(enum.IntEnum):
     IDENTITY = 9
     NAME = 10
     SWAP_TIDS = 11
+    FORGET = 12
 
 
 class Flag(enum.IntEnum):
@@ -97,6 +100,7 @@ SYSCALL_NONE = 0xFFFF
 SYSCALL_UNKNOWN = 0xFFFE
 NO_CPU = 0xFFFF
 NO_PRIO = 0x7FFF
+UNKNOWN_TID = 0xFFFFFFFF
 
 
 def take(events: Array, indexes: Array) -> Array:

@@ -11,7 +11,7 @@ from stallscope.cli.render.units import duration
 from stallscope.cli.reports.coverage import SPOOL_LOSSES, Coverage, absent_hosts, coverage, overlapping_hosts
 from stallscope.cli.reports.scope import Scope
 from stallscope.schemas.columns import Tier
-from stallscope.schemas.tables.health import LOSSES
+from stallscope.schemas.tables.health import LOSSES, TRACE_LACKS
 
 # A host that has been gone for longer is taken to be retired, unless --host names it.
 _MISSED_FOR = times.DAY
@@ -23,6 +23,7 @@ def loss_warnings(scope: Scope, probes: Collection[str], tier: Tier = Tier.SUMMA
     absent = absent_hosts(scope, 0 if scope.selection.hosts else scope.start - _MISSED_FOR)
     return [
         *_probe_states(hosts, probes),
+        *_unrecorded(hosts, probes),
         *_lost_events(hosts, probes),
         *_lost_batches(hosts, tier),
         *_unobserved(scope, hosts),
@@ -58,6 +59,16 @@ def _probe_states(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterat
         why = listed(dict.fromkeys(filter(None, reasons.values())), 1)
         because = f" ({why})" if why else ""
         yield f"The {probe} probe was {state} on {listed(reasons)}{when}{because}, so its figures are missing"
+
+
+def _unrecorded(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:
+    lacking: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for name, host in hosts.items():
+        for _, reason in (states[probe] for states in host.probe_sets for probe in probes if probe in states):
+            if reason.startswith(TRACE_LACKS):
+                lacking[reason][name] = None
+    for reason, names in lacking.items():
+        yield f"On {listed(names)}, {reason}"
 
 
 def _lost_events(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from stallscope.collector.accounting.states import DEAD, RUN, UNKNOWN, UNSEEN, T
 from stallscope.collector.accounting.thefts import interrupt_thefts, wait_thefts
 from stallscope.collector.accounting.threads import ThreadTable
 from stallscope.collector.accounting.throttles import Throttles
-from stallscope.collector.events import EVENT, Flag, Kind, in_time_order, join, take
+from stallscope.collector.events import EVENT, NO_CPU, Flag, Kind, in_time_order, join, take
 from stallscope.schemas.rows import Array
 
 # Larger slices spread numpy's cost per call over more events; smaller ones take less memory.
@@ -150,6 +150,7 @@ class Accountant:
         subject, other = threads.resolve(events, kind)
         states.include(threads.capacity)
         targets = events["arg"] * ((kind == Kind.WAKEUP.value) | (kind == Kind.MIGRATE.value))
+        targets[targets == NO_CPU] = 0
         cpus.include(
             1 + max(int(column.max(initial=0)) for column in (events["cpu"], targets, upcoming["cpu"]))
         )

@@ -13,7 +13,7 @@ from stallscope.schemas.tables.sched import Cause, State
 # Plain integers: numpy compares small arrays with enum members several times slower.
 UNKNOWN, RUN, WAIT, BLOCKED, SLEEP = (state.value for state in State)
 DEAD, UNSEEN = 5, 6
-_CARRIED, _OUT, _IN, _SIGHTED, _WAKE, _MIGRATE, _FOUND = range(7)
+_CARRIED, _OUT, _IN, _SIGHTED, _WAKE, _MIGRATE, _FOUND, _FORGET = range(8)
 
 _STATE_AFTER = {TaskState.R: WAIT, TaskState.D: BLOCKED, TaskState.X: DEAD}
 _CAUSE_OF_LEAVING = {TaskState.R: Cause.PREEMPT, TaskState.X: Cause.EXIT}
@@ -33,6 +33,7 @@ def _subject_steps() -> Array:
     steps[0, Kind.WAKEUP] = _step(_WAKE, WAIT, Cause.WAKEUP)
     steps[Flag.NEW, Kind.WAKEUP] = _step(_WAKE, WAIT, Cause.FORK)
     steps[0, Kind.MIGRATE] = _step(_MIGRATE, WAIT, Cause.MIGRATE)
+    steps[0, Kind.FORGET] = _step(_FORGET, UNKNOWN, Cause.NONE)
     return steps.reshape(-1)
 
 

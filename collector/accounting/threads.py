@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stallscope.collector.accounting.slices import IDLE, NOBODY
-from stallscope.collector.events import PAYLOAD, Flag, Kind, TaskState, take
+from stallscope.collector.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskState, take
 from stallscope.schemas.rows import Array, Text, printable
 
 _CACHE_SIZE = 1 << 16
@@ -79,6 +79,8 @@ class ThreadTable:
         """Each event's `tid` and `other` as slots, following the births, execs and exits among them."""
         named = events["tid"] * (kind != Kind.SWAP_TIDS.value)  # that one's leader may be long gone
         tids = (named, events["other"] * (kind <= Kind.WAKEUP.value))
+        nobody = np.flatnonzero(tids[1] == UNKNOWN_TID)
+        tids[1][nobody] = 0
         subject, other = found = self._look_up(tids[0]), self._look_up(tids[1])
         exits = (kind == Kind.SWITCH.value) & (events["flags"] == TaskState.X.value)
         changes = np.flatnonzero(exits | ((kind >= Kind.IDENTITY.value) & (kind <= Kind.SWAP_TIDS.value)))
@@ -90,6 +92,7 @@ class ThreadTable:
         # A wake-up can be reported after its waker's exit, so an unknown waker is no new thread.
         if other.min(initial=0) == NOBODY:
             _fill(other, tids[1], np.flatnonzero(other == NOBODY), lambda tid: self._exited.get(tid, IDLE))
+        other[nobody] = NOBODY
         return subject, other
 
     def release(self, slots: Array) -> None:

@@ -14,6 +14,9 @@ class ProbeState(enum.IntEnum):
     OFF = 2
 
 
+# How an active probe's reason begins if it lists what an imported trace did not record.
+TRACE_LACKS = "the trace did not record "
+
 # Each loss is counted under the probe that it touches, or under "collector".
 LOSSES = {
     "ring_full": "events dropped because a CPU's ring was full",
