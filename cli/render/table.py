@@ -79,6 +79,10 @@ class Page:
         if self.shows(name):
             self._block([piece for line in lines for piece in self._wrapped(line, hanging=True)])
 
+    def command(self, lead: str, line: str) -> None:
+        """One to copy, so never wrapped."""
+        self._block([*self._wrapped(lead), f"  {plain(line)}"])
+
     def table(
         self, name: str, title: str, columns: Sequence[Column], empty: str = "", fit: bool = True
     ) -> None:

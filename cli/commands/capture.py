@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+import asyncio
+import sys
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from stallscope.cli import times
+from stallscope.cli.capture import ask, capture_report
+from stallscope.cli.nats_options import with_broker
+from stallscope.cli.options import DEFAULT_STORE, duration, duration_option
+from stallscope.cli.render.captures import show_answers
+from stallscope.cli.render.text import plain
+from stallscope.cli.report_command import print_report
+from stallscope.schemas.broker import BrokerSettings
+from stallscope.schemas.capture import SHIPPED, Request
+from stallscope.schemas.errors import StallscopeError
+
+
+@with_broker
+def command(
+    broker: BrokerSettings,
+    host: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="These hosts. Default: all.")] = None,
+    last: Annotated[int, duration_option("How far back to reach.", allow_zero=True)] = duration("30s"),
+    next: Annotated[int, duration_option("How long to go on for.", allow_zero=True)] = duration("0s"),
+    wait: Annotated[int, duration_option("How long hosts have to answer.")] = duration("3s"),
+    tz: Annotated[str, typer.Option(metavar="ZONE", help="The zone of the times shown.")] = "local",
+    format: Annotated[Literal["table", "json", "csv"], typer.Option(help="How to print it.")] = "table",
+    store: Annotated[
+        str, typer.Option(metavar="DIR|URL", show_default=False, help="Only for the command that it prints.")
+    ] = DEFAULT_STORE,
+) -> None:
+    """Make hosts ship the detail in their flight recorders.
+
+    It shows who answered and the span that each had. The status is 1 if none shipped any.
+    """
+    request, zone = Request(host or (), last, next), times.parse_zone(tz)
+    answers = asyncio.run(ask(broker, request, wait / 1e9, lambda line: print(plain(line), file=sys.stderr)))
+    if not answers:
+        raise StallscopeError(
+            f"No host answered within {wait / 1e9:g} s",
+            "Check --host against `stallscope hosts`, or give a longer --wait",
+        )
+    show = partial(show_answers, zone=str(zone), store=store)
+    print_report(capture_report(request, answers, zone), show, format)
+    if not any(answer.state == SHIPPED for answer in answers):
+        raise StallscopeError("No host shipped any detail")
