@@ -62,18 +62,16 @@ def _matching(scope: Scope, sleepers: bool) -> str:
     awake = (
         f"SELECT host, run, thread, 1 AS awake FROM thread_windows WHERE {scope.windows} AND {scope.threads}"
     )
-    asleep = (
-        f"SELECT host, run, thread, 0 AS awake FROM thread_lives WHERE {_lives(scope)} AND {scope.threads}"
-    )
+    asleep = f"SELECT host, run, thread, 0 AS awake FROM thread_lives WHERE {lives_in_range(scope)} AND {scope.threads}"
     return f"{awake} UNION ALL {asleep}" if sleepers else awake
 
 
-def _lives(scope: Scope) -> str:
+def lives_in_range(scope: Scope) -> str:
     earliest = f"{moment('start')} - toIntervalSecond({_LOOK_BACK // times.SECOND})"
     return f"{scope.hosts} AND time >= {earliest} AND time < {moment('end')}"
 
 
-def _observed(scope: Scope) -> str:
+def observed_stretches(scope: Scope) -> str:
     """Each run's unbroken stretches of windows in the range, on its monotonic clock."""
     return f"""
         SELECT host, run,
@@ -106,10 +104,10 @@ def thread_totals(scope: Scope) -> str:
         SELECT host, run, thread, {latest}, argMax({scope.threads}, time) AS matched,
             min(toUnixTimestamp64Nano(observed_from) - clock_offset_ns) AS born,
             ifNull(min({START_NS} - clock_offset_ns + toInt64(exited_after_ns)), {_NEVER}) AS died
-        FROM thread_lives WHERE {_lives(scope)} AND {candidates} GROUP BY host, run, thread"""
+        FROM thread_lives WHERE {lives_in_range(scope)} AND {candidates} GROUP BY host, run, thread"""
     lived = f"""
         SELECT l.*, arraySum((a, b) -> greatest(0, least(b, died) - greatest(a, born)), opens, closes) AS life
-        FROM ({asleep}) AS l INNER JOIN ({_observed(scope)}) AS o USING (host, run) WHERE life > 0"""
+        FROM ({asleep}) AS l INNER JOIN ({observed_stretches(scope)}) AS o USING (host, run) WHERE life > 0"""
     names = ", ".join(
         f"if(has_windows, w.last_{name}, s.last_{name}) AS {name}"
         for name in ("pid", "tid", "comm", "cgroup")
@@ -151,7 +149,7 @@ def _hint(scope: Scope) -> str:
         rows = scope.query(
             f"""SELECT DISTINCT toString({column}) AS value FROM (
                     SELECT pid, tid, comm, cgroup FROM thread_windows WHERE {scope.windows} UNION ALL
-                    SELECT pid, tid, comm, cgroup FROM thread_lives WHERE {_lives(scope)})
+                    SELECT pid, tid, comm, cgroup FROM thread_lives WHERE {lives_in_range(scope)})
                 WHERE {condition} LIMIT 20000"""
         )
         return [row["value"] for row in rows]
