@@ -1,0 +1,88 @@
+"""Puts any number of records in time order, in bounded memory.
+
+Blocks are sorted as they come and written to a temporary file in pages. Reading the pages in the order of
+their first records then leaves at most one page of each block waiting, and in a sorted trace none.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import zstandard
+
+from stallscope.collector.importers.records import RECORD, join, take
+from stallscope.schemas.errors import StallscopeError
+from stallscope.schemas.rows import Array
+
+BLOCK_RECORDS = 1 << 17
+PAGE_RECORDS = 1 << 10
+OUTPUT_RECORDS = 1 << 16
+
+
+def _sorted(parts: list[Array]) -> Array:
+    records = join(parts)
+    time, order = np.ascontiguousarray(records["time"]), np.ascontiguousarray(records["order"])
+    if ((time[1:] > time[:-1]) | ((time[1:] == time[:-1]) & (order[1:] >= order[:-1]))).all():
+        return records
+    return take(records, np.lexsort((order, time)))
+
+
+class Sorter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._parts: list[Array] = []
+        self._pages: list[tuple[int, int, int, int]] = []  # first time and order, offset, length
+
+    def add(self, records: Array) -> None:
+        self._parts.append(records)
+        if sum(map(len, self._parts)) >= BLOCK_RECORDS:
+            self._spill()
+
+    def _spill(self) -> None:
+        block, self._parts = _sorted(self._parts), []
+        compressor = zstandard.ZstdCompressor(level=-1)
+        try:
+            for start in range(0, len(block), PAGE_RECORDS):
+                data = compressor.compress(block[start : start + PAGE_RECORDS].tobytes())
+                self._pages.append((*block[start].item()[:2], self._file.tell(), len(data)))
+                self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise StallscopeError(
+                f"Can't sort the trace in {tempfile.gettempdir()}: {error.strerror}",
+                "Set TMPDIR to a directory with more room",
+            ) from error
+
+    def blocks(self) -> Iterator[Array]:
+        """All of equal length but the last, so nothing downstream depends on how the file was laid out."""
+        if self._parts:
+            self._spill()
+        ready = np.zeros(0, RECORD)
+        for records in self._merged():
+            ready = join([ready, records])
+            while len(ready) >= OUTPUT_RECORDS:
+                yield ready[:OUTPUT_RECORDS]
+                ready = ready[OUTPUT_RECORDS:]
+        if len(ready):
+            yield ready
+
+    def _merged(self) -> Iterator[Array]:
+        pages, step = sorted(self._pages), OUTPUT_RECORDS // PAGE_RECORDS
+        decompressor = zstandard.ZstdDecompressor()
+        waiting = np.zeros(0, RECORD)
+        for start in range(0, len(pages), step):
+            parts = [waiting]
+            for *_, offset, length in pages[start : start + step]:
+                self._file.seek(offset)
+                parts.append(np.frombuffer(decompressor.decompress(self._file.read(length)), RECORD))
+            waiting = _sorted(parts)
+            safe = len(waiting)
+            if start + step < len(pages):
+                time, order, *_ = pages[start + step]
+                safe = int(np.searchsorted(waiting["time"], time))
+                safe += np.count_nonzero((waiting["time"] == time) & (waiting["order"] <= order))
+            yield waiting[:safe]
+            waiting = waiting[safe:]
