@@ -1,0 +1,1 @@
+"""A timeline as a page, a Perfetto trace, a KTR file or a list of switches."""

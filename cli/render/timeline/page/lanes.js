@@ -1,0 +1,213 @@
+// The lanes, from top to bottom. Each has a name, a height, paint(chart, y) and hit(time, tolerance, y).
+// paint fills the chart's raster, and asks for the text and marks that go on top of it.
+
+const OPEN_CPUS = 16; // a host with more starts with their lanes folded
+const DARK_TEXT = "#1b2430";
+const LIGHT_TEXT = "#ffffff";
+
+class Lanes {
+  constructor(hosts) {
+    Object.assign(this, { hosts, order: "stalled", words: [], revealed: new Set(), folded: new Set() });
+    for (const host of hosts) if (host.cpus.size > OPEN_CPUS) this.folded.add(host.cpus);
+    this.arrange();
+  }
+
+  search(text) {
+    this.words = text.toLowerCase().split(/\s+/).filter(Boolean);
+    this.revealed.clear();
+    this.arrange();
+  }
+
+  matches(host, thread) {
+    if (!this.words.length) return thread.selected;
+    const text = `${host.name} ${thread.process} ${thread.comm} ${thread.cgroup}`.toLowerCase();
+    const isId = (word) => word === `${thread.tid}` || word === `${thread.pid}`;
+    // A number that is some thread's id means that thread, and not each name with those digits in it.
+    return this.words.every((word) => isId(word) || (!this.ids.has(word) && text.includes(word)));
+  }
+
+  toggle(group) {
+    if (!this.folded.delete(group)) this.folded.add(group);
+    this.arrange();
+  }
+
+  /** Unfolds what hides the item, and returns its lane. */
+  reveal(item) {
+    const { host, thread } = item;
+    if (thread) this.revealed.add(thread);
+    this.folded.delete(host);
+    this.folded.delete(thread ? host.threads : host.cpus);
+    this.arrange();
+    return this.laneOf(item);
+  }
+
+  laneOf({ kind, host, frame, row, thread }) {
+    if (thread) return this.byOwner.get(thread);
+    return kind === "interrupt" ? this.byOwner.get(host.cpus.get(frame.cpu[row])) : undefined;
+  }
+
+  arrange() {
+    const orders = {
+      stalled: (a, b) => b.stalled - a.stalled,
+      ran: (a, b) => b.ran - a.ran,
+      process: (a, b) => a.process.localeCompare(b.process) || a.pid - b.pid || a.tid - b.tid,
+    };
+    this.ids ??= new Set(this.hosts.flatMap((host) => host.threads.flatMap(({ pid, tid }) => [`${pid}`, `${tid}`])));
+    Object.assign(this, { all: [], listed: [], byOwner: new Map(), height: 0 });
+    for (const host of this.hosts) {
+      const add = (lane) => {
+        this.all.push(Object.assign(lane, { host, top: this.height }));
+        if (lane.owner) this.byOwner.set(lane.owner, lane);
+        this.height += lane.height;
+      };
+      const opens = (group, name, note, height) => {
+        add({ group, name, note, height, folded: this.folded.has(group) });
+        return !this.folded.has(group);
+      };
+      const threads = host.threads.filter(
+        (thread) => thread.intervals.rows.length && (this.matches(host, thread) || this.revealed.has(thread)),
+      );
+      threads.sort(orders[this.order]);
+      for (const thread of threads) this.listed.push([host, thread]);
+      const picked = threads.length < host.threads.length && (this.words.length || host.threads.some((t) => !t.selected));
+      const focus = picked ? new Set(threads.map((thread) => thread.index)) : null;
+      if (!opens(host, host.name, host.kernel, 26)) continue;
+      add(queueLane("Runnable, all CPUs", host, host.queue, 28));
+      if (opens(host.cpus, "CPUs", count(host.cpus.size), 20)) {
+        for (const cpu of host.cpus.values()) {
+          add(cpuLane(host, cpu, focus));
+          add(queueLane("runnable", host, cpu.queue, 20, 14));
+        }
+      }
+      if (host.connections.size && opens(host.connections, "RDS messages a second", count(host.connections.size), 20)) {
+        for (const [name, track] of host.connections) add(rdsLane(host, name, track));
+      }
+      const note = picked ? `${count(threads.length)} of ${count(host.threads.length)}` : count(threads.length);
+      if (opens(host.threads, "Threads", note, 20)) for (const thread of threads) add(threadLane(host, thread));
+    }
+  }
+
+  /** The position in `all` of the lane at this height. */
+  seek(y) {
+    let [low, high] = [0, this.all.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if (this.all[middle].top <= y) low = middle;
+      else high = middle;
+    }
+    return low;
+  }
+}
+
+function queueLane(name, host, queue, height, indent = 0) {
+  return {
+    name,
+    height,
+    indent,
+    paint(chart, y) {
+      const most = chart.raster.counter(queue.track, (row) => queue.threads[row], y + 3, y + height - 1, chart.colours, 2);
+      this.note = `0–${count(most)}`;
+    },
+    hit: (time) => itemOf("queue", host, queue, queue.track.near(time)),
+  };
+}
+
+function rdsLane(host, name, track) {
+  const { rds } = host;
+  const rate = (row) => (rds.messages[row] === NONE ? NONE : (rds.messages[row] * SECOND) / (rds.end[row] - rds.start[row]));
+  return {
+    name,
+    height: 26,
+    paint(chart, y) {
+      this.note = `0–${count(chart.raster.counter(track, rate, y + 3, y + 25, chart.colours))}`;
+    },
+    hit: (time) => itemOf("rds", host, rds, track.near(time)),
+  };
+}
+
+function paintWork(chart, host, track, y) {
+  const label = (row, left, right) => chart.label(host.work.function(row), left, right, y + 7, LIGHT_TEXT);
+  chart.raster.marks(track, y, y + 13, chart.colours.work, label);
+}
+
+/** Who ran, and under that the interrupts. With a `focus`, the other threads are grey. */
+function cpuLane(host, cpu, focus) {
+  const { intervals, interrupts, threads } = host;
+  return {
+    name: `CPU ${cpu.number}`,
+    owner: cpu,
+    height: 37 + (cpu.work.rows.length ? 14 : 0),
+    paint(chart, y) {
+      const { raster, colours } = chart;
+      const dimmed = (thread) => focus && !focus.has(thread);
+      const colourOf = (thread) => (dimmed(thread) ? colours.sleep : THREAD_COLOURS[threads[thread].tid % THREAD_COLOURS.length]);
+      raster.holders(cpu.runs, intervals.thread, y + 3, y + 22, colourOf, (row, left, right) => {
+        const thread = intervals.thread[row];
+        chart.label(threads[thread].comm, left, right, y + 13, dimmed(thread) ? colours.faint : DARK_TEXT);
+      });
+      raster.marks(cpu.blind.track, y + 3, y + 22, colours.unknown);
+      const named = (ink) => (row, left, right) => chart.label(interrupts.name(row), left, right, y + 30, ink);
+      raster.marks(cpu.softirqs, y + 23, y + 36, colours.softirq, named(colours.ink));
+      raster.marks(cpu.irqs, y + 23, y + 36, colours.irq, named(LIGHT_TEXT));
+      paintWork(chart, host, cpu.work, y + 37);
+    },
+    hit(time, tolerance, y) {
+      if (y >= 37) return itemOf("work", host, host.work, cpu.work.near(time, tolerance));
+      const first = (...items) => items.find(Boolean) ?? null;
+      const handler = (track, within) => itemOf("interrupt", host, interrupts, track.near(time, within));
+      if (y >= 23) {
+        return first(...[0, tolerance].flatMap((within) => [handler(cpu.irqs, within), handler(cpu.softirqs, within)]));
+      }
+      return first(
+        itemOf("blind", host, cpu.blind, cpu.blind.track.near(time)),
+        intervalItem(host, cpu.runs.near(time, tolerance)),
+      );
+    },
+  };
+}
+
+/** Its priority on top, its states, and for a kernel worker its work items. */
+function threadLane(host, thread) {
+  const { intervals, priorities } = host;
+  const { rows } = thread.intervals;
+  const caption = (row) => {
+    const state = intervals.state[row];
+    if (state === State.RUN) return [`CPU ${intervals.cpu[row]}`, LIGHT_TEXT];
+    if (state === State.WAIT) return [intervals.throttled_ns[row] ? "throttled" : duration(intervals.end[row] - intervals.start[row]), DARK_TEXT];
+    if (state === State.UNKNOWN) return ["not known", LIGHT_TEXT];
+    return [intervals.reason(row) || intervals.syscall(row).replace("?", ""), state === State.BLOCKED ? LIGHT_TEXT : null];
+  };
+  return {
+    name: thread.comm || "(no name)",
+    note: `${thread.tid}`,
+    owner: thread,
+    height: 22 + (thread.work.rows.length ? 14 : 0),
+    paint(chart, y) {
+      const { raster, colours } = chart;
+      raster.states(thread.intervals, intervals.state, y + 5, y + 21, colours, (row, left, right) => {
+        if (right - left < SHORTEST_LABEL) return;
+        const [text, ink] = caption(row);
+        chart.label(text, left, right, ink ? y + 13 : y + 12, ink ?? colours.faint);
+      });
+      raster.marks(thread.priorities, y + 1, y + 5, colours.lent);
+      for (const row of thread.priorities.overlapping(chart.from, chart.to)) {
+        if (!priorities.inherited[row]) chart.mark("◆", priorities.start[row], y + 4, colours.lent);
+      }
+      if (intervals.began[rows[0]] === Cause.FORK) chart.mark("▸", intervals.start[rows[0]], y + 13, colours.ink, "right");
+      if (intervals.ended[rows.at(-1)] === Cause.EXIT) chart.mark("×", intervals.end[rows.at(-1)], y + 13, colours.ink, "left");
+      paintWork(chart, host, thread.work, y + 22);
+    },
+    hit(time, tolerance, y) {
+      const own = (item) => item && { ...item, thread };
+      if (y >= 22) return own(itemOf("work", host, host.work, thread.work.near(time, tolerance)));
+      const change = y < 7 && itemOf("priority", host, priorities, thread.priorities.near(time, tolerance));
+      if (change) return own(change);
+      // A sleep is easy to hit and seldom what was meant, so anything else within reach comes first.
+      const exact = thread.intervals.near(time, tolerance);
+      if (exact === NONE || intervals.state[exact] !== State.SLEEP) return intervalItem(host, exact);
+      const length = (row) => intervals.end[row] - intervals.start[row];
+      const awake = thread.intervals.overlapping(time - tolerance, time + tolerance).filter((row) => intervals.state[row] !== State.SLEEP);
+      return intervalItem(host, awake.length ? awake.reduce((a, b) => (length(b) > length(a) ? b : a)) : exact);
+    },
+  };
+}

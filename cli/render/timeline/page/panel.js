@@ -1,0 +1,125 @@
+// The side panel: the selected item and where it leads, or else the longest stalls in view.
+
+const MOST_ENTRIES = 12;
+const HELP = "Wheel: zoom. Drag: pan. Shift-drag: zoom to a range. Click: details. Double-click or F: zoom to it. " +
+  "Wheel over the names: scroll. Keys: W A S D, 0 for all, ← → along a thread, Esc.";
+
+class Panel {
+  constructor(chart) {
+    Object.assign(this, { chart, trail: [], root: document.getElementById("panel") });
+    this.refresh();
+  }
+
+  select(item) {
+    const { chart } = this;
+    this.trail = item ? [...this.trail.slice(-100), item] : [];
+    chart.selected = item;
+    chart.waker = item?.kind === "interval" ? wakerOf(item)?.item : null;
+    chart.redraw();
+    this.refresh();
+  }
+
+  /** Selects an item that may be out of sight, and brings it into view. */
+  go(item, zoom = false) {
+    const { chart } = this;
+    const lane = chart.lanes.reveal(item);
+    if (lane) chart.scrollTo(lane);
+    const half = (chart.to - chart.from) / 2;
+    if (zoom) chart.zoomTo(item);
+    else if (item.end <= chart.from) chart.show(item.end - half, item.end + half);
+    else if (item.start >= chart.to) chart.show(item.start - half, item.start + half);
+    this.select(item);
+  }
+
+  back() {
+    const previous = this.trail.splice(-2).at(-2);
+    if (previous) this.go(previous);
+    else this.select(null);
+  }
+
+  refresh() {
+    const item = this.chart.selected;
+    this.root.replaceChildren(...(item ? this.details(item) : this.summary()).filter(Boolean));
+  }
+
+  entry({ name, ns, item }, whole, zoom) {
+    const parts = [element("span", "name", name), ns !== undefined && element("span", "amount", duration(ns))];
+    const made = element(item ? "button" : "div", "entry", ...parts);
+    if (whole) made.style.setProperty("--share", `${(100 * ns) / whole}%`);
+    if (item) made.addEventListener("click", () => this.go(item, zoom));
+    return made;
+  }
+
+  section(id, title, entries, { whole, zoom, total = entries.length } = {}) {
+    if (!entries.length) return null;
+    const made = element("section", "", element("h3", "", title));
+    made.id = id;
+    made.append(...entries.slice(0, MOST_ENTRIES).map((entry) => this.entry(entry, whole, zoom)));
+    if (total > MOST_ENTRIES) made.append(element("p", "note", `and ${count(total - MOST_ENTRIES)} more`));
+    return made;
+  }
+
+  summary() {
+    const { lanes, from, to } = this.chart;
+    const ranking = (id, title, state, most) => {
+      const entries = longest(lanes.listed, state, from, to, most).map((item) => {
+        const host = lanes.hosts.length > 1 ? `${item.host.name}: ` : "";
+        return { name: host + threadName(item.thread), ns: item.end - item.start, item };
+      });
+      return this.section(id, title, entries, { whole: entries[0]?.ns, zoom: true });
+    };
+    return [
+      !lanes.listed.length && element("p", "", "No thread matches."),
+      ranking("waits", "Longest waits for a CPU in view", State.WAIT, 8),
+      ranking("blocks", "Longest blocks in view", State.BLOCKED, 5),
+      described.warnings.length && element("h3", "", "What is missing"),
+      ...described.warnings.map((warning) => element("p", "note warning", warning)),
+      element("h3", "", "Getting around"),
+      element("p", "note", HELP),
+    ];
+  }
+
+  details(item) {
+    const button = (text, action) => {
+      const made = element("button", "", text);
+      made.addEventListener("click", action);
+      return made;
+    };
+    const buttons = [button("Back", () => this.back()), button("Zoom to it", () => this.chart.zoomTo(item)), button("Close", () => this.select(null))];
+    const links = item.kind === "interval" ? this.intervalLinks(item) : item.kind === "priority" ? [this.lender(item)] : [];
+    return [element("div", "buttons", ...buttons), ...describe(item), ...links];
+  }
+
+  lender({ host, frame, row, start }) {
+    const thread = host.threads[frame.lender[row]];
+    const item = thread && intervalItem(host, thread.intervals.near(start));
+    return thread && this.section("lender", "Lent by", [{ name: threadName(thread), item }]);
+  }
+
+  intervalLinks(item) {
+    const { host, frame: intervals, row, last } = item;
+    const state = intervals.state[row];
+    const [previous, next] = [neighbour(intervals, row, -1), neighbour(intervals, last, 1)].map((other) => intervalItem(host, other));
+    const links = [];
+    if (state === State.WAIT) {
+      links.push(this.section("holders", "Who held the CPU", holdersOf(item), { whole: item.end - item.start }));
+      if (intervals.throttled_ns.slice(row, last + 1).some(Boolean)) {
+        links.push(element("p", "note warning", "While it was throttled its cgroup's quota kept it off the CPU, whoever held that."));
+      }
+    }
+    const waker = state === State.WAIT ? wakerOf(item) : state >= State.BLOCKED && next && wakerOf(next);
+    if (waker) links.push(this.section("waker", intervals.began[row] === Cause.FORK ? "Forked by" : "Woken by", [waker]));
+    if (state === State.RUN) {
+      const rows = wokenDuring(item);
+      const woken = rows.slice(0, MOST_ENTRIES).map((other) => intervalItem(host, other));
+      const entries = woken.map((wait) => ({ name: threadName(wait.thread), ns: wait.end - wait.start, item: wait }));
+      links.push(this.section("woken", "It woke, and they waited", entries, { total: rows.length }));
+    }
+    const step = (word, other) =>
+      other && { name: `${word}: ${STATE_TITLES[intervals.state[other.row]].toLowerCase()}`, ns: other.end - other.start, item: other };
+    links.push(this.section("steps", "This thread", [step("Before", previous), step("After", next)].filter(Boolean)));
+    const frames = intervals.frames(row);
+    if (frames) links.push(element("h3", "", "Kernel stack"), element("pre", "", frames.replaceAll(";", "\n")));
+    return links;
+  }
+}
