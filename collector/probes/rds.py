@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import logging
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from stallscope.collector.accounting.slices import Window
-from stallscope.collector.analysis import Analysis
+from stallscope.collector.analysis import Analysis, Stall
 from stallscope.collector.live_host import Clock
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
 from stallscope.collector.probes import Probe, Session, source
 from stallscope.collector.rds import modules, spec
 from stallscope.collector.rds.addresses import own_addresses
 from stallscope.collector.rds.records import window_rows
+from stallscope.collector.rds.stalls import SendStalls
 from stallscope.collector.settings import Settings
 from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.rows import Rows
@@ -63,6 +64,7 @@ class RdsAnalysis(Analysis):
 
     def __init__(self, session: Session, now: Callable[[], int]) -> None:
         self.stalled_peers: frozenset[str] = frozenset()
+        self._send_stalls = SendStalls()
         self._session, self._now = session, now
         self._awaited = [modules.CORE, modules.RDMA]
         self._state = ProbeState.UNAVAILABLE, _NOT_LOADED
@@ -79,6 +81,9 @@ class RdsAnalysis(Analysis):
         if self._attached_at is not None:
             self._iterate("sample_connection")
 
+    def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
+        return self._send_stalls.take(thresholds_ns["rds"]) if "rds" in thresholds_ns else ()
+
     def close_window(self, window: Window) -> Iterable[Rows]:
         probes = self._session.context.probes
         if self._attached_at is None:
@@ -93,6 +98,7 @@ class RdsAnalysis(Analysis):
         self._drained_until = window.end + max(0, self._now() - window.end) // window_ns * window_ns
         rows = self._drain(window.time, self._drained_until - window.start)
         self.stalled_peers = _stalled_peers(rows)
+        self._send_stalls.note(rows, window)
         return [each for each in (rows, self._address_rows(window)) if len(each)]
 
     def _attach_what_is_new(self) -> None:

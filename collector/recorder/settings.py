@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from stallscope.schemas.errors import UsageError
 
 # Each is well past what a busy but healthy host shows.
-DEFAULT_THRESHOLDS_NS = {"wait": 10**9, "blocked": 5 * 10**9, "work": 10 * 10**9, "rds": 5 * 10**9}
+DEFAULT_THRESHOLDS_NS = {"wait": 10**9, "blocked": 5 * 10**9, "work": 10 * 10**9, "rds": 3 * 10**9}
 SHORTEST_THRESHOLD_NS = 10**6
 LONGEST_NS = 86400 * 10**9
 SMALLEST_BYTES, LARGEST_BYTES = 2 << 20, 16 << 30

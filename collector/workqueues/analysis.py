@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
 
 from stallscope.collector.accounting.slices import Slice, Window
 from stallscope.collector.accounting.states import DEAD
-from stallscope.collector.analysis import Analysis, Context, Detail
+from stallscope.collector.analysis import Analysis, Context, Detail, Stall
 from stallscope.collector.workqueues import items as item
 from stallscope.collector.workqueues.events import Source
 from stallscope.collector.workqueues.item_rows import Stalls, span_rows
@@ -76,6 +76,20 @@ class Workqueues(Analysis):
         build = partial(span_rows, self._ended, self._labels.names, sliced.window.clock_offset)
         return [Detail(self._ended.nbytes, build)]
 
+    def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
+        """The newest, so that an item that never ends hides none."""
+        if self.longest_ns < thresholds_ns.get("work", 2**63):
+            return ()
+        items = item.join([self._open, self._ended])
+        starts = np.concatenate([items["queued"], items["started"]])
+        lengths = np.concatenate([item.waits(items), item.runs(items)])
+        if not len(long := np.flatnonzero(lengths >= thresholds_ns["work"])):
+            return ()
+        newest = long[np.argmax(starts[long])]
+        found = items[newest % len(items)]
+        name = ":".join(self._labels.names[found["label"]])
+        return [Stall("work", int(starts[newest]), int(lengths[newest]), name, int(found["tid"]))]
+
     def close_window(self, window: Window) -> Iterable[Rows]:
         tables = [
             self._work.close_window(window),
@@ -83,6 +97,7 @@ class Workqueues(Analysis):
             self._stalls.close_window(window, self._open, self._labels.names),
         ]
         self._labels.keep_only(self._open)
+        self._ended = self._nothing  # their labels may be out of date now
         return [rows for rows in tables if len(rows)]
 
     def _settle_running(self, items: Array, sliced: Slice) -> None:
