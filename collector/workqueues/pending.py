@@ -22,7 +22,7 @@ class PendingCheck:
         self._next_check = 0
 
     def __call__(self, items: Array, sliced: Slice) -> None:
-        """Moves `until` to the slice's end for the slow items that are still queued, and doubts the others."""
+        """Moves `until` to the slice's end for slow items that are still queued, and doubts the others."""
         if sliced.end < min(self._next_check, sliced.window.end):
             return
         old = np.flatnonzero((items["outcome"] == PENDING) & (items["queued"] <= sliced.end - SLOW_NS))

@@ -30,19 +30,7 @@ def events_report(store: Store, selection: Selection, names: Names = ALL) -> Rep
     without_detail = _hosts_without_detail(scope)
     if len(without_detail) == len(scope.host_names):
         raise StallscopeError("No detail was shipped in this range, and --events reads detail", _GET_DETAIL)
-    margins = {"before": max(0, scope.start - LONGEST_WINDOW), "after": scope.end + LONGEST_WINDOW}
-    queries = [_item_events(scope, names), _worker_events(scope, names)]
-    found = sum(scope.query(f"SELECT count() AS n FROM ({sql})", **margins)[0]["n"] for sql in queries)
-    wanted = min(found, selection.top or found)
-    if wanted > MOST_EVENTS:
-        raise UsageError(
-            f"That is {wanted:,} events, over the limit of {MOST_EVENTS:,}",
-            "Narrow it with --since, --until, --host, --workqueue or --top",
-        )
-    rows: list[Row] = []
-    for sql in queries:
-        rows += scope.query(f"SELECT * FROM ({sql}) ORDER BY ns, step LIMIT {wanted:d}", **margins)
-    rows = sorted(rows, key=lambda row: (row["ns"], row["step"]))[:wanted]
+    rows, found = _first([_item_events(scope, names), _worker_events(scope, names)], scope)
     warnings = (
         [f"No detail from {listed(without_detail)} in this range. {_GET_DETAIL}"] if without_detail else []
     )
@@ -52,6 +40,27 @@ def events_report(store: Store, selection: Selection, names: Names = ALL) -> Rep
         "omitted": {"events": found - len(rows)},
         "warnings": warnings + loss_warnings(scope, PROBES, Tier.DETAIL),
     }
+
+
+def _first(queries: list[str], scope: Scope) -> tuple[list[Row], int]:
+    """The earliest rows of the queries together, and how many they have in all."""
+    margins = {"before": max(0, scope.start - LONGEST_WINDOW), "after": scope.end + LONGEST_WINDOW}
+    wanted = scope.selection.top or MOST_EVENTS + 1
+    rows: list[Row] = []
+    found = 0
+    for sql in queries:
+        part = scope.query(
+            f"SELECT * FROM ({sql}) ORDER BY ns, step LIMIT {min(wanted, MOST_EVENTS)}", **margins
+        )
+        cut = len(part) == min(wanted, MOST_EVENTS)
+        found += scope.query(f"SELECT count() AS n FROM ({sql})", **margins)[0]["n"] if cut else len(part)
+        if min(found, wanted) > MOST_EVENTS:
+            raise UsageError(
+                f"That is more than the limit of {MOST_EVENTS:,} events",
+                "Narrow it with --since, --until, --host, --workqueue or --top",
+            )
+        rows += part
+    return sorted(rows, key=lambda row: (row["ns"], row["step"]))[:wanted], found
 
 
 def _hosts_without_detail(scope: Scope) -> list[str]:
@@ -79,6 +88,7 @@ def _item_events(scope: Scope, names: Names) -> str:
         for c in POOL_COUNTS
     )
     return f"""WITH at - toInt64(ifNull(wait_ns, 0)) AS queued_at, ifNull(held_ns, 0) > 0 AS was_held,
+            was_held AND ifNull(held_ns < wait_ns, 0) AS released,
             duration_ns IS NOT NULL AS ran, at + toInt64(ifNull(duration_ns, 0)) AS ended_at
         SELECT host, run, e.1 AS step, e.2 AS event, e.3 AS ns, workqueue, function, pool, high_priority,
             wait_ns, held_ns, duration_ns, on_cpu_ns, blocked_ns, preempted_ns, tid, comm,
@@ -86,7 +96,7 @@ def _item_events(scope: Scope, names: Names) -> str:
         FROM ({_items(scope, names)}) ARRAY JOIN [
             (1, 'queued', queued_at, wait_ns IS NOT NULL),
             (2, 'held', queued_at, was_held),
-            (3, 'activated', queued_at + toInt64(ifNull(held_ns, 0)), was_held AND ifNull(held_ns < wait_ns, 0)),
+            (3, 'activated', queued_at + toInt64(ifNull(held_ns, 0)), released),
             (4, if(rescuer, 'rescued', 'started'), at, ran),
             (5, toString(outcome), ended_at, outcome NOT IN ('pending', 'running'))] AS e
         WHERE e.4 AND {_IN_RANGE}"""
@@ -95,8 +105,8 @@ def _item_events(scope: Scope, names: Names) -> str:
 def _worker_events(scope: Scope, names: Names) -> str:
     runs = f"""SELECT host, run, thread, at, at + toInt64(assumeNotNull(duration_ns)) AS ends, workqueue,
         function, pool FROM ({_items(scope, names)}) WHERE thread != 0"""
-    intervals = f"""SELECT host, run, thread, tid, comm, {START_NS} AS begins, duration_ns, state, began, ended,
-            task_state, waker_name
+    intervals = f"""SELECT host, run, thread, tid, comm, {START_NS} AS begins, duration_ns,
+            state, began, ended, task_state, waker_name
         FROM thread_intervals WHERE {scope.hosts} AND time >= {moment("start")} AND time < {moment("until")}
             AND ({IS_WORKER} OR (host, run, thread) GLOBAL IN (SELECT host, run, thread FROM ({runs})))"""
     return f"""WITH i.begins < r.ends AS inside

@@ -96,8 +96,10 @@ def _long_runs() -> str:
 
 
 def _pools() -> str:
-    return f"""SELECT s.n AS n, sum(started) AS items, max(max_backlog) AS backlog, sum(created) AS new_workers
-        FROM (SELECT * FROM pool_windows WHERE {_NEARBY} AND pool != '') {_joined("x.pool = pool")} GROUP BY n"""
+    return f"""SELECT s.n AS n, sum(started) AS items, max(max_backlog) AS backlog,
+            sum(created) AS new_workers
+        FROM (SELECT * FROM pool_windows WHERE {_NEARBY} AND pool != '')
+        {_joined("x.pool = pool")} GROUP BY n"""
 
 
 def _waited(stall: Row, worker: Row | None, long_run: Row | None, pool: Row | None) -> Row:

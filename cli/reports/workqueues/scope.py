@@ -72,7 +72,8 @@ def _require_match(scope: Scope, names: Names) -> None:
         for table in ("work_windows", "work_stalls")
     )
     known = scope.query(
-        f"SELECT DISTINCT workqueue, function, {names.condition} AS wanted FROM ({' UNION ALL '.join(selects)})"
+        f"""SELECT DISTINCT workqueue, function, {names.condition} AS wanted
+            FROM ({" UNION ALL ".join(selects)})"""
     )
     if not any(row["wanted"] for row in known):
         hints = [nearest(glob, (row["workqueue"] for row in known)) for glob in names.workqueues]

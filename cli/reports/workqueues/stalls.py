@@ -23,7 +23,7 @@ def checked_threshold(longer_than_ns: int) -> int:
     if longer_than_ns < SLOW_NS:
         raise UsageError(
             f"Collectors keep only stalls of {duration(SLOW_NS)} or more",
-            "Raise --longer-than, or query the view work_items, which has every item where detail was shipped",
+            "Raise --longer-than, or query the view work_items, which has every item that detail holds",
         )
     return longer_than_ns
 
@@ -44,14 +44,15 @@ def stalls_report(
 def stalls(scope: Scope, longer_than_ns: int = SLOW_NS, names: Names = ALL) -> tuple[list[Row], int]:
     """The scope's longest stalls, as they stood at its end, and how many `top` left out.
 
-    `time` is when the item was queued, or else started. `meanwhile` is a sentence, and `thief` and `thief_pid`
-    name what kept its worker from a CPU, if something did. Thread filters are ignored.
+    `time` is when the item was queued, or else started. `meanwhile` is a sentence, and `thief` and
+    `thief_pid` name what kept its worker from a CPU, if something did. Thread filters are ignored.
     """
     scope = names.bind(scope)
     rows = scope.query(
-        f"""SELECT host, run, item, workqueue, function, pool, toString(outcome) AS state, at, wait_ns, held_ns,
-                duration_ns, on_cpu_ns, blocked_ns, preempted_ns, thread, tid, comm, rescuer,
-                greatest(ifNull(wait_ns, 0), ifNull(duration_ns, 0)) AS longest, count() OVER () AS found
+        f"""SELECT host, run, item, workqueue, function, pool, toString(outcome) AS state, at,
+                wait_ns, held_ns, duration_ns, on_cpu_ns, blocked_ns, preempted_ns, thread, tid, comm, rescuer,
+                greatest(ifNull(wait_ns, 0), ifNull(duration_ns, 0)) AS longest,
+                count() OVER () AS found
             FROM ({slow_items(f"{scope.windows} AND {names.condition}")})
             WHERE longest >= {{least:UInt64}} AND at + toInt64(ifNull(duration_ns, 0)) > {{since:Int64}}
                 AND at - toInt64(ifNull(wait_ns, 0)) < {{until:Int64}}

@@ -1,0 +1,61 @@
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.tracing import tracing
+
+WORKLOAD = str(Path(__file__).with_name("workload.py"))
+ITEMS = 20_000
+
+
+@pytest.mark.kernel
+@pytest.mark.skipif(not shutil.which("perf"), reason="needs perf")
+def test_counts_match_perf_stat(tmp_path):
+    """Both count only the workload's function, since perf starts later and the host has its own work."""
+    symbols = (line.split() for line in Path("/proc/kallsyms").read_text().splitlines())
+    address = next(fields[0] for fields in symbols if fields[2] == "flush_to_ldisc")
+    counted = " ".join(
+        f"-e workqueue:workqueue_{name} --filter 'function == 0x{address}'"
+        for name in ("queue_work", "execute_start", "execute_end")
+    )
+    perf = f"perf stat -a -x, -o {tmp_path}/perf {counted} -- {sys.executable} {WORKLOAD} churn {ITEMS}"
+    with tracing(tmp_path) as recording:
+        subprocess.run(
+            ["unshare", "-m", "sh", "-ec", f"mount -t tracefs none /sys/kernel/tracing; {perf}"], check=True
+        )
+    lines = (tmp_path / "perf").read_text().splitlines()
+    queued, started, ended = (int(line.split(",")[0]) for line in lines if "workqueue:" in line)
+
+    (ours,) = recording.sql(
+        """SELECT sum(queued) AS all_queued, sum(started) AS all_started,
+               sum(arraySum(`runs.count`)) AS ended, sum(arraySum(`waits.count`)) AS matched
+           FROM work_windows WHERE function = 'flush_to_ldisc'"""
+    )
+    assert queued > ITEMS / 2
+    expected = {"all_queued": queued, "all_started": started, "ended": ended, "matched": started}
+    assert {name: ours[name] for name in expected} == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.guest
+def test_a_real_stall_names_its_hog_and_a_cancelled_item_is_no_stall(traced_guest):
+    guest = traced_guest.guest
+    since = guest.run(["date", "+%s"]).stdout.strip()
+    hog = int(guest.run([sys.executable, WORKLOAD, "stall"]).stdout)
+    time.sleep(1)  # a cancellation is believed at the second window's end
+    recording = traced_guest.recording()
+
+    stalls = recording.report("workqueues", "--stalls", "--since", since, "--top", "0")["stalls"]
+    stall = next(row for row in stalls if (row["function"], row["pool"]) == ("refresh_vm_stats", "cpu1"))
+    assert (stall["state"], stall["thief"], stall["thief_pid"]) == ("finished", "wq-hog", hog)
+    assert "flush_to_ldisc" not in [row["function"] for row in stalls]
+    (found,) = recording.sql(
+        """SELECT (SELECT count() FROM work_stalls WHERE function = 'refresh_vm_stats'
+               AND outcome = 'pending') AS pending,
+           (SELECT count() FROM work_items WHERE function = 'flush_to_ldisc' AND outcome = 'cancelled')
+               AS cancelled"""
+    )
+    assert found["pending"] and found["cancelled"]
