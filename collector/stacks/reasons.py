@@ -54,7 +54,8 @@ _WAITS = {
     "page read": r"filemap_(fault|read|get_pages|update_page)|do_read_cache_(folio|page)",
     "page lock": r"_*(folio_lock|lock_page)\w*|folio_wait_bit\w*|wait_on_page_bit\w*",
     "direct I/O drain": r"_*inode_dio_wait\w*",
-    "I/O completions": r"\w*sys_io_destroy$|read_events|do_io_getevents|io_cqring_wait\w*|\w*sys_io_uring_enter$",
+    "I/O completions": r"\w*sys_io_destroy$|read_events|do_io_getevents|io_cqring_wait\w*"
+    r"|\w*sys_io_uring_enter$",
     "block I/O": r"io_schedule\w*|submit_bio_wait|bio_await\w*|blk_(execute_rq|wait_io|io_schedule)"
     r"|wait_for_completion_io\w*|_*(wait_on|lock|sync_dirty)_buffer|_*iomap_dio_rw|dio_await_\w+"
     r"|bit_wait_io|xfs_buf_(iowait|lock)|md_(write_start|flush_request)",
