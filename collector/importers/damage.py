@@ -34,7 +34,7 @@ class Damage:
 
     def add(self, chunk: Lines, is_data: Array, unreadable: Array) -> None:
         """A line can be both: recognisably of this format, yet not readable."""
-        self.lines = chunk.first + len(chunk.lines) - 1
+        self.lines = chunk.first + len(is_data) - 1
         rows = np.flatnonzero(unreadable)
         if not self._begun:
             self._begun = bool(is_data.any())

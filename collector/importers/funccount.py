@@ -28,9 +28,11 @@ from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import HEALTH
 from stallscope.schemas.tables.rds import RDS_ADDRESSES, RDS_WINDOWS, STAGES
 
-HEADING = re.compile(rb"\s*--- (\d{4})\s+([A-Z][a-z]{2})\s+(\d\d?)\s+(\d\d):(\d\d):(\d\d) ---\s*$")
+_DATE = rb"(\d{4})\s+([A-Z][a-z]{2})\s+(\d\d?)\s+(\d\d):(\d\d):(\d\d)"
+HEADING = re.compile(rb"\s*(?:\^C)?--- " + _DATE + rb" ---\s*$")
 MOST_CONNECTIONS = 100_000  # in one printout
 
+_BANNER = re.compile(rb"\s*" + _DATE + rb": rate of calls")
 _ROW = re.compile(rb"\s*\[<([\w.:]{2,45}),([\w.:]{2,45}),(\d{1,3})>\s+(\w+)\]\s+(\d{1,18})\s*$")
 _STAGES = (b"01send_msg", b"02send_xmits", b"03ib_xmits", b"04send_cqe_handler")
 _MONTHS = b"Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
@@ -49,6 +51,7 @@ class FunccountTrace(Trace):
     def __init__(self, chunks: Iterable[Lines], zone: tzinfo, scratch: IO[bytes]) -> None:
         self._zone, self._scratch = zone, scratch
         self._ends: list[int] = []  # each printout's time, in UTC seconds
+        self._starts: dict[int, int] = {}  # when the script was started, by the printout that came next
         self._counts: dict[tuple[str, str, int], list[int]] = {}
         self._hash = hashlib.blake2b(digest_size=8)
         self._last_count = 0
@@ -62,8 +65,10 @@ class FunccountTrace(Trace):
         self._put_aside()
         steps = Counter(b - a for a, b in pairwise(self._ends) if b - a <= _LONGEST_PERIOD_S).most_common(1)
         # The last printout comes early, when the script is stopped, so one step alone says nothing.
-        self._period = steps[0][0] if steps and steps[0][1] > 1 else _USUAL_PERIOD_S
-        first, last = (self._ends[0] - self._period, self._ends[-1]) if self._ends else (0, 0)
+        opening = self._ends[0] - self._starts[0] if self._ends and 0 in self._starts else 0
+        usual = min(max(_USUAL_PERIOD_S, opening), _LONGEST_PERIOD_S)
+        self._period = steps[0][0] if steps and steps[0][1] > 1 else usual
+        first, last = (self._start_of(0), self._ends[-1]) if self._ends else (0, 0)
         super().__init__(
             *("funccount", int.from_bytes(self._hash.digest()), first * _SECOND, last * _SECOND, damage),
             contents={"printouts": len(self._ends)},
@@ -75,16 +80,25 @@ class FunccountTrace(Trace):
     def is_empty(self) -> bool:
         return not self._ends
 
+    def _start_of(self, printout: int) -> int:
+        end, previous = self._ends[printout], self._ends[printout - 1] if printout else -(2**62)
+        start = min(max(self._starts.get(printout, previous), previous), end - 1)
+        # After a longer step, printouts are missing.
+        return start if end - start <= 1.5 * self._period else end - self._period
+
     def _read(self, line: bytes, number: int, cut: bool) -> bool:
         try:
             if row := _ROW.match(line):
                 return bool(self._ends) and self._add_row(row, cut)
             if heading := HEADING.match(line):
-                self._begin_printout(heading, number)
+                self._begin_printout(self._time(heading, number))
+                return True
+            if banner := _BANNER.match(line):
+                self._starts[len(self._ends)] = self._time(banner, number)
                 return True
         except (ValueError, OverflowError):  # no such address, stage or date
             return False
-        if line.lstrip().startswith(b"--- ") and not cut:
+        if self._ends and re.match(rb"\s*--- .*\d\d:\d\d", line) and not cut:
             raise StallscopeError(
                 f"The time on line {number:,} is not like `--- 2022 Oct  6 23:52:26 ---`",
                 "Mend that line, or the counts below it would go to the wrong time",
@@ -108,7 +122,7 @@ class FunccountTrace(Trace):
         counts[stage], self._last_count = min(counts[stage] + count, 2**63), count
         return True
 
-    def _begin_printout(self, heading: re.Match[bytes], number: int) -> None:
+    def _time(self, heading: re.Match[bytes], number: int) -> int:
         year, month, day, hour, minute, second = heading.groups()
         try:
             date = (int(year), _MONTHS.index(month) + 1, int(day))
@@ -123,6 +137,9 @@ class FunccountTrace(Trace):
                 f"The time goes backwards on line {number:,}",
                 "Give the traced host's zone with --tz, or split the file there and import each part",
             )
+        return end
+
+    def _begin_printout(self, end: int) -> None:
         self._last_count = 0
         if not self._ends or end > self._ends[-1]:  # else the script was stopped in the second of a printout
             self._put_aside()
@@ -152,11 +169,9 @@ class FunccountTrace(Trace):
         health = {"version": __version__, "source": self.source, "detail": "off", "probes": probes}
         losses = [{"probe": "collector", "name": "unreadable_line", "count": self.damage.inside.count}]
         told: dict[str, int] = {}
-        previous = self._ends[0] - self._period
         self._scratch.seek(0)
         for sequence, (end, text) in enumerate(zip(self._ends, self._scratch, strict=True)):
-            # After a longer step, printouts are missing or the script was started again.
-            start = previous if end - previous <= 1.5 * self._period else end - self._period
+            start = self._start_of(sequence)
             window = {"time": start * _SECOND + clock_offset, "window_ns": (end - start) * _SECOND}
             rows = [
                 dict(zip(("local", "peer", "tos", *STAGES), row, strict=True), **window)
@@ -176,4 +191,3 @@ class FunccountTrace(Trace):
             ]
             header = Header(host, run, Tier.SUMMARY, sequence, Retention.KEEP, clock_offset)
             yield Batch(header, [table for table in tables if len(table)])
-            previous = end

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import repeat
-from operator import itemgetter
 
 import numpy as np
 
 from stallscope.collector.events import NO_CPU
 from stallscope.collector.importers import records
+from stallscope.collector.importers.line_times import LATEST_NS, cut_at_times
 from stallscope.collector.importers.records import NO_HEAD, NO_TID, Running
 from stallscope.collector.importers.source import Lines
 from stallscope.collector.importers.survey import Survey
@@ -19,8 +18,6 @@ from stallscope.schemas.rows import Array, printable
 
 _CACHED_HEADS = 1 << 15
 _LONGEST_HEAD = 160
-_TIME_BYTES = 21
-_LATEST_SECOND = 7 * 10**9
 _BEFORE_THE_TRACE = 0
 
 
@@ -44,7 +41,7 @@ _TASK = rb" *-(?P<tid>\d{1,7})\s+(?:\( *(?:(?P<pid>\d{1,7})|-+)\)\s+)?"
 DIALECTS = (
     _dialect("ftrace", _TASK + rb"\[(?P<cpu>\d{3,4})\](?:\s+" + _FLAGS + rb")?"),
     _dialect("ftrace", _TASK + rb"(?P<cpu>\d{1,4})" + _FLAGS),  # latency format, and trace-cmd report -l
-    _dialect("perf", rb"\s(?:(?P<pid>\d{1,7})/|-1/)?(?P<tid>-1|\d{1,7})\s+\[(?P<cpu>\d{3,4})\]"),
+    _dialect("perf", rb"\s*+(?<!\S)(?:(?P<pid>\d{1,7})/|-1/)?(?P<tid>-1|\d{1,7})\s+\[(?P<cpu>\d{3,4})\]"),
 )
 
 _LOST = re.compile(
@@ -97,12 +94,9 @@ class LinuxParser:
         self._overwritten = 0
 
     def parse(self, chunk: Lines) -> Array:
-        # Two cuts and two look-ups read a usual line, with no Python step for each.
-        halves = list(map(bytes.partition, chunk.lines, repeat(b": ")))
-        fronts = list(map(bytes.rpartition, map(itemgetter(0), halves), repeat(b" ")))
-        heads = list(map(self._heads.__getitem__, map(itemgetter(0), fronts)))
-        times = _nanoseconds(list(map(itemgetter(2), fronts)))
-        texts = list(map(itemgetter(2), halves))
+        # One split and two look-ups read a usual line, with no Python step for each.
+        fronts, times, texts = cut_at_times(chunk.text)
+        heads = list(map(self._heads.__getitem__, fronts))
         unusual = (times < 0) | (np.frombuffer(b"".join(heads), "<u2")[::8] == NO_CPU)
         remarks = []
         for row in np.flatnonzero(unusual).tolist():
@@ -184,19 +178,4 @@ def _seconds(text: bytes) -> int:
 
 def _time_of(line: re.Match[bytes]) -> int | None:
     time = _seconds(line["seconds"]) if line["seconds"] else int(line["us"]) * 1000
-    return time if time < _LATEST_SECOND * 10**9 else None
-
-
-def _nanoseconds(texts: list[bytes]) -> Array:
-    """Exactly, from seconds with six to nine decimals; -1 for any other text."""
-    columns = np.array(texts, f"S{_TIME_BYTES}").view(np.uint8).reshape(-1, _TIME_BYTES).T.copy()
-    digits = columns - np.uint8(ord("0"))
-    is_digit, is_point = digits < 10, columns == ord(".")
-    length, point = (columns != 0).sum(axis=0), is_point.argmax(axis=0)
-    decimals = length - point - 1
-    sound = (is_digit.sum(axis=0) == length - 1) & is_point.any(axis=0) & (decimals >= 6) & (decimals <= 9)
-    sound &= (point > 0) & ((point < 10) | ((point == 10) & (digits[0] < _LATEST_SECOND // 10**9)))
-    value = np.zeros(len(texts), np.int64)
-    for column in range(int(length.max(initial=0, where=sound))):
-        value = np.where(is_digit[column], value * 10 + digits[column], value)
-    return np.where(sound, value * 10 ** np.clip(9 - decimals, 0, 3), -1)
+    return time if time < LATEST_NS else None

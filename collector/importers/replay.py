@@ -28,7 +28,7 @@ from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.tables.health import ProbeState
 
 # The window's length in seconds, by how many ten-minute stretches have events: never many thousand windows.
-_WINDOWS = ((7, 1), (61, 10), (361, 60))
+WINDOWS = ((7, 1), (61, 10), (361, 60))
 
 
 class Parser(Protocol):
@@ -66,7 +66,7 @@ class SchedulerTrace(Trace):
 
     def _batches(self, host: str, clock_offset: int) -> Iterator[Batch]:
         stretches = len(self._survey.stretches)
-        window_ns = next((seconds * 10**9 for most, seconds in _WINDOWS if stretches <= most), STRETCH_NS)
+        window_ns = next((seconds * 10**9 for most, seconds in WINDOWS if stretches <= most), STRETCH_NS)
         settings = Settings(host, window_ns, keep=True)
         run, unreadable = None, self.damage.inside.count
         for block in self._blocks():

@@ -10,6 +10,7 @@ import shlex
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Protocol
 
@@ -39,8 +40,12 @@ class Readable(Protocol):
 @dataclass(frozen=True)
 class Lines:
     first: int  # the first one's number in the file
-    lines: list[bytes]  # without their ends
-    cut: bool = False  # whether the last had no end
+    text: bytes  # each ends in a newline
+    cut: bool = False  # whether the last had none in the file
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return self.text.split(b"\n")[:-1]
 
 
 def read_lines(file: Readable, name: str) -> Iterator[Lines]:
@@ -104,15 +109,16 @@ def _split(blocks: Iterator[bytes], end: bytes) -> Iterator[Lines]:
     number, rest = 1, b""
     for block in blocks:
         text = rest + block
-        if end == b"\n" and b"\r" in text:
-            text = text.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")  # adb shell doubles the CR
-        lines = text.split(end)
-        rest = lines.pop()[:LONGEST_LINE]
-        if lines:
-            yield Lines(number, lines)
-            number += len(lines)
+        if b"\r" in text:
+            # Twice, because adb shell doubles the CR.
+            text = text.replace(end, b"\n").replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
+        whole = text.rfind(b"\n") + 1
+        rest = text[whole : whole + LONGEST_LINE]
+        if whole:
+            yield Lines(number, text[:whole])
+            number += text.count(b"\n")
     if rest:
-        yield Lines(number, [rest], cut=True)
+        yield Lines(number, rest + b"\n", cut=True)
 
 
 def _inside_page(chunks: Iterator[Lines]) -> Iterator[Lines]:
@@ -130,4 +136,4 @@ def _inside_page(chunks: Iterator[Lines]) -> Iterator[Lines]:
             kept.append(line.rstrip().removesuffix(b"</script>") if inside else b"")
             inside = inside and not closes
         if any(kept):
-            yield Lines(chunk.first, kept)
+            yield Lines(chunk.first, b"\n".join([*kept, b""]))

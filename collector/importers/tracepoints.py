@@ -12,7 +12,7 @@ from stallscope.collector.importers import records
 from stallscope.collector.importers.records import NO_BODY, Names, body
 from stallscope.collector.importers.task_states import state_code
 
-_CACHED_BODIES = 1 << 16
+_CACHED_BODIES, _LONGEST_CACHED = 1 << 16, 512
 _FIELDS = {
     b"<id>": rb"(\d{1,7})",
     b"<prio>": rb"(-?\d{1,3})",
@@ -28,10 +28,12 @@ def _pattern(text: bytes) -> Callable[[bytes], re.Match[bytes] | None]:
 
 
 _EVENT = _pattern(rb"(?:\d+ +)?(?:\w+:)?([\w-]{1,80}):(?: +|$)")
-_SWITCH = _pattern(
-    rb"prev_comm=(.{0,16}) prev_pid=<id> prev_prio=<prio> prev_state=([\w|+]{1,12}) (?:==> )?"
-    rb"next_comm=(.{0,16}) next_pid=<id> next_prio=<prio><end>"
+_LEAVING = _pattern(
+    rb"(?:\d+ +)?(?:sched:)?sched_switch: +prev_comm=(.{0,16}) prev_pid=<id> prev_prio=<prio> "
+    rb"prev_state=([\w|+]{1,12})(?: ==>)?$"
 )
+_NEXT = b" next_comm="
+_ARRIVING = _pattern(rb"^(.{0,16}) next_pid=<id> next_prio=<prio><end>")
 _PLUGIN_SWITCH = _pattern(rb"(.{0,16}):<id> \[<prio>\] ([\w|+]{1,12}) ==> (.{0,16}):<id> \[<prio>\]")
 _WAKEUP = _pattern(rb"comm=(.{0,16}) pid=<id> prio=<prio>(?: success=(\d))? target_cpu=<cpu><end>")
 _PLUGIN_WAKEUP = _pattern(
@@ -50,7 +52,24 @@ _WORK = _pattern(rb"work(?: struct)?[ =](?:0x)?([0-9a-f]{1,16})\b:?(?: function[
 _WORK_QUEUED = _pattern(rb".* workqueue=(.*) req_cpu=-?\d+ cpu=(-?\d{1,10})<end>")
 _PERF_LOST = _pattern(rb"PERF_RECORD_LOST lost:? (\d{1,15})")
 
-_state_code = lru_cache(256)(state_code)
+_BODY_BYTES = len(NO_BODY)
+_plugin_state = lru_cache(256)(partial(state_code, from_plugin=True))
+
+
+class _Halves(dict[bytes, int]):
+    """Bodies with the other half's fields left 0, as integers so that `|` joins them. 0 if unreadable."""
+
+    def __init__(self, read: Callable[[bytes], bytes | None]) -> None:
+        self._read = read
+
+    def __missing__(self, text: bytes) -> int:
+        found = self._read(text) if len(text) < _LONGEST_CACHED else None
+        if found is None or found is NO_BODY:
+            return 0
+        if len(self) >= _CACHED_BODIES:
+            self.clear()
+        self[text] = half = int.from_bytes(found)
+        return half
 
 
 class Bodies(dict[bytes, bytes]):
@@ -58,6 +77,7 @@ class Bodies(dict[bytes, bytes]):
 
     def __init__(self, names: Names) -> None:
         self._names = names
+        self._leaving, self._arriving = _Halves(self._read_leaving), _Halves(self._read_arriving)
         self._readers: dict[bytes, Callable[[bytes], bytes | None]] = {
             b"sched_switch": self._switch,
             b"sched_waking": partial(self._wakeup, records.WAKING),
@@ -85,6 +105,10 @@ class Bodies(dict[bytes, bytes]):
         }
 
     def __missing__(self, text: bytes) -> bytes:
+        # Pairs of threads are too many to keep, but each half of a switch recurs.
+        first, is_switch, second = text.partition(_NEXT)
+        if is_switch and (leaving := self._leaving[first]) and (arriving := self._arriving[second]):
+            return (leaving | arriving).to_bytes(_BODY_BYTES)
         if not (event := _EVENT(text)):
             lost = _PERF_LOST(text)
             return body(records.LOST, ref=int(lost[1])) if lost else self._skipped(b"other")
@@ -93,31 +117,35 @@ class Bodies(dict[bytes, bytes]):
         found = reader(text[event.end() :]) or NO_BODY
         if len(self) >= _CACHED_BODIES:
             self.clear()
-        if len(text) < 512:
+        if len(text) < _LONGEST_CACHED:
             self[text] = found
         return found
 
     def _skipped(self, event: bytes) -> bytes:
         return self._by_event_alone.setdefault(event, body(records.SKIPPED, name=self._names[event]))
 
+    def _read_leaving(self, text: bytes) -> bytes | None:
+        if not (found := _LEAVING(text)) or (state := state_code(found[4])) is None:
+            return None
+        return body(records.SWITCH, int(found[2]), self._names[found[1]], int(found[3]), state, other_prio=0)
+
+    def _read_arriving(self, text: bytes) -> bytes | None:
+        if not (found := _ARRIVING(text)):
+            return None
+        name, tid, prio = self._names[found[1]], int(found[2]), int(found[3])
+        return body(records.SWITCH, prio=0, other=tid, other_name=name, other_prio=prio)
+
     def _switch(self, text: bytes) -> bytes | None:
-        found = (kernel := _SWITCH(text)) or _PLUGIN_SWITCH(text)
-        if not found:
-            return None
-        name, tid, prio, letters, next_name, next_tid, next_prio = found.groups()
-        if (state := _state_code(letters, not kernel)) is None:
-            return None
-        names = self._names
-        return body(
-            records.SWITCH,
-            int(tid),
-            names[name],
-            int(prio),
-            state,
-            int(next_tid),
-            names[next_name],
-            int(next_prio),
-        )
+        """As trace-cmd's plugin prints it, or with a first name that holds the start of the second half."""
+        if found := _PLUGIN_SWITCH(text):
+            name, tid, prio, letters, next_name, next_tid, next_prio = found.groups()
+            if (state := _plugin_state(letters)) is None:
+                return None
+            leaving = (int(tid), self._names[name], int(prio), state)
+            return body(records.SWITCH, *leaving, int(next_tid), self._names[next_name], int(next_prio))
+        first, arrow, second = text.rpartition(b" ==>" + _NEXT)
+        halves = self._leaving[b"sched_switch: " + first], self._arriving[second]
+        return (halves[0] | halves[1]).to_bytes(_BODY_BYTES) if arrow and all(halves) else None
 
     def _wakeup(self, kind: int, text: bytes) -> bytes | None:
         if not (found := _WAKEUP(text) or _PLUGIN_WAKEUP(text)):
