@@ -1,7 +1,4 @@
-"""The RDS probe: each connection's send path, counted in the kernel and drained once a window.
-
-The flight recorder's sign of a send stall is `RdsAnalysis.stalled_peers`.
-"""
+"""The RDS probe: each connection's send path, counted in the kernel and drained once a window."""
 
 from __future__ import annotations
 
@@ -22,7 +19,7 @@ from stallscope.collector.settings import Settings
 from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import ProbeState
-from stallscope.schemas.tables.rds import RDS_ADDRESSES, STUCK_NS
+from stallscope.schemas.tables.rds import RDS_ADDRESSES
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +54,10 @@ PROBE = RdsProbe()
 class RdsAnalysis(Analysis):
     """Attaches when the modules appear, and turns each drain into rows.
 
-    After `close_window`, `stalled_peers` holds the addresses toward which, in that window, the send
-    queue had not moved for three seconds, a sender was blocked while nothing was sent, or a
-    connection broke with messages in flight. It is empty on a host without RDS.
+    `stalls` gives the flight recorder the send stalls of the window just closed, with their peers.
     """
 
     def __init__(self, session: Session, now: Callable[[], int]) -> None:
-        self.stalled_peers: frozenset[str] = frozenset()
         self._send_stalls = SendStalls()
         self._session, self._now = session, now
         self._awaited = [modules.CORE, modules.RDMA]
@@ -97,7 +91,6 @@ class RdsAnalysis(Analysis):
         window_ns = self._session.settings.window_ns
         self._drained_until = window.end + max(0, self._now() - window.end) // window_ns * window_ns
         rows = self._drain(window.time, self._drained_until - window.start)
-        self.stalled_peers = _stalled_peers(rows)
         self._send_stalls.note(rows, window)
         return [each for each in (rows, self._address_rows(window)) if len(each)]
 
@@ -152,9 +145,3 @@ class RdsAnalysis(Analysis):
         self._addresses_due = window.start + _ADDRESSES_EVERY_NS
         records = [{"time": window.time, "address": address} for address in sorted(self._addresses)]
         return Rows.from_records(RDS_ADDRESSES, records)
-
-
-def _stalled_peers(rows: Rows) -> frozenset[str]:
-    blocked = (rows["blocked_senders"] > 0) & (rows["send_msg"] == 0)
-    broken = (rows["reconnects"] > 0) & (rows["retransmits"] > 0)
-    return frozenset(rows["peer"][(rows["stuck_ns"] >= STUCK_NS) | blocked | broken].tolist())

@@ -19,7 +19,7 @@ INLINE void sample(struct key *key, struct connection *connection)
 		u32 paths = READ(u32, conn, CONN_PATH_COUNT);
 
 		connected = UP(path);
-#pragma unroll
+#pragma nounroll
 		for (int i = 0; i < PATHS; i++, path += PATH_BYTES) {
 			if (i && i >= paths)
 				break;
@@ -74,7 +74,7 @@ int drain_connection(u64 *ctx)
 	record->key = key;
 	record->sample = connection->sample;
 	u64 *held = (u64 *)&connection->counts, *taken = (u64 *)&record->counts, any = 0;
-#pragma unroll
+#pragma nounroll
 	for (int i = 0; i < sizeof(struct counts) / 8; i++)
 		any |= taken[i] = ((volatile u64 *)held)[i];
 	if (!any && !connection->blocked_on && !record->sample.queued && !record->sample.stuck_ns &&
@@ -86,7 +86,7 @@ int drain_connection(u64 *ctx)
 	/* With its buffer full, the kernel shows this entry again. */
 	if (bpf_seq_write(OUTPUT(ctx), record, sizeof(*record)))
 		return 0;
-#pragma unroll
+#pragma nounroll
 	for (int i = 0; i < sizeof(struct counts) / 8; i++)
 		ADD(held[i], -taken[i]);
 	connection->sample.stuck_ns = 0;

@@ -7,8 +7,6 @@ from stallscope.schemas.histogram import histogram
 
 # The four functions that the classic script counts, in the order of the send path.
 STAGES = ("send_msg", "send_xmit", "ib_xmit", "send_cqe")
-# A queue whose head has not moved for this long is stalled. Setting up a connection takes less.
-STUCK_NS = 3 * 10**9
 
 
 def _measured(name: str, type: str, meaning: str) -> Column:

@@ -17,9 +17,10 @@ from stallscope.cli import times
 from stallscope.cli.render.text import counted
 from stallscope.cli.render.units import duration, percent
 from stallscope.cli.reports.report import Row
-from stallscope.schemas.tables.rds import STUCK_NS
 
 DEFAULT_SLOWER_THAN = "100ms"
+# A queue whose head has not moved for this long is stalled. Setting up a connection takes less.
+STUCK_NS = 3 * times.SECOND
 # The kernel asks for an acknowledgement every 8 messages, and may ask for a completion only every 16.
 NORMAL_BACKLOG = 16
 DEEP = 2 * NORMAL_BACKLOG

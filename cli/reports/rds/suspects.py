@@ -7,10 +7,9 @@ from statistics import median
 
 from stallscope.cli import times
 from stallscope.cli.reports.rds.lanes import KEY, Lanes
-from stallscope.cli.reports.rds.rules import DEEP, NORMAL_BACKLOG, Connection, History, Usual
+from stallscope.cli.reports.rds.rules import DEEP, NORMAL_BACKLOG, STUCK_NS, Connection, History, Usual
 from stallscope.cli.reports.report import Row
 from stallscope.cli.reports.scope import END_NS, START_NS, Scope, moment
-from stallscope.schemas.tables.rds import STUCK_NS
 
 MOST_WINDOWS = 200_000
 PAST = times.HOUR
@@ -44,13 +43,9 @@ def suspect_histories(scope: Scope, lanes: Lanes, slower_than_ns: int) -> tuple[
     for row in reversed(rows[:MOST_WINDOWS]):
         windows[_connection(row)].append(row)
     usual = _usual(scope, {connection.host for connection in windows}) if windows else {}
-    families = defaultdict(list)
-    for connection, own in usual.items():
-        if own.delay_ns is not None:
-            families[connection.host, connection.transport].append((connection, own))
+    siblings = _Siblings(usual)
     histories = [
-        History(each, found, usual.get(each, Usual()), _siblings(each, families[each.host, each.transport]))
-        for each, found in windows.items()
+        History(each, found, usual.get(each, Usual()), siblings.of(each)) for each, found in windows.items()
     ]
     return histories, len(rows) > MOST_WINDOWS
 
@@ -83,16 +78,28 @@ def _usual(scope: Scope, hosts: set[str]) -> dict[Connection, Usual]:
     }
 
 
-def _siblings(connection: Connection, family: list[tuple[Connection, Usual]]) -> dict[str, Usual]:
-    """What is usual for the host's other lanes to this peer, and toward its other peers."""
-    groups = {
-        "the other lanes to this peer": [
-            own for other, own in family if other.peer == connection.peer and other != connection
-        ],
-        "this host's other peers": [own for other, own in family if other.peer != connection.peer],
-    }
-    return {
-        name: Usual(median(each.delay_ns or 0 for each in group), median(each.byte_rate for each in group))
-        for name, group in groups.items()
-        if group
-    }
+class _Siblings:
+    """What is usual for a host's other lanes to one peer, and toward its other peers."""
+
+    def __init__(self, usual: dict[Connection, Usual]) -> None:
+        self._lanes: dict[tuple[str, str], dict[str, dict[Connection, Usual]]] = defaultdict(dict)
+        for each, own in usual.items():
+            if own.delay_ns is not None:
+                self._lanes[each.host, each.transport].setdefault(each.peer, {})[each] = own
+        self._peers = {
+            family: {peer: _typical(list(lanes.values())) for peer, lanes in peers.items()}
+            for family, peers in self._lanes.items()
+        }
+
+    def of(self, connection: Connection) -> dict[str, Usual]:
+        family = connection.host, connection.transport
+        lanes, peers = self._lanes[family].get(connection.peer, {}), self._peers.get(family, {})
+        groups = {
+            "the other lanes to this peer": [own for lane, own in lanes.items() if lane != connection],
+            "this host's other peers": [own for peer, own in peers.items() if peer != connection.peer],
+        }
+        return {name: _typical(group) for name, group in groups.items() if group}
+
+
+def _typical(group: list[Usual]) -> Usual:
+    return Usual(median(each.delay_ns or 0 for each in group), median(each.byte_rate for each in group))
