@@ -32,6 +32,6 @@ def check_sleeps_after_io_submit(recording):
 def check_all_blocked_time_is_there(recording):
     assert not recording.sql(
         """SELECT comm, time, t.blocked_ns, s.blocked FROM thread_time AS t FULL JOIN (
-            SELECT thread, time, sum(blocked_ns) AS blocked FROM stacks GROUP BY ALL) AS s USING (thread, time)
-        WHERE t.blocked_ns != s.blocked"""
+            SELECT thread, time, sum(blocked_ns) AS blocked FROM stacks GROUP BY ALL) AS s
+        USING (thread, time) WHERE t.blocked_ns != s.blocked"""
     )

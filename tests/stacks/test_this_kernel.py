@@ -48,9 +48,16 @@ def hanging(disk, name):
 def recorded(tmp_path_factory, disk):
     cpu = min(os.sched_getaffinity(0))
     # A rate that others on this machine cannot use up.
-    with hanging(disk, "hung"), tracing(tmp_path_factory.mktemp("stacks"), "--stacks=rate=1000000") as recording:
+    with (
+        hanging(disk, "hung"),
+        tracing(tmp_path_factory.mktemp("stacks"), "--stacks=rate=1000000") as recording,
+    ):
         voluntary = json.loads(subprocess.check_output([*WORKLOADS, disk, "appender", "once"]))
-        fio(disk, "fio-aio", "--ioengine=libaio --direct=1 --fallocate=none --rw=randwrite --size=4m --iodepth=8")
+        fio(
+            disk,
+            "fio-aio",
+            "--ioengine=libaio --direct=1 --fallocate=none --rw=randwrite --size=4m --iodepth=8",
+        )
         fio(disk, "fio-waits", "--ioengine=io_uring --direct=1 --rw=randwrite --size=1m")
         copying = "--bs=16m --size=16m --invalidate=0 --pre_read=1 --numjobs=2 --loops=30"
         fio(disk, "fio-copies", f"--ioengine=io_uring {copying} --cpus_allowed={cpu}")
@@ -81,7 +88,8 @@ def test_io_uring_enter_counts_while_it_submits_and_not_while_it_waits(recorded)
     assert any(row["state"] == "preempted" and has_frame(row, "io_submit_sqes") for row in rows)
     assert not [row for row in rows if row["state"] == "sleep"]
     assert recording.sql(
-        "SELECT 1 FROM sched_intervals WHERE comm = 'fio-waits' AND syscall = 'io_uring_enter' AND state = 'sleep'"
+        """SELECT 1 FROM sched_intervals
+        WHERE comm = 'fio-waits' AND syscall = 'io_uring_enter' AND state = 'sleep'"""
     )
 
 
@@ -130,7 +138,9 @@ def test_past_the_rate_cap_time_is_kept_and_a_long_block_still_gets_its_stack(di
     rows = collected.rows("starved", "stack_windows")
     capped = sum(row["count"] for row in rows if row["reason"] == "no stack: rate cap")
     assert found() and 10 < capped <= collected.losses()["stack_rate"]
-    assert blocked_ns(collected, "starved", "stack_windows") == blocked_ns(collected, "starved", "thread_windows")
+    assert blocked_ns(collected, "starved", "stack_windows") == blocked_ns(
+        collected, "starved", "thread_windows"
+    )
 
 
 def test_a_full_store_loses_stacks_and_never_swaps_them(disk, monkeypatch):
@@ -143,7 +153,9 @@ def test_a_full_store_loses_stacks_and_never_swaps_them(disk, monkeypatch):
     assert "no stack: not stored" in {row["reason"] for row in collected.rows("once", "stack_windows")}
     assert collected.losses()["stack_store"] > 0
     for name in ("syncer", "once"):
-        assert blocked_ns(collected, name, "stack_windows") == blocked_ns(collected, name, "thread_windows") > 0
+        assert (
+            blocked_ns(collected, name, "stack_windows") == blocked_ns(collected, name, "thread_windows") > 0
+        )
     for row in collected.tables["stack_windows"]:
         if row["stack"] and row["state"] != "preempted":
             assert (row["syscall"] == "fsync") == ("sys_fsync" in row["frames"]), row

@@ -43,7 +43,9 @@ def append(path, times):
     data = ctypes.addressof(ctypes.c_char.from_buffer(page))
     call(IO_SETUP, 1, ctypes.addressof(context))
     for number in range(times):
-        request = ctypes.create_string_buffer(struct.pack("=16xH2xIQQq16x", 1, file, data, 4096, 4096 * number))
+        request = ctypes.create_string_buffer(
+            struct.pack("=16xH2xIQQq16x", 1, file, data, 4096, 4096 * number)
+        )
         requests = ctypes.c_long(ctypes.addressof(request))
         call(IO_SUBMIT, context.value, 1, ctypes.addressof(requests))
         call(IO_GETEVENTS, context.value, 1, 1, ctypes.addressof(event), 0)
