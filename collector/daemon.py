@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import ctypes
 import os
 import secrets
 import select
@@ -23,12 +23,11 @@ from stallscope.collector.stop import Stop
 from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.tables.health import ProbeState
 
-log = logging.getLogger(__name__)
-
 _TICK_NS = 10**9
 # A window closes this long after its edge, so that what follows can vouch for who ran at the edge.
 _CLOSE_AFTER_NS = 50 * 10**6
 _NICE = -20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Collector:
@@ -37,6 +36,7 @@ class Collector:
     def __init__(self, settings: Settings, sink: Sink) -> None:
         with ExitStack() as stack:
             probes = chosen_probes(settings.probes)
+            _keep_freed_memory()
             self._clock = Clock()
             self.kernel = stack.enter_context(closing(Kernel([probe.spec(settings) for probe in probes])))
             states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
@@ -122,6 +122,14 @@ class Collector:
         for probe, misses in self._misses.items():
             earlier = before.get(probe, 0)
             self.context.losses[probe, "recursion"] += misses - earlier if misses >= earlier else misses
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc gives each slice's arrays back to the kernel, and faults them in again for the next."""
+    with suppress(AttributeError):  # another C library
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(_M_MMAP_THRESHOLD, 1 << 20)
+        set_option(_M_TRIM_THRESHOLD, 8 << 20)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,8 @@ MIN_RING_BYTES = 1 << 12
 _DEFAULT_RING_BYTES = 4 << 20
 _CPU_STATE_BYTES = 256
 _DOORBELL_EVENTS = 1 << 14
+_DRAIN_EVENTS_PER_RING = 1 << 11
+_KEPT_AFTER_OVERFLOW = 32
 _SPARE_CPUS = 8
 
 
@@ -65,8 +67,9 @@ class Drained:
 class Rings:
     """`records` has a row for each ring; `heads` counts the records that each CPU has ever reserved."""
 
-    def __init__(self, records: Array, heads: Array, start: int, most: int = 1 << 15) -> None:
-        self._records, self._heads, self._most = records, heads, most
+    def __init__(self, records: Array, heads: Array, start: int, most: int | None = None) -> None:
+        self._records, self._heads = records, heads
+        self._most = most or max(2 * _DOORBELL_EVENTS, _DRAIN_EVENTS_PER_RING * len(records))
         self._size: int = records.shape[1]
         self._tails = np.zeros(len(heads), np.int64)
         self._complete = np.full(len(heads), start)  # each CPU's events are known up to here
@@ -76,15 +79,23 @@ class Rings:
         drained = Drained(now)
         heads = self._heads.copy()
         waiting = heads - self._tails
+        firsts = self._tails
+        if waiting[: len(self._records)].max() > self._size:
+            # The reader is too slow, so every ring that is far behind starts afresh. One gap for them all
+            # costs much less than each overflowing in its turn.
+            firsts = np.where(waiting > self._size // 2, heads - _KEPT_AFTER_OVERFLOW, firsts)
         # A backlog is taken in even steps, so that the CPUs' times stay close and memory stays small.
-        share = min(1.0, self._most / max(1, int(np.minimum(waiting, self._size).sum())))
+        share = min(1.0, self._most / max(1, int((heads - firsts).sum())))
         self._complete[waiting == 0] = now
         for cpu in np.flatnonzero(waiting).tolist():
             if cpu < len(self._records):
-                self._drain_ring(cpu, int(heads[cpu]), share, now, drained)
+                self._drain_ring(cpu, int(firsts[cpu]), int(heads[cpu]), share, now, drained)
             else:
                 drained.gaps.append(Gap(cpu, int(self._complete[cpu]), now, int(waiting[cpu])))
                 self._tails[cpu], self._complete[cpu] = heads[cpu], now
+        if len(drained.gaps) > 1:
+            start, end = min(gap.start for gap in drained.gaps), max(gap.end for gap in drained.gaps)
+            drained.gaps = [replace(gap, start=start, end=end) for gap in drained.gaps]
         drained.watermark = int(self._complete.min())
         drained.more = share < 1
         return drained
@@ -92,10 +103,8 @@ class Rings:
     def half_full(self) -> bool:
         return int((self._heads - self._tails).max()) > self._size // 2
 
-    def _drain_ring(self, cpu: int, head: int, share: float, now: int, drained: Drained) -> None:
+    def _drain_ring(self, cpu: int, first: int, head: int, share: float, now: int, drained: Drained) -> None:
         tail = int(self._tails[cpu])
-        # After an overflow the writer is at the reader's heels, so a new start is made well clear of it.
-        first = tail if head - tail <= self._size else head - self._size // 4
         wanted = head - first if share == 1 else min(head - first, max(64, int((head - first) * share)))
         events = self._copy(cpu, first, wanted)
         overwritten = int(self._heads[cpu]) - self._size - first

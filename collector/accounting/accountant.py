@@ -18,11 +18,12 @@ from stallscope.collector.accounting.states import DEAD, RUN, UNKNOWN, UNSEEN, T
 from stallscope.collector.accounting.thefts import interrupt_thefts, wait_thefts
 from stallscope.collector.accounting.threads import ThreadTable
 from stallscope.collector.accounting.throttles import Throttles
-from stallscope.collector.events import EVENT, NO_CPU, Flag, Kind, in_time_order, join, take
+from stallscope.collector.events import EVENT, NO_CPU, Kind, in_time_order, join, take
 from stallscope.schemas.rows import Array
 
 # Larger slices spread numpy's cost per call over more events; smaller ones take less memory.
 SLICE_EVENTS = 1 << 14
+_CPUS_FOR_EACH_SLICE = 8  # a larger host takes larger slices, since each also costs something per thread
 _LOOK_AHEAD_EVENTS = 512
 
 
@@ -56,7 +57,7 @@ class Accountant:
         self._marks: list[tuple[int, int, bool, Callable[[], None]]] = []
         self._mark_order = itertools.count()
         self._blind: Counter[int] = Counter()
-        self._late = 0
+        self._late = self._shed = 0
 
     def feed(self, events: Array) -> None:
         """In any order, but none older than a watermark already given."""
@@ -67,7 +68,7 @@ class Accountant:
         """This CPU's events from `start` up to `end` are missing."""
         start = max(start, self.position)
         self._mark(start, lambda: self._go_blind(cpu), cuts_everyone=True)
-        self._mark(max(start, end), lambda: self._blind.subtract([cpu]))
+        self._mark(max(start, end), lambda: self._see_again(cpu))
 
     def census_taken(self, start: int, end: int) -> None:
         """Every living thread was reported between these times, so the ones still unknown have gone."""
@@ -77,11 +78,13 @@ class Accountant:
         losses = Counter(
             {
                 ("sched", "late"): self._late,
+                ("sched", "shed"): self._shed,
                 ("sched", "unreported"): self._cpus.unreported + self._states.unreported,
                 ("irq", "unreported"): self._interrupts.unreported,
             }
         )
-        self._late = self._cpus.unreported = self._states.unreported = self._interrupts.unreported = 0
+        self._late = self._shed = 0
+        self._cpus.unreported = self._states.unreported = self._interrupts.unreported = 0
         return +losses
 
     def advance(self, watermark: int, *, all_the_way: bool = False) -> None:
@@ -97,7 +100,8 @@ class Accountant:
 
     def _run(self, watermark: int, all_the_way: bool, last: bool) -> None:
         due = all_the_way or self.window.end <= watermark or (self._marks and self._marks[0][0] <= watermark)
-        if not due and sum(map(len, self._pending)) < SLICE_EVENTS:
+        most = SLICE_EVENTS * max(1, len(self._cpus.holder) // _CPUS_FOR_EACH_SLICE)
+        if not due and sum(map(len, self._pending)) < most:
             return
         events = in_time_order(self._pending) if self._pending else np.zeros(0, EVENT)
         times = np.ascontiguousarray(events["time"])
@@ -108,8 +112,8 @@ class Accountant:
                 self.window = replace(self.window, end=watermark)
             mark_at = self._marks[0][0] if self._marks else None
             end = self.window.end if mark_at is None else min(self.window.end, mark_at)
-            if done + SLICE_EVENTS < len(times):
-                end = min(end, max(int(times[done + SLICE_EVENTS]), int(times[done]) + 1))
+            if done + most < len(times):
+                end = min(end, max(int(times[done + most]), int(times[done]) + 1))
             if end > watermark and not all_the_way:
                 break
             end = max(min(end, watermark), self.position)
@@ -143,9 +147,8 @@ class Accountant:
     def _account(self, axis: Axis, events: Array, upcoming: Array, everyone: bool) -> None:
         threads, states, cpus = self._threads, self._states, self._cpus
         blind = any(self._blind.values())
-        if blind:  # the census cannot vouch for a CPU that is losing events
-            guess = (events["kind"] == Kind.RUNNING) & (events["flags"] == Flag.IF_UNKNOWN)
-            events = take(events, np.flatnonzero(~guess))
+        if blind:
+            events = self._without_blind_cpus(events)
         kind, time = np.ascontiguousarray(events["kind"]), np.ascontiguousarray(events["time"])
         subject, other = threads.resolve(events, kind)
         states.include(threads.capacity)
@@ -207,6 +210,19 @@ class Accountant:
         self._interrupts.forget(cpu)
         self._throttles.forget(cpu)
         self._blind[cpu] += 1
+
+    def _see_again(self, cpu: int) -> None:
+        self._blind[cpu] -= 1
+        self._throttles.forget(cpu)  # another CPU may have reported one whose end was lost
+
+    def _without_blind_cpus(self, events: Array) -> Array:
+        """What little is known of a CPU inside its gap could only mislead. Threads' identities stay."""
+        kind = events["kind"]
+        dropped = np.isin(events["cpu"], list(+self._blind))
+        dropped &= (kind < Kind.IDENTITY.value) | (kind > Kind.SWAP_TIDS.value)
+        from_census = (kind == Kind.FOUND.value) | (kind == Kind.RUNNING.value)
+        self._shed += int(np.count_nonzero(dropped & ~from_census))
+        return take(events, np.flatnonzero(~dropped))
 
     def _reap(self, census_start: int) -> None:
         states = self._states

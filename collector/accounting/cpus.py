@@ -40,6 +40,9 @@ class CpuHolders:
             cpu, event, holder, leaving, when = (
                 column[keep] for column in (cpu, event, holder, leaving, when)
             )
+            # A trace that loses sight of a CPU casts no doubt on the stay before.
+            blank = np.flatnonzero((leaving == _CONTRADICTS_ALL) & (holder == NOBODY))
+            leaving[blank] = holder[blank - 1]
 
         entrant = holder.copy()
         self._disown(holder, np.flatnonzero((leaving[1:] != holder[:-1]) & (event[1:] >= 0)))

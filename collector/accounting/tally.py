@@ -13,14 +13,17 @@ _COMPACT_ABOVE = 1 << 15
 
 def run_starts(keys: Array) -> Array:
     """Where each run of equal keys begins."""
-    starts = np.ones(len(keys), bool)
+    starts = np.empty(len(keys), bool)
+    starts[:1] = True
     np.not_equal(keys[1:], keys[:-1], out=starts[1:])
-    return np.flatnonzero(starts)
+    return starts.nonzero()[0]
 
 
 def rank_within(group: Array, weight: Array) -> Array:
     """Each row's place among those of its group, heaviest first, from 0."""
-    order = np.lexsort((-weight, group))
+    # One sort of one key: the bits of a positive float are in the float's own order.
+    heaviness = weight.astype(np.float32).view(np.int32)
+    order = np.argsort((group.astype(np.int64) << 32) - heaviness)
     starts = run_starts(group.take(order))
     rank = np.empty(len(order), np.int64)
     rank[order] = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
@@ -33,6 +36,7 @@ class Tally:
     def __init__(self, *combine: np.ufunc) -> None:
         self._combine = combine
         self._parts: list[list[Array]] = []
+        self._counted: list[Array] = []
         self._compact_at = _COMPACT_ABOVE
         self.size = 0
 
@@ -49,13 +53,27 @@ class Tally:
             self._compact_at = max(_COMPACT_ABOVE, 2 * self.size)
 
     def count(self, keys: Array) -> None:
-        """For a tally of one sum: adds 1 for each key. A plain sort is much quicker than ordering values."""
-        keys = np.sort(keys)
-        starts = run_starts(keys)
-        self.add(keys.take(starts), np.diff(starts, append=len(keys)))
+        """For a tally of one sum: adds 1 for each key."""
+        self._counted.append(keys)
+        if sum(map(len, self._counted)) > self._compact_at or len(self._counted) > 64:
+            self._add_counted()
+
+    def _add_counted(self) -> None:
+        # With no values to keep in step, a dense count or a plain sort is much quicker than `take`.
+        keys, self._counted = np.concatenate(self._counted), []
+        if len(keys) and keys.max() < 4 * len(keys):
+            counts = np.bincount(keys)
+            distinct = np.flatnonzero(counts)
+            self.add(distinct, counts.take(distinct))
+        else:
+            keys.sort()
+            starts = run_starts(keys)
+            self.add(keys.take(starts).astype(np.int64), np.diff(starts, append=len(keys)))
 
     def take(self) -> list[Array]:
         """The keys, rising and distinct, and each column of values. Leaves the tally empty."""
+        if self._counted:
+            self._add_counted()
         parts, self._parts, self.size, self._compact_at = self._parts, [], 0, _COMPACT_ABOVE
         if not parts:
             return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]

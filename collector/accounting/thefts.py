@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from stallscope.schemas.tables.sched import Cause
 
 # A slice pairs waits with holders one by one up to this many pairs; longer waits go through `crowds`.
 EXACT_PAIRS = 1 << 16
+_WAITS_FOR_EACH_BUDGET = 1 << 14
 
 
 @dataclass
@@ -35,6 +36,7 @@ class _Waits:
     start: Array
     end: Array
     fresh: Array  # whoever holds the CPU at its start counts, though it took the CPU earlier
+    next_segment: Array  # a guess at the segment that begins where it ends
 
 
 def interrupt_thefts(spans: Spans, segments: Segments) -> Thefts:
@@ -58,6 +60,7 @@ def wait_thefts(
     victim, cpu = intervals.slot.take(chosen), intervals.cpu.take(chosen)
     start, end = intervals.start.take(chosen), intervals.end.take(chosen)
     fresh = intervals.began.take(chosen) != Cause.NONE.value
+    following = intervals.segment.take(chosen + 1, mode="clip")
     found, throttled_ns = [], None
     if len(throttles):
         queue = cpu.astype(np.int64) << 16 | intervals.records["group"].take(intervals.source.take(chosen))
@@ -68,18 +71,15 @@ def wait_thefts(
         found.append(_named(victim[held > 0], thieves.THROTTLED, held[held > 0], entered[held > 0]))
         rest = np.flatnonzero(end > start)
         wait, start, end = wait[rest], start[rest], end[rest]
-        victim, cpu, fresh = victim[wait], cpu[wait], fresh[wait] | resumed[rest]
+        victim, cpu, following, fresh = victim[wait], cpu[wait], following[wait], fresh[wait] | resumed[rest]
     if (astray := cpu == NO_CPU).any():
         found.append(_named(victim[astray], thieves.UNKNOWN, (end - start)[astray], fresh[astray]))
-        victim, cpu, start, end, fresh = (column[~astray] for column in (victim, cpu, start, end, fresh))
+        columns = victim, cpu, start, end, fresh, following
+        victim, cpu, start, end, fresh, following = (column[~astray] for column in columns)
     if len(victim):
-        found += _charge(
-            _Waits(victim, axis.place(cpu, start), axis.place(cpu, end), fresh),
-            axis,
-            segments,
-            pieces,
-            threads,
-        )
+        placed = axis.place(cpu, start)
+        waits = _Waits(victim, placed, placed + (end - start), fresh, following)
+        found += _charge(waits, axis, segments, pieces, threads)
     return found, throttled_ns
 
 
@@ -90,9 +90,14 @@ def _named(victim: Array, thief: int, ns: Array, count: Array) -> Thefts:
 def _charge(
     waits: _Waits, axis: Axis, segments: Segments, pieces: Pieces, threads: ThreadTable
 ) -> Iterator[Thefts]:
-    low = np.searchsorted(segments.edges, waits.start, "right") - 1
-    high = np.searchsorted(segments.edges, waits.end, "left")
     edges = segments.edges
+    # Most waits end where their own run begins and lie within one segment, which saves searching.
+    high = waits.next_segment.copy()
+    missed = np.flatnonzero((edges.take(high) != waits.end) | (edges.take(high - 1) == waits.end))
+    high[missed] = np.searchsorted(edges, waits.end.take(missed), "left")
+    low = high - 1
+    missed = np.flatnonzero(edges.take(low) > waits.start)
+    low[missed] = np.searchsorted(edges, waits.start.take(missed), "right") - 1
     if len(pieces.start):
         taken = np.concatenate([[0], np.cumsum(pieces.end - pieces.start)])
         first_piece = np.searchsorted(pieces.end, waits.start, "right")
@@ -106,7 +111,7 @@ def _charge(
         into = np.maximum(waits.start - np.append(pieces.start, edges[-1]).take(first_piece), 0)
         beyond = np.maximum(np.append(0, pieces.end).take(end_piece) - waits.end, 0)
         start, end = waits.start - taken.take(first_piece) - into, waits.end - taken.take(end_piece) + beyond
-        waits = _Waits(waits.victim, start, end, waits.fresh)
+        waits = replace(waits, start=start, end=end)
         edges = edges - taken.take(
             np.cumsum(np.bincount(np.searchsorted(edges, pieces.end), minlength=len(edges)))
         )
@@ -127,14 +132,20 @@ def _share(
 ) -> Iterator[Thefts]:
     """Wait i overlaps the holders from low[i] up to high[i]."""
     met = high - low
-    if met.sum() > EXACT_PAIRS:
+    budget = EXACT_PAIRS * max(1, len(met) // _WAITS_FOR_EACH_BUDGET)
+    if met.sum() > budget:
         pairs_up_to = np.cumsum(np.bincount(met) * np.arange(met.max() + 1))
-        long = met > max(2, np.searchsorted(pairs_up_to, EXACT_PAIRS, "right") - 1)
+        long = met > max(2, np.searchsorted(pairs_up_to, budget, "right") - 1)
         if long.any():
             yield from crowds.charge(waits.victim[long], low[long] + 1, high[long] - 1, holders, threads)
             yield _pairs(waits, np.flatnonzero(long), high[long] - 1, low, holders)
             met[long] = 1
-    yield _pairs(waits, np.repeat(np.arange(len(met)), met), ranges(low, met), low, holders)
+    wait = np.flatnonzero(met > 0)
+    if met.max() == 1:
+        yield _pairs(waits, wait, low.take(wait), low, holders)
+    elif len(wait):
+        met = met.take(wait)
+        yield _pairs(waits, np.repeat(wait, met), ranges(low.take(wait), met), low, holders)
 
 
 def _pairs(waits: _Waits, wait: Array, held: Array, low: Array, holders: crowds.Holders) -> Thefts:

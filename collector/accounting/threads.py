@@ -15,6 +15,7 @@ from stallscope.collector.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskSt
 from stallscope.schemas.rows import Array, Text, printable
 
 _CACHE_SIZE = 1 << 16
+_MANY_CHANGES = 64
 
 
 def grown(array: Array, length: int, fill: int = 0) -> Array:
@@ -41,6 +42,7 @@ class ThreadTable:
         self.ksoftirqd = np.zeros(256, bool)
         self.identified = np.zeros(256, np.int64)  # when an IDENTITY event last spoke of it
         self._birth = np.zeros(256, np.uint32)
+        self._heard = np.zeros((256, 2, 4), np.uint32)  # the payloads of its latest IDENTITY and NAME
         self.names: list[tuple[str, str]] = [("", "")]  # comm and cgroup; appended to or replaced, not edited
         self.replaced: list[
             int
@@ -86,6 +88,8 @@ class ThreadTable:
         changes = np.flatnonzero(exits | ((kind >= Kind.IDENTITY.value) & (kind <= Kind.SWAP_TIDS.value)))
         wakeups = kind == Kind.WAKEUP.value
         self._meet_strangers(events, wakeups, tids, found)
+        if len(changes) > _MANY_CHANGES:
+            changes = changes[self._are_news(take(events, changes), subject.take(changes))]
         if len(changes):
             self._rebind(self._follow(take(events, changes), changes), tids, found)
             self._meet_strangers(events, wakeups, tids, found)  # a tid reused with no birth in the trace
@@ -102,7 +106,7 @@ class ThreadTable:
                 self._bind(tid, NOBODY)
             self._swapped_out.discard(slot)
             self._free.append(slot)
-        for array in (self.id, self.pid, self.name, self.kernel, self.ksoftirqd, self._birth):
+        for array in (self.id, self.pid, self.name, self.kernel, self.ksoftirqd, self._birth, self._heard):
             array[slots] = 0
         self._exited.clear()
         if len(self.names) > 2 * self.capacity:
@@ -133,7 +137,17 @@ class ThreadTable:
     def _create(self, tid: int) -> int:
         if not self._free:
             old = self.capacity
-            for attribute in ("id", "tid", "pid", "name", "kernel", "ksoftirqd", "identified", "_birth"):
+            for attribute in (
+                "id",
+                "tid",
+                "pid",
+                "name",
+                "kernel",
+                "ksoftirqd",
+                "identified",
+                "_birth",
+                "_heard",
+            ):
                 setattr(self, attribute, grown(getattr(self, attribute), 2 * old))
             self._free = list(range(2 * old - 1, old - 1, -1))
         slot = self._free.pop()
@@ -159,6 +173,18 @@ class ThreadTable:
         made = {tid: self._create(tid) for tid in strangers[first][unborn].tolist()}
         for slots, column, rows in zip(found, tids, unknown, strict=True):
             _fill(slots, column, rows, lambda tid: made.get(tid, NOBODY))
+
+    def _are_news(self, changes: Array, slots: Array) -> Array:
+        """A census repeats what is known of nearly every thread, and that is passed over in bulk."""
+        kind = changes["kind"]
+        heard = self._heard[slots, (kind == Kind.NAME.value).astype(np.intp)]
+        repeats = (kind >= Kind.IDENTITY.value) & (kind <= Kind.NAME.value) & (slots > IDLE)
+        repeats &= (changes["flags"] & ~np.uint8(Flag.KERNEL) == 0) & heard.any(axis=1)
+        repeats &= (heard == changes.view(PAYLOAD)["words"]).all(axis=1)
+        repeats &= ~np.isin(slots, slots[~repeats])
+        self.identified[slots[repeats]] = changes["time"][repeats]
+        news: Array = ~repeats
+        return news
 
     def _follow(self, changes: Array, positions: Array) -> list[tuple[int, int, int]]:
         """Applies them in order. Returns (tid, the position from which it means another slot, that slot)."""
@@ -187,13 +213,14 @@ class ThreadTable:
                     slot = self._create(tid)
                     bindings.append((tid, position, slot))
                 self._identify(slot, flags, *words)
-                self.identified[slot] = time
+                self.identified[slot], self._heard[slot, 0] = time, words
             elif kind == Kind.SWAP_TIDS:
                 bindings += [(swapped, position, slot) for swapped, slot in self._swap(tid, words[0])]
             elif slot == NOBODY:
                 continue
             elif kind == Kind.NAME:
                 self._set_name(slot, printable(text), self.names[self.name[slot]][1])
+                self._heard[slot, 1] = words
             else:
                 self._exited[tid] = slot
                 self._bind(tid, NOBODY)
@@ -212,6 +239,7 @@ class ThreadTable:
         path = self._cgroup_path(named, cpu_cgroup)
         members = np.flatnonzero(self.pid == pid).tolist() if flags & Flag.WHOLE_PROCESS and pid else [slot]
         for member in members:
+            self._heard[member, 0] = 0
             self._set_name(member, self.names[self.name[member]][0], path)
 
     def _set_name(self, slot: int, comm: str, cgroup: str) -> None:
@@ -227,7 +255,7 @@ class ThreadTable:
             return []
         self._bind(leader_tid, execing)
         self._bind(old_tid, leader)
-        self._birth[execing] = 0  # it takes the leader's start time too
+        self._birth[execing] = self._heard[execing] = 0  # it takes the leader's start time too
         if leader != NOBODY:
             self._swapped_out.add(leader)
         return [(leader_tid, execing), (old_tid, leader)]

@@ -94,13 +94,11 @@ class _KeptIntervals:
         in_call = (state >= BLOCKED) | ((state == WAIT) & (record["kind"] == Kind.SWITCH.value))
         columns = {
             "time": start + self._clock_offset,
-
-                "thread": ids[who],
-                "pid": pid[who],
-                "tid": tid[who],
-                "comm": comm[who],
-                "cgroup": cgroup[who]
-            ,
+            "thread": ids[who],
+            "pid": pid[who],
+            "tid": tid[who],
+            "comm": comm[who],
+            "cgroup": cgroup[who],
             "duration_ns": self._end[rows] - start,
             "state": state,
             "cpu": np.where(state == UNKNOWN, NO_CPU, self._cpu[rows]),

@@ -17,8 +17,9 @@ from stallscope.schemas.tables.sched import ThiefKind
 TOP_THREADS = 8
 TOP_GROUPS = 6
 TOP_INTERRUPTS = 8
-# Within a window, pairs are folded early, four times as generously, once there are this many.
+# Within a window, pairs are folded early, twice as generously, once there are this many.
 _FOLD_EARLY_ABOVE = 1 << 16
+_PAIRS_FOR_EACH_THREAD = 64
 
 _SORT_MASK = 0xFFFFFFFF & ~thieves.NUMBER_MASK
 _KINDS = {
@@ -43,8 +44,8 @@ class Thieves:
 
     def add(self, thefts: Thefts) -> None:
         self._tally.add(thefts.victim.astype(np.int64) << 32 | thefts.thief, thefts.ns, thefts.count)
-        if self._tally.size > self._fold_at:
-            self._tally.add(*self._folded(generosity=4))
+        if self._tally.size > max(self._fold_at, _PAIRS_FOR_EACH_THREAD * self._context.threads.capacity):
+            self._tally.add(*self._folded(generosity=2))
             self._fold_at = max(_FOLD_EARLY_ABOVE, 2 * self._tally.size)
 
     def take(self, victims: Array) -> dict[str, Any]:

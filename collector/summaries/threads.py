@@ -35,6 +35,8 @@ class _Longest:
     def add(self, capacity: int, slot: Array, origin: Array, ns: Array) -> None:
         self._ns, self._origin = grown(self._ns, capacity), grown(self._origin, capacity)
         longer = np.flatnonzero(ns > self._ns.take(slot))
+        if not len(longer):
+            return
         slot, origin, ns = slot.take(longer), origin.take(longer), ns.take(longer)
         np.maximum.at(self._ns, slot, ns)
         best = np.flatnonzero(ns == self._ns.take(slot))
@@ -138,7 +140,9 @@ class ThreadSummary(Analysis):
         self._longest_block.add(capacity, slot[is_blocked], origin, intervals.end.take(blocks) - origin)
 
     def _count(self, histogram: str, mask: Array, slot: Array, ns: Array) -> None:
-        self._histograms[histogram].count((slot * BUCKETS + bucket_of(ns)).astype(np.uint32)[mask])
+        keys = bucket_of(ns)
+        keys += slot * BUCKETS
+        self._histograms[histogram].count(keys.astype(np.uint32)[mask])
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         context = self._context

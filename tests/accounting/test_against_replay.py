@@ -145,6 +145,7 @@ def test_folding_and_crowds_keep_sums_and_the_own_process_exact(schedule):
         "TOP_THREADS": 2,
         "TOP_GROUPS": 2,
         "_FOLD_EARLY_ABOVE": 20,
+        "_PAIRS_FOR_EACH_THREAD": 0,
     }
     with patch.object(thefts.crowds, "NAMED", 1):
         collected = account_in_pieces(script, events, end, chance, **limits)

@@ -272,3 +272,22 @@ def test_slots_and_names_are_reused_under_churn():
         (f"job{tid}", tid) for tid in range(1, 3000)
     ]
     assert accountant._threads.capacity == 256 and len(accountant._threads.names) < 700
+
+
+def test_a_large_census_changes_only_what_is_new():
+    script = Script(cpus=1)
+    for time in (0, 1500):
+        for tid in range(100, 200):
+            reborn = time and tid == 150
+            name = "renamed" if time and tid == 160 else f"t{tid}"
+            script.thread(
+                tid, name, time, flags=0, birth=tid + 1000 * reborn, cgroup=1 + (time and tid == 170)
+            )
+            script.add(time, 0, Kind.FOUND, tid=tid, flags=TaskState.D)
+    rows = [row for row in script.account(3000).tables["thread_windows"] if row["time"] == 2000 * MS]
+    changed = [
+        row
+        for row in rows
+        if (row["comm"], row["cgroup"]) != (f"t{row['tid']}", "/group1") or row["thread"] > 100
+    ]
+    assert len(rows) == 100 and sorted(row["tid"] for row in changed) == [150, 160, 170]

@@ -64,7 +64,7 @@ def test_every_event_is_returned_once_or_lies_in_a_counted_gap(bursts, most):
     for cpu, count, drain in bursts:
         written |= {(cpu, writer.now + 1 + step) for step in range(count)}
         writer.write(cpu, count)
-        drains += [writer.drain()] * drain if drain else []
+        drains += [writer.drain()] if drain else []
     while not drains or drains[-1].watermark < writer.now:
         drains.append(writer.drain())
 
