@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stallscope.collector.accounting.slices import Slice
-from stallscope.collector.accounting.states import BLOCKED, WAIT
+from stallscope.collector.accounting.states import BLOCKED, RUN, WAIT
 from stallscope.collector.accounting.tally import run_starts
 from stallscope.collector.accounting.threads import ThreadTable, grown
 from stallscope.collector.events import Kind, TaskState, take
@@ -56,13 +56,15 @@ class Absences:
 
     def follow(self, sliced: Slice) -> Pieces | None:
         self._position = sliced.end
-        rows = self._rows_of_interest(sliced)
+        rows, running = self._rows_of_interest(sliced)
         pieces = self._pieces(sliced, rows) if len(rows) else None
+        self.place[running] = NOWHERE
         if len(self._sightings):
             self._sightings = self._sightings[self._sightings[:, 2] > sliced.end]
         return pieces
 
-    def _rows_of_interest(self, sliced: Slice) -> Array:
+    def _rows_of_interest(self, sliced: Slice) -> tuple[Array, Array]:
+        """The off-CPU intervals of the threads that may have an absence, and those that end up running."""
         intervals, events, capacity = sliced.intervals, sliced.events, self._threads.capacity
         self.place, self.left_at = grown(self.place, capacity, NOWHERE), grown(self.left_at, capacity)
         self._looked_at = grown(self._looked_at, capacity)
@@ -72,7 +74,9 @@ class Absences:
         wanted[intervals.slot[intervals.state == BLOCKED]] = True
         slots = np.flatnonzero(wanted)
         firsts = np.searchsorted(intervals.slot, slots)
-        return ranges(firsts, np.searchsorted(intervals.slot, slots, "right") - firsts)
+        ends = np.searchsorted(intervals.slot, slots, "right")
+        rows, lasts = ranges(firsts, ends - firsts), ends[ends > firsts] - 1
+        return rows[intervals.state.take(rows) != RUN], intervals.slot[lasts[intervals.state[lasts] == RUN]]
 
     def _pieces(self, sliced: Slice, rows: Array) -> Pieces:
         intervals = sliced.intervals

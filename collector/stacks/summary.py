@@ -59,6 +59,11 @@ class StackSummary(Analysis):
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         self._add_sleepers(window)
+        tables = [self._window_rows(window)] if self._totals.size else []
+        self._absences.close_window(np.flatnonzero(self._context.states.state == DEAD))
+        return tables
+
+    def _window_rows(self, window: Window) -> Rows:
         keys, count, blocked_ns, sleep_ns, wait_ns, longest_ns = self._totals.take()
         place = keys & ((1 << PLACE_BITS) - 1)
         stacks, which = self._stacks_at(place)
@@ -74,8 +79,7 @@ class StackSummary(Analysis):
             "wait_ns": wait_ns,
             "longest_ns": longest_ns,
         }
-        self._absences.close_window(np.flatnonzero(self._context.states.state == DEAD))
-        return [Rows(STACK_WINDOWS, columns).take(np.flatnonzero(count + blocked_ns + sleep_ns + wait_ns))]
+        return Rows(STACK_WINDOWS, columns).take(np.flatnonzero(count + blocked_ns + sleep_ns + wait_ns))
 
     def _add_sleepers(self, window: Window) -> None:
         """The accounting passes over a thread that sleeps through a window."""

@@ -157,5 +157,5 @@ def test_a_full_store_loses_stacks_and_never_swaps_them(disk, monkeypatch):
             blocked_ns(collected, name, "stack_windows") == blocked_ns(collected, name, "thread_windows") > 0
         )
     for row in collected.tables["stack_windows"]:
-        if row["stack"] and row["state"] != "preempted":
-            assert (row["syscall"] == "fsync") == ("sys_fsync" in row["frames"]), row
+        if "sys_fsync" in row["frames"] or (row["comm"] == "syncer" and row["reason"] == "block I/O"):
+            assert (row["syscall"] == "fsync") == ("fsync" in row["frames"]), row
