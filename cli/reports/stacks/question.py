@@ -40,7 +40,7 @@ class Question:
         """The collector's --stacks for just this."""
         if not self.syscalls:
             return ",".join(self.states) or "default"
-        rules = []
+        rules: list[str] = []
         for name in self.syscalls:
             if name not in known_syscalls():
                 rules += self.states or ["all"]
