@@ -19,7 +19,7 @@ def invoke(name: str, arguments: list[str]) -> int:
         raise UsageError(
             f"There is no command {name!r}", nearest(name, catalog.modules()) or "See `stallscope --help`"
         )
-    command = _build(name)
+    command = build_command(name)
     # Help would print the file's values as defaults, and a URL there may hold a password.
     wants_help = bool({"-h", "--help"} & set(arguments[: [*arguments, "--"].index("--")]))
     for path, leaf in _leaves(command, (name,)):
@@ -38,7 +38,7 @@ def invoke(name: str, arguments: list[str]) -> int:
     return 0
 
 
-def _build(name: str) -> Any:
+def build_command(name: str) -> Any:
     module = importlib.import_module(f"stallscope.cli.commands.{catalog.modules()[name]}")
     return _from_typer(name, module.command)
 
@@ -66,7 +66,7 @@ def _options(command: Any) -> dict[str, Any]:
 
 
 def _every_option() -> set[str]:
-    commands = (leaf for name in catalog.modules() for _, leaf in _leaves(_build(name), ()))
+    commands = (leaf for name in catalog.modules() for _, leaf in _leaves(build_command(name), ()))
     return {key for command in commands for key in _options(command)}
 
 

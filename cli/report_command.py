@@ -12,13 +12,14 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 import typer
 
 from stallscope.cli import times
+from stallscope.cli.embedding import caller, json_stream
 from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration_option, parse_labels
 from stallscope.cli.render.data import write_csv, write_json
 from stallscope.cli.render.table import Page
@@ -52,6 +53,8 @@ class Request:
 
     def open(self, detail: bool = False, stacks: str = "default") -> AbstractContextManager[Store]:
         """`detail` and `stacks` say what --live must collect."""
+        if lent := caller.get():
+            return nullcontext(lent.store)
         # Imported here, so that help and wrong usage don't wait for ClickHouse.
         if self.live_ns is not None:
             from stallscope.cli.live import live_store
@@ -66,7 +69,7 @@ def print_report(
     report: Report, show: Callable[[Page], None], format: str = "table", table: str | None = None
 ) -> None:
     if format == "json":
-        write_json(report, sys.stdout, table)
+        write_json(report, json_stream(), table)
         return
     if format == "csv":
         write_csv(report, sys.stdout, table)

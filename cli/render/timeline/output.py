@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from stallscope.cli.embedding import json_stream
 from stallscope.cli.render import units
 from stallscope.cli.render.data import write_csv, write_json
 from stallscope.cli.render.text import counted, listed, plain
@@ -47,6 +48,9 @@ _DRAWN_PROBES = ("sched", "irq", "priorities", "stacks", "workqueues")
 def write_timeline(request: Request, path: Path | None) -> None:
     path = None if path == Path("-") else path
     format = _chosen_format(request.format, path)
+    if format == "json" and path is None:
+        _write_listing(_read(request, format), request, format, json_stream())
+        return
     if format == "perfetto":
         definitions()
     # The file comes first, so that a trace is not made only to find that it cannot be kept.
@@ -60,7 +64,7 @@ def write_timeline(request: Request, path: Path | None) -> None:
             text.flush()
             if isinstance(text, io.TextIOWrapper) and path:
                 text.detach()
-    for warning in found.warnings if format != "json" or path else ():
+    for warning in found.warnings:
         print(f"warning: {plain(warning)}", file=sys.stderr)
     if path:
         intervals = counted(sum(len(host.intervals) for host in found.hosts), "interval")
