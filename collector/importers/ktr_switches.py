@@ -52,7 +52,8 @@ class Switches:
         self._waking: dict[int, _Line] = {}  # by CPU: a wake-up that lacks its load counter
         self._holder: dict[int, _Line] = {}  # by CPU: the line that put its thread there
         self._where: dict[int, int] = {}  # by tid: the CPU that it is queued on, _ASLEEP or _RUNNING
-        self._last_wakeup: dict[int, _Line] = {}  # by CPU's running tid
+        self._after_leaving: dict[int, _Line] = {}  # by running tid: a line that may stand for its switch
+        self._end = self._latest = 0  # the times of the last counter, and of the last other line
         self._borrowing: dict[int, int] = {}  # by tid: since when
 
     def joined(self, blocks: Iterable[Array]) -> Iterator[Array]:
@@ -69,8 +70,12 @@ class Switches:
             for line in starmap(_Line, zip(*(block[name].tolist() for name in _FIELDS), strict=True)):
                 if line.ref & IDLE_THREAD:
                     line.tid = line.name = 0
+                if line.kind != records.LOAD:
+                    self._latest = line.time
                 steps[line.kind](line)
             yield self._take(int(block["time"][-1]) - self._patience)
+        if self._exported and self._end > self._latest:  # its counters are repeated just past its end
+            self._done.append(_Line(self._end - 1, 0, records.SKIPPED))
         yield self._take(2**63)
 
     def _take(self, before: int) -> Array:
@@ -111,7 +116,7 @@ class Switches:
         self._done.append(line)
         self._holder.pop(line.cpu, None)
         self._where[line.tid] = line.cpu if line.flags == TaskState.R else _ASLEEP
-        self._last_wakeup.pop(line.tid, None)
+        self._after_leaving.pop(line.tid, None)
         if line.flags == TaskState.X:
             del self._where[line.tid]
             self._borrowing.pop(line.tid, None)
@@ -142,17 +147,16 @@ class Switches:
         self._complete(switch, line)
 
     def _implied_switch(self, arrival: _Line) -> _Line:
-        """From the idle thread, or from one whose sleep lasted no time."""
-        holder = self._holder.get(arrival.cpu)
-        wakeup = self._last_wakeup.pop(holder.tid, None) if holder else None
-        if not (self._exported and holder and wakeup and wakeup.time == arrival.time):
-            self._done.append(switch := _Line(arrival.time, arrival.cpu, records.SWITCH))
+        """From the idle thread, or from one whose sleep lasted no time or is not known."""
+        time, cpu, holder = arrival.time, arrival.cpu, self._holder.get(arrival.cpu)
+        after = self._after_leaving.pop(holder.tid, None) if holder else None
+        if not (holder and after and after.time == time):
+            self._done.append(switch := _Line(time, cpu, records.SWITCH))
             return switch
-        switch = _Line(
-            arrival.time, arrival.cpu, records.SWITCH, holder.tid, holder.name, holder.prio, TaskState.S
-        )
-        self._done += [switch, wakeup]
-        self._where[holder.tid] = wakeup.arg
+        switch = _Line(time, cpu, records.SWITCH, holder.tid, holder.name, holder.prio, TaskState.S)
+        self._done += [switch, after]
+        if after.kind != records.FORGET:
+            self._where[holder.tid] = after.arg
         return switch
 
     def _complete(self, switch: _Line, arrival: _Line) -> None:
@@ -168,7 +172,7 @@ class Switches:
         where = self._where.get(line.tid, _ASLEEP)
         line.arg = line.cpu if self._exported and line.arg != NO_CPU else NO_CPU
         if where == _RUNNING and self._exported:
-            self._last_wakeup[line.tid] = line
+            self._after_leaving[line.tid] = line
             return
         if where >= 0:
             line.kind = records.MIGRATE
@@ -179,6 +183,7 @@ class Switches:
         self._done.append(line)
 
     def _count(self, line: _Line) -> None:
+        self._end = line.time
         if wakeup := self._unfinished(self._waking, line):
             wakeup.arg = line.arg
 
@@ -192,7 +197,8 @@ class Switches:
             self._leave(
                 _Line(line.time, line.cpu, records.OFF_CPU, line.tid, line.name, line.prio, TaskState.S)
             )
-        self._where.pop(line.tid, None)
+        if self._where.pop(line.tid, None) == _RUNNING:
+            self._after_leaving[line.tid] = line
         self._done.append(line)
 
     def _change_priority(self, line: _Line) -> None:
