@@ -81,7 +81,7 @@ def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Rep
     shipped = [answer for answer in answers if answer.state == SHIPPED]
     asked_ns = request.last_ns + request.next_ns
     troubles = {
-        f"had less than the {units.duration(asked_ns)} asked for: newly started, or short of --recorder-bytes": [
+        f"had less than {units.duration(asked_ns)}: newly started, or short of --recorder-bytes": [
             answer for answer in shipped if answer.until - answer.since < asked_ns
         ],
         "dropped some detail, to keep up with events": [answer for answer in shipped if answer.missing_ns],

@@ -1,0 +1,24 @@
+# From the checkout's root:  docker build -f deploy/containers/Dockerfile -t stallscope .
+FROM debian:12-slim
+
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates python3-bpfcc python3-venv \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system --user-group stallscope
+
+# src/ holds only links to the four folders of code, so they must all be copied.
+COPY pyproject.toml README.md /source/
+COPY src /source/src
+COPY schemas /source/schemas
+COPY collector /source/collector
+COPY aggregator /source/aggregator
+COPY cli /source/cli
+
+# --build-arg EXTRAS='[embedded]' adds the store in a directory, and 540 MB.
+ARG EXTRAS=""
+RUN python3 -m venv /opt/stallscope \
+    && /opt/stallscope/bin/pip install --no-cache-dir "/source${EXTRAS}" \
+    && rm -rf /source
+
+ENV PATH=/opt/stallscope/bin:$PATH
+ENTRYPOINT ["stallscope"]
