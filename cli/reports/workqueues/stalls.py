@@ -50,8 +50,8 @@ def stalls(scope: Scope, longer_than_ns: int = SLOW_NS, names: Names = ALL) -> t
     scope = names.bind(scope)
     rows = scope.query(
         f"""SELECT host, run, item, workqueue, function, pool, toString(outcome) AS state, at,
-                wait_ns, held_ns, duration_ns, on_cpu_ns, blocked_ns, preempted_ns, thread, tid, comm, rescuer,
-                greatest(ifNull(wait_ns, 0), ifNull(duration_ns, 0)) AS longest,
+                wait_ns, held_ns, duration_ns, on_cpu_ns, blocked_ns, preempted_ns, thread, tid, comm,
+                rescuer, greatest(ifNull(wait_ns, 0), ifNull(duration_ns, 0)) AS longest,
                 count() OVER () AS found
             FROM ({slow_items(f"{scope.windows} AND {names.condition}")})
             WHERE longest >= {{least:UInt64}} AND at + toInt64(ifNull(duration_ns, 0)) > {{since:Int64}}
