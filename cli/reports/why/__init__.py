@@ -26,7 +26,6 @@ from stallscope.cli.reports.why.culprits import (
 )
 from stallscope.cli.reports.why.episodes import LONG_STALL, worst_episodes
 from stallscope.cli.reports.why.stays import SAMPLE
-from stallscope.schemas.columns import Tier
 from stallscope.schemas.errors import UsageError
 
 if TYPE_CHECKING:
@@ -75,12 +74,14 @@ def _during(scope: Scope, episode: Row) -> Evidence:
 
 def _fleet(scope: Scope) -> Report:
     count = min(scope.selection.top or MOST_EPISODES, MOST_EPISODES)
-    found = [_during(scope, episode) for episode in worst_episodes(scope, count)]
+    episodes = worst_episodes(scope, count)
+    found = [_during(scope, episode) for episode in episodes]
     if found:
         judged = verdict.stalled(found[0], whole_range=False)
         tables = _tables(
             found[0], judged, _culprit_rows(found[0].culprits), list(map(stalls.episode_row, found))
         )
+        tables["omitted"]["stalls"] = episodes[0]["found"] - len(found)
     else:
         tables = {**{name: [] for name in TABLES}, "verdict": [verdict.none_stalled(scope)], "omitted": {}}
     return {"range": scope.range(), **tables, "warnings": _warnings(scope, found)}
@@ -111,16 +112,15 @@ def _culprit_rows(culprits: list[Culprit]) -> list[Row]:
 def _warnings(scope: Scope, found: list[Evidence]) -> list[str]:
     probes = ["sched", "irq"]
     if any(evidence.split.total("blocked") for evidence in found):
-        probes += ["stacks", "workqueue"]
+        probes += ["stacks", "workqueues"]
     warnings = loss_warnings(scope, probes)
-    if any(any(evidence.detail.values()) for evidence in found):
-        warnings += loss_warnings(scope, (), Tier.DETAIL)
+    # Lost detail batches show as detail that is missing.
     warnings += _missing_detail(scope, {host: part for e in found for host, part in e.detail.items()})
     if any(evidence.followed.sampled for evidence in found):
         warnings.append(f"Time lost through wakers is estimated from a sample of {SAMPLE} sleeps and blocks")
     if any(evidence.followed.cut_short for evidence in found):
         warnings.append("Some wake-up chains were too deep or too busy to follow to their end")
-    return list(dict.fromkeys(warnings))
+    return warnings
 
 
 def _missing_detail(scope: Scope, shares: dict[str, float]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from stallscope.cli.reports.cgroup_names import cgroup_name
 from stallscope.cli.reports.report import Row
@@ -17,14 +17,13 @@ _RELATIONS = {"irq": "interrupt", "softirq": "interrupt", "throttled": "quota"}
 
 @dataclass(frozen=True)
 class Blame:
-    """Tasks of one name and cgroup are one culprit, however many pids they go by."""
-
     kind: str
     name: str
     cgroup: str | None = None
     own: bool = False
-    pid: int | None = field(default=None, compare=False)
-    tid: int | None = field(default=None, compare=False)
+    pid: int | None = None
+    tid: int | None = None
+    real_time: bool = False
 
     @property
     def accusable(self) -> bool:
@@ -70,6 +69,11 @@ def asleep(syscall: str) -> Blame:
 def blocked(reason: str, syscall: str) -> Blame:
     """Without a stack there is no reason, and the system call is the best name."""
     return Blame("blocked", reason or call_name(syscall))
+
+
+def item_name(item: Row) -> str:
+    function = item["function"] or "an unnamed item"
+    return f"{function} on {item['workqueue']}" if item["workqueue"] else str(function)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class _Walk:
         awaited = _awaited(items, end)
         relevant = start
         if awaited:
-            lead = replace(lead, work=_item_name(awaited))
+            lead = replace(lead, work=blame.item_name(awaited))
             if awaited["wait_ns"] is not None:  # before it was queued, its worker was nothing to us
                 relevant = max(start, awaited["start"] - awaited["wait_ns"])
         elif lead.chain:
@@ -212,7 +212,7 @@ def _charge_items(lead: _Lead, step: Step, items: list[Row], start: int, end: in
     left = end - start
     for item in sorted(items, key=lambda item: -overlap(item, start, end)):
         ns = min(left, overlap(item, start, end))
-        lead.charge(step, Blame("work", _item_name(item)), ns)
+        lead.charge(step, Blame("work", blame.item_name(item)), ns)
         left -= ns
     lead.charge(step, otherwise, left)
 
@@ -227,11 +227,6 @@ def _awaited(items: list[Row], woken_at: int) -> Row | None:
     if not items or items[-1]["end"] < woken_at:
         return None
     return next((item for item in reversed(items) if item["function"] != _FLUSH_BARRIER), None)
-
-
-def _item_name(item: Row) -> str:
-    function = item["function"] or "an unnamed item"
-    return f"{function} on {item['workqueue']}" if item["workqueue"] else str(function)
 
 
 def _outside(wakeup: Row) -> bool:

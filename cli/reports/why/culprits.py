@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from stallscope.cli.reports.report import Row
 from stallscope.cli.reports.scope import Scope
-from stallscope.cli.reports.why import blame, causes, links, stays, steal
+from stallscope.cli.reports.why import blame, causes, links, naming, stays, steal
 from stallscope.cli.reports.why.blame import Blame, Chain
 from stallscope.cli.reports.why.chains import Stay
 from stallscope.cli.reports.why.episodes import OF_WANTED, is_stall
 
 FULL_DETAIL = 0.99
-_KSOFTIRQD = re.compile(r"ksoftirqd/(\d+)")
 
 
 @dataclass
@@ -76,25 +75,33 @@ def counts_as_stall(stay: Stay) -> bool:
     return stay.row["state"] != "sleep" or stay.lost_ns >= OF_WANTED * stay.ns
 
 
-def ranked(culprits: list[Culprit]) -> list[Culprit]:
-    """By relation first, so that thirty small neighbours come before one middling interrupt."""
-    totals: Counter[str] = Counter()
-    for culprit in culprits:
-        totals[culprit.cause.relation] += culprit.ns
-    return sorted(
-        (culprit for culprit in culprits if culprit.ns > 0),
-        key=lambda c: (-totals[c.cause.relation], c.cause.kind == "other", -c.ns, c.cause.name),
+def of_stay(stay: Stay) -> list[Culprit]:
+    return _ranked(
+        Culprit(cause, ns, Counter({chain: ns}))
+        for (chain, cause), ns in stay.went.items()
+        if cause.accusable
     )
 
 
-def of_stay(stay: Stay) -> list[Culprit]:
+def _ranked(parts: Iterable[Culprit]) -> list[Culprit]:
+    """Tasks of one name and cgroup are one culprit, however many pids they go by.
+
+    Relations are ranked first, so that thirty small neighbours come before one middling interrupt.
+    """
     found: dict[Blame, Culprit] = {}
-    for (chain, cause), ns in stay.went.items():
-        if cause.accusable:
-            culprit = found.setdefault(cause, Culprit(cause))
-            culprit.ns += ns
-            culprit.chains[chain] += ns
-    return ranked(list(found.values()))
+    totals: Counter[str] = Counter()
+    for part in (part for part in parts if part.ns > 0):
+        culprit = found.setdefault(replace(part.cause, pid=None, tid=None), Culprit(part.cause))
+        if culprit.cause.tid != part.cause.tid or culprit.cause.pid != part.cause.pid:
+            pid = part.cause.pid if culprit.cause.pid == part.cause.pid else None
+            culprit.cause = replace(part.cause, pid=pid, tid=None)
+        culprit.ns += part.ns
+        culprit.chains += part.chains
+        totals[part.cause.relation] += part.ns
+    return sorted(
+        found.values(),
+        key=lambda c: (-totals[c.cause.relation], c.cause.kind == "other", -c.ns, c.cause.name),
+    )
 
 
 def _culprits(evidence: Evidence) -> list[Culprit]:
@@ -102,7 +109,6 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
     lost = Counter({cause: ns for cause, ns in split.ns.items() if cause.accusable})
     lost[blame.STEAL] = evidence.steal_ns or 0
     lost += links.stuck_sends(evidence.scope, split)
-    _name_softirqs(evidence.scope, lost)
     found = {cause: Culprit(cause, ns) for cause, ns in lost.items()}
     # An estimate may come out above what there is to explain, and the summaries know how much that is.
     room = Counter({cause: ns for cause, ns in split.ns.items() if cause.kind in ("sleep", "blocked")})
@@ -115,7 +121,8 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
             culprit = found.setdefault(cause, Culprit(cause))
             culprit.ns += ns
             culprit.chains[chain] += ns
-    return ranked(list(found.values()))
+    better = naming.better_names(evidence.scope, list(found), any(evidence.detail.values()))
+    return _ranked(replace(part, cause=better.get(cause, cause)) for cause, part in found.items())
 
 
 def _inherited(followed: stays.Followed) -> dict[Blame, Counter[tuple[Chain, Blame]]]:
@@ -124,27 +131,6 @@ def _inherited(followed: stays.Followed) -> dict[Blame, Counter[tuple[Chain, Bla
     for stay, weight in followed.weights.items():
         if weight and stay.cause and counts_as_stall(stay):
             for (chain, cause), ns in stay.went.items():
-                if cause.accusable and len(chain) > 1 and chain[1].tid is not None:
+                if cause.accusable and len(chain) > 1 and chain[1].state not in ("irq", "softirq"):
                     inherited[stay.cause][chain, cause] += int(ns * weight)
     return inherited
-
-
-def _name_softirqs(scope: Scope, lost: Counter[Blame]) -> None:
-    """ksoftirqd only does what a flood of softirqs left over, so its time goes to the largest of them."""
-    daemons = {
-        cause: int(named[1])
-        for cause in lost
-        if cause.kind == "task" and (named := _KSOFTIRQD.fullmatch(cause.name))
-    }
-    if not daemons:
-        return
-    rows = scope.query(
-        f"""SELECT cpu, name FROM cpu_windows
-            ARRAY JOIN `irqs.kind` AS kind, `irqs.name` AS name, `irqs.total_ns` AS ns
-            WHERE {scope.windows} AND host IN {{victim_hosts:Array(String)}} AND kind = 'softirq'
-            GROUP BY cpu, name ORDER BY sum(ns) DESC LIMIT 1 BY cpu"""
-    )
-    largest = {row["cpu"]: row["name"] for row in rows}
-    for cause, cpu in daemons.items():
-        if cpu in largest:
-            lost[Blame("softirq", largest[cpu])] += lost.pop(cause)

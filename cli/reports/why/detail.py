@@ -50,8 +50,8 @@ INTERVALS = Source(
         *("state", "cpu", "began", "ended", "irq_ns", "throttled_ns", "task_state", "syscall"),
         *("waker_kind", "waker_thread", "waker_name"),
     ),
-    # A sleep has no piece in the windows that it spans, so its last piece stands for all of it.
-    "state NOT IN ('sleep', 'blocked') OR ended != 'none'",
+    # A sleep has no piece in the windows that it spans, so a piece stands for all before it too.
+    "state != 'sleep' OR ended != 'none'",
     f"{MONOTONIC} - if(state IN ('sleep', 'blocked'), toInt64(earlier_ns), 0)",
 )
 REASONS = Source("stack_intervals", "thread", ("reason",), "state = 'blocked' AND NOT woken AND stack != 0")
@@ -68,7 +68,7 @@ class Loaded:
     def __init__(self, rows: Iterable[Row] = (), complete: bool = True) -> None:
         self.complete = complete
         self._rows: defaultdict[tuple[Run, str], list[Row]] = defaultdict(list)
-        for row in sorted(rows, key=lambda row: row["start"]):
+        for row in sorted(rows, key=lambda row: (row["start"], -row["end"])):
             self._rows[(row["host"], row["run"]), row["lane"]].append(row)
         self._starts = {key: [row["start"] for row in found] for key, found in self._rows.items()}
         self._reach = {

@@ -16,7 +16,7 @@ def is_stall(lost_ns: int, run_ns: int, elapsed_ns: int) -> bool:
     return lost_ns > 0 and lost_ns >= max(OF_WANTED * (lost_ns + run_ns), OF_ELAPSED * elapsed_ns)
 
 
-def worst_episodes(scope: Scope, count: int, least_ns: int = LONG_STALL) -> list[Row]:
+def worst_episodes(scope: Scope, count: int) -> list[Row]:
     """Runs of stalled windows, those that lost the most first, and only the worst of each process."""
     # The same rule as `is_stall`, for one window; and a long stay counts in a window of any length.
     stalled = f"""
@@ -29,10 +29,12 @@ def worst_episodes(scope: Scope, count: int, least_ns: int = LONG_STALL) -> list
                 OR greatest(longest_wait_ns, longest_block_ns) >= {LONG_STALL})
         WINDOW earlier AS (PARTITION BY host, run, thread ORDER BY time ROWS UNBOUNDED PRECEDING)"""
     rows = scope.query(
-        f"""SELECT host, run, thread, argMax(pid, opens) AS last_pid, argMax(tid, opens) AS last_tid,
+        f"""SELECT *, count() OVER () AS found FROM (
+            SELECT host, run, thread, argMax(pid, opens) AS last_pid, argMax(tid, opens) AS last_tid,
                 min(opens) AS first, max(closes) AS last, sum(lost) AS lost_ns
-            FROM ({stalled}) GROUP BY host, run, thread, gaps HAVING lost_ns >= {least_ns:d}
+            FROM ({stalled}) GROUP BY host, run, thread, gaps HAVING lost_ns >= {LONG_STALL}
             ORDER BY lost_ns DESC, host, last_tid, first
-            LIMIT 1 BY host, run, last_pid, if(last_pid = 0, thread, 0) LIMIT {count:d}"""
+            LIMIT 1 BY host, run, last_pid, if(last_pid = 0, thread, 0))
+            ORDER BY lost_ns DESC, host, last_tid, first LIMIT {count:d}"""
     )
     return [row | {"tid": row["last_tid"]} for row in rows]

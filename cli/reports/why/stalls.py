@@ -45,7 +45,7 @@ def _followed_row(evidence: Evidence, stay: Stay) -> Row:
 def _summary_row(evidence: Evidence, row: Row) -> Row:
     thread = {"host": row["host"], **{key: row[f"last_{key}"] for key in ("pid", "tid", "comm")}}
     how = "waiting for a CPU" if row["state"] == "wait" else "blocked"
-    text = f"it spent {duration(row['ns'])} {how}; the detail that would say more does not hold its end"
+    text = f"it spent {duration(row['ns'])} {how}; only its summary is known"
     return _row(thread, evidence.scope.iso(row["begins"]), row["ns"], row["state"], None, [], text)
 
 

@@ -14,7 +14,7 @@ SAMPLE = 300  # sleeps and blocks; if there are no more than this, nothing is es
 LONGEST = 30  # of each state
 _SELECTED = (
     "host IN {victim_hosts:Array(String)}"
-    " AND (host, run, thread) IN {victims_or_sleepers:Array(Tuple(String, UInt64, UInt64))}"
+    " AND (host, run, thread) IN {candidates:Array(Tuple(String, UInt64, UInt64))}"
 )
 
 
@@ -42,7 +42,7 @@ def detail_shares(scope: Scope) -> dict[str, float]:
 
 def followed(scope: Scope) -> Followed:
     """Priority sampling: a stay's chance grows with its length, and its weight makes up for that."""
-    draw = "(cityHash64(run, thread, time) % 1000000 + 1) / 1000000"
+    draw = "(cityHash64(run, thread, begins - clock_offset_ns) % 1000000 + 1) / 1000000"
     sample = _stays(scope, f"ns / ({draw})", "state != 'wait'", f"LIMIT {SAMPLE + 1}")
     threshold = sample.pop()["rank"] if len(sample) > SAMPLE else 0
     rows = {_key(row): (row, 0.0) for row in _stays(scope, "ns", "1", f"LIMIT {LONGEST} BY state")}
@@ -56,20 +56,21 @@ def followed(scope: Scope) -> Followed:
 
 
 def _stays(scope: Scope, rank: str, condition: str, limit: str) -> list[Row]:
-    """A stay's last piece says how long all of it was. One that has not ended has no waker to follow."""
+    """A stay's last piece says how long all of it was. A sleep that has not ended has nothing to follow."""
     return scope.query(
-        f"""WITH {START_NS} + toInt64(duration_ns) AS ends,
+        f"""SELECT * FROM (WITH {START_NS} + toInt64(duration_ns) AS ends,
                 greatest({START_NS} - toInt64(earlier_ns), {{start:Int64}}) AS begins,
                 least(ends, {{end:Int64}}) - begins AS ns
             SELECT host, run, thread, pid, tid, comm, state, clock_offset_ns, begins, ends, ns, {rank} AS rank
             FROM thread_intervals
             WHERE {_SELECTED} AND time >= {moment("start")} AND time < {moment("latest")} AND ns > 0
-                AND state IN ('wait', 'blocked', 'sleep') AND ended IN ('switch', 'wakeup') AND {condition}
+                AND state IN ('wait', 'blocked', 'sleep') AND {condition}
+                AND (ended IN ('switch', 'wakeup') OR (state != 'sleep' AND ends = {{end:Int64}}))
                 AND NOT (state = 'sleep' AND (task_state != 'S' OR syscall IN {{chosen:Array(String)}}))
+            ORDER BY rank DESC, begins, ends DESC LIMIT 1 BY host, run, thread, begins)
             ORDER BY rank DESC, begins {limit}""",
         latest=scope.end + LOOK_AHEAD,
         chosen=CHOSEN_SLEEPS,
-        victims_or_sleepers=scope.bound["candidates"],
     )
 
 

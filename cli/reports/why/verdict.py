@@ -14,6 +14,14 @@ from stallscope.cli.reports.why.episodes import LONG_STALL, OF_WANTED, is_stall
 
 # A second relation is named too if it cost this much of what the first did.
 _RUNNER_UP = 0.5
+_OTHERS = {
+    "neighbour": "behind other neighbours",
+    "interrupt": "in other interrupts",
+    "quota": "under other quotas",
+    "blocked": "blocked for other reasons",
+    "work": "behind other items",
+    "rds": "on other connections",
+}
 
 
 def stalled(evidence: Evidence, whole_range: bool) -> Row:
@@ -93,9 +101,11 @@ def _phrase(group: list[Culprit], whole: int | None, one_thread: bool) -> str:
     top, total = group[0], _total(group)
     # Own threads are one culprit whatever their names. Of others, the rest are mentioned if they matter.
     ns = total if top.cause.own else top.ns
-    amount = duration(ns) + (f" of {duration(whole)} ({_part(ns, whole)})" if whole else "")
+    amount = duration(ns) + (f" of {duration(whole)} ({_part(ns, whole)})" if whole and ns < whole else "")
     how = wording.story(top.chain, top.cause) if top.chain else wording.doing(top.cause, one_thread)
-    rest = f", with {duration(total - ns)} more to others of the kind" if total - ns > ns * _RUNNER_UP else ""
+    rest = (
+        f", and {duration(total - ns)} {_OTHERS[top.cause.relation]}" if total - ns > ns * _RUNNER_UP else ""
+    )
     return f"{amount} {how}{rest}"
 
 

@@ -49,7 +49,7 @@ def doing(cause: Blame, one_thread: bool = True) -> str:
 def _task(cause: Blame) -> str:
     unit = cgroup_name(cause.cgroup) if cause.cgroup and cause.cgroup != "/" else ""
     about = ", ".join(filter(None, [f"pid {cause.pid}" if cause.pid else "", unit]))
-    return f"the neighbour {cause.name}" + (f" ({about})" if about else "")
+    return f"the {'real-time ' * cause.real_time}neighbour {cause.name}" + (f" ({about})" if about else "")
 
 
 def story(chain: Chain, cause: Blame) -> str:
@@ -64,7 +64,7 @@ def story(chain: Chain, cause: Blame) -> str:
 
 def _waiting(step: Step) -> str:
     state = "blocked" if step.state == "blocked" else "asleep"
-    return f"{state} in {step.syscall}, waiting" if step.syscall else f"{state}, waiting"
+    return f"{state} in {step.syscall}" if step.syscall else state
 
 
 def _waker(step: Step) -> str:
