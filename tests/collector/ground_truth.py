@@ -18,7 +18,8 @@ def check_contention(recording, truth):
     during = f"toUnixTimestamp64Nano(time) BETWEEN {began} - 1000000000 AND {ended}"
     (others,) = recording.sql(
         f"""SELECT (SELECT sum(steal_ns) FROM cpu_windows WHERE {during}) AS steal_ns, count() AS ticks
-        FROM irq_spans WHERE name = 'local_timer' AND toUnixTimestamp64Nano(time) BETWEEN {began} AND {ended}"""
+        FROM irq_spans
+        WHERE name = 'local_timer' AND toUnixTimestamp64Nano(time) BETWEEN {began} AND {ended}"""
     )
 
     for name in ("victim", "hog"):
@@ -60,8 +61,8 @@ def check_lifecycle(recording, truth):
 def check_invariants(recording):
     (found,) = recording.sql(
         """SELECT count() AS rows, countIf(tid = 0) AS idle_victims,
-            countIf(arrayExists((k, t, n) -> k = 'task' AND t > 0 AND n = 0, thieves.kind, thieves.thread, thieves.tid))
-                AS idle_thieves,
+            countIf(arrayExists((thread, tid) -> thread > 0 AND tid = 0, thieves.thread, thieves.tid)
+                OR arrayExists(name -> name LIKE 'swapper/%', thieves.name)) AS idle_thieves,
             countIf(arraySum(thieves.ns) != wait_ns + irq_ns) AS wrong_sums,
             countIf(run_ns + irq_ns + wait_ns + blocked_ns + sleep_ns + unknown_ns > window_ns) AS too_long,
             countIf(longest_wait_ns > (SELECT sum(window_ns) FROM health)) AS waits_too_long,

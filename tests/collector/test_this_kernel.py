@@ -111,7 +111,8 @@ def test_record_sees_its_command_from_birth_and_reports_its_failure(tmp_path):
     done = stallscope("record", "--store", tmp_path / "store", "--", "sh", "-c", "echo $$; exit 3", status=1)
     assert "exited with status 3; the recording is kept" in done.stderr
     causes = Recording(tmp_path / "store").sql(
-        f"SELECT argMin(began, time) AS first, argMax(ended, time) AS last FROM thread_intervals WHERE tid = {int(done.stdout)}"
+        f"""SELECT argMin(began, time) AS first, argMax(ended, time) AS last
+        FROM thread_intervals WHERE tid = {int(done.stdout)}"""
     )
     assert causes == [{"first": "fork", "last": "exit"}]
 

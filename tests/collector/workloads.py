@@ -81,7 +81,7 @@ def contend():
 
 
 def lifecycle():
-    """A stopped process, an exec from a second thread, hostile names, and a spinner that sleeps in a hog's turn."""
+    """A stopped process, an exec from a second thread, and hostile names."""
 
     def exec_from_a_thread():
         def run():

@@ -1,0 +1,1 @@
+"""`sudo .venv/bin/python -m benchmarks` runs them all. docs/performance.md has the figures."""

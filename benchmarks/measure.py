@@ -1,0 +1,135 @@
+"""What the benchmarks share: tracers to run a workload under, and readings of a process."""
+
+import os
+import re
+import signal
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+from stallscope.aggregator.ingest import Ingest
+from stallscope.cli.local_broker import local_broker
+from stallscope.schemas.tables.health import HEALTH
+from tests.tracing import running, wait_until
+
+CPU = max(os.sched_getaffinity(0))
+
+
+def spread(values, form=".0f"):
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def pipe_ns_per_switch(loops=200_000, wrapper=(), cpu=CPU):
+    command = [*wrapper, "taskset", "-c", str(cpu), "perf", "bench", "sched", "pipe", "-l", str(loops)]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return float(re.search(r"([\d.]+) usecs/op", output)[1]) * 1000 / 2  # a loop is two switches
+
+
+def context_switches():
+    return int(re.search(r"ctxt (\d+)", Path("/proc/stat").read_text())[1])
+
+
+def family(pid):
+    children = (
+        child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()
+    )
+    return [pid, *(found for child in children for found in family(int(child)))]
+
+
+def cpu_ns(pid):
+    files = (path for member in family(pid) for path in Path(f"/proc/{member}/task").glob("*/schedstat"))
+    return sum(int(path.read_text().split()[0]) for path in files)
+
+
+def resident_mb(pid):
+    """The first process's resident pages, and those of its children that it does not share."""
+
+    def kb(member, pattern):
+        return sum(
+            map(
+                int,
+                re.findall(rf"^{pattern}:\s+(\d+)", Path(f"/proc/{member}/smaps_rollup").read_text(), re.M),
+            )
+        )
+
+    first, *children = family(pid)
+    return (kb(first, "Rss") + sum(kb(child, r"Private_(?:Clean|Dirty)") for child in children)) / 1024
+
+
+class Health:
+    """Stands where the store would, so that the aggregator's own CPU disturbs nothing."""
+
+    def __init__(self):
+        self.events, self.losses, self.finished = 0, Counter(), False
+
+    def insert(self, batches, **_):
+        for row in (
+            row
+            for batch in batches
+            for rows in batch.tables
+            if rows.table is HEALTH
+            for row in rows.records()
+        ):
+            self.events += row["events"]
+            self.losses.update({loss["name"]: loss["count"] for loss in row["losses"]})
+            self.finished |= bool(row["last"])
+
+
+@contextmanager
+def collector(*options):
+    """`collect` with its defaults, publishing to a real broker. `health` is whole after the block."""
+    with tempfile.TemporaryDirectory() as scratch, local_broker(Path(scratch, "broker")) as broker:
+        health, stop, ready = Health(), threading.Event(), threading.Event()
+        consumer = threading.Thread(target=Ingest(broker, health).run, args=(stop, ready.set))
+        consumer.start()
+        try:
+            ready.wait()
+            login = {
+                **os.environ,
+                "STALLSCOPE_NATS_USER": broker.user,
+                "STALLSCOPE_NATS_PASSWORD": broker.password,
+            }
+            began = time.monotonic()
+            with running(
+                "collect", "--nats", broker.urls[0], "--spool", Path(scratch, "spool"), *options, env=login
+            ) as daemon:
+                daemon.ready_s, daemon.health = time.monotonic() - began, health
+                yield daemon
+            wait_until(lambda: health.finished, "the last window")
+        finally:
+            stop.set()
+            consumer.join()
+
+
+@contextmanager
+def runqlat():
+    with subprocess.Popen(["stdbuf", "-oL", "/usr/sbin/runqlat"], stdout=subprocess.PIPE) as tool:
+        tool.stdout.readline()  # printed once it is attached
+        yield tool
+        tool.send_signal(signal.SIGINT)
+        tool.stdout.read()
+
+
+def perf_sched_record(output):
+    """A prefix for a command. tracefs is mounted for it alone."""
+    mount = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec "$@"'
+    return [
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        mount,
+        "sh",
+        "perf",
+        "sched",
+        "record",
+        "-q",
+        "-o",
+        str(output),
+        "--",
+    ]

@@ -1,0 +1,82 @@
+"""Bytes per interval on a real mixed workload, beside perf.data; and summaries of 500 active threads."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import measure
+from stallscope.aggregator.store import open_store
+from stallscope.schemas.batch import Batch, decode, encode
+from tests.tracing import running, stallscope
+
+MIXED = """
+perf bench sched messaging -g 2 -l 600 &
+fio --name=j --directory={scratch} --ioengine=libaio --direct=1 --rw=randwrite --size=32M --runtime=4 --time_based &
+for i in $(seq 300); do ls -l /usr/bin | sort | wc; done &
+timeout 4 sh -c 'while :; do :; done'
+wait
+"""
+ACTIVE_THREADS = """
+import hashlib, random, threading, time
+def work(end=time.monotonic() + 32):
+    while time.monotonic() < end:
+        hashlib.pbkdf2_hmac("sha1", b"", b"", random.randrange(50, 400))
+        time.sleep(random.expovariate(10))
+for _ in range(500):
+    threading.Thread(target=work).start()
+"""
+
+
+def intervals(scratch):
+    output, perf_data = scratch / "detail", scratch / "perf.data"
+    with running("collect", "--output", output, "--detail", "always"):
+        workload = ["sh", "-c", MIXED.format(scratch=shlex.quote(str(scratch)))]
+        subprocess.run([*measure.perf_sched_record(perf_data), *workload], check=True, capture_output=True)
+    files = list(output.glob("*detail*.batch"))
+    batches = [decode(path.read_bytes()) for path in files]
+    alone = [
+        Batch(b.header, [rows]) for b in batches for rows in b.tables if rows.table.name == "thread_intervals"
+    ]
+    count = sum(len(batch.tables[0]) for batch in alone)
+    stallscope("import", output, "--store", scratch / "store")
+    with open_store(str(scratch / "store")) as store:
+        (disk,) = store.query(
+            "SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active AND table = 'thread_intervals_data'"
+        )
+    print(f"{count:,} intervals. Bytes for each:")
+    print(
+        f"  on the wire {sum(len(encode(batch)) for batch in alone) / count:.1f}, on disk {disk['bytes'] / count:.1f}"
+    )
+    print(
+        f"  on the wire with interrupts, stacks and work items {sum(f.stat().st_size for f in files) / count:.1f}"
+    )
+    print(f"  in perf.data of the same run {perf_data.stat().st_size / count:.0f}")
+
+
+def summaries(scratch):
+    output = scratch / "summaries"
+    with running("collect", "--output", output, "--detail", "off"):
+        subprocess.run([sys.executable, "-c", ACTIVE_THREADS], check=True)
+    whole = sorted(output.glob("*summary*.batch"))[1:-1]
+    threads = [
+        len(rows)
+        for f in whole
+        for rows in decode(f.read_bytes()).tables
+        if rows.table.name == "thread_windows"
+    ]
+    rates = [path.stat().st_size / 10 / 1000 for path in whole]
+    print(f"Summaries of {measure.spread(threads)} active threads: {measure.spread(rates, '.1f')} KB/s")
+    stallscope("import", *whole, "--store", scratch / "summary-store")
+    with open_store(str(scratch / "summary-store")) as store:
+        (disk,) = store.query(
+            "SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active AND table = 'thread_windows_data'"
+        )
+    print(f"  on disk {disk['bytes'] / sum(threads):.0f} bytes for each thread and window")
+
+
+if __name__ == "__main__":
+    for part in (intervals, summaries):
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+            part(Path(directory))

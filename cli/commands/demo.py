@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from stallscope.cli.options import (
+    DEFAULT_STORE,
+    LogLevel,
+    StoreOption,
+    duration,
+    duration_option,
+    set_up_logging,
+)
+
+
+def command(
+    rds: Annotated[
+        bool, typer.Option("--rds", help="Show RDS instead, between two QEMU guests. Needs a checkout.")
+    ] = False,
+    duration: Annotated[int, duration_option("How long the workload runs, without --rds.")] = duration("4s"),
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Run the whole pipeline here on a real workload, and print the reports.
+
+    A victim and a hog share a CPU, and a third process writes to a temporary file. The store is kept.
+    """
+    set_up_logging(LogLevel.WARNING)
+    # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
+    if rds:
+        from stallscope.cli.demo_rds import demo_rds
+
+        demo_rds(store)
+    else:
+        from stallscope.cli.demo import demo
+
+        demo(store, duration)
