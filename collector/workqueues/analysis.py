@@ -18,11 +18,12 @@ from stallscope.collector.workqueues.matching import END, QUEUE, Matcher, WorkEv
 from stallscope.collector.workqueues.pending import PendingCheck
 from stallscope.collector.workqueues.pools import PoolSummary
 from stallscope.collector.workqueues.run_time import split_runs
+from stallscope.collector.workqueues.stretches import Gatherer, Stretch
 from stallscope.collector.workqueues.summary import WorkSummary
 from stallscope.schemas.rows import Array, Rows
 
 MOST_FOLLOWED = 1 << 14  # pending items
-# A slice can end between a queueing and its activation, which follows within microseconds.
+# A stretch can end between a queueing and its activation, which follows within microseconds.
 _ACTIVATION_NS = 10**6
 _LONGEST_BH_NS = 10**9
 
@@ -31,6 +32,8 @@ class Workqueues(Analysis):
     """After `add`, `longest_ns` is the longest wait or run that reached into that slice, from its beginning.
 
     Items that are still running count, and so do pending ones, as far as the source has confirmed them.
+    Short slices are analysed together, for up to 250 ms and never past a window's end. The last of them
+    then has the figure and the detail for all, and the others have 0.
     """
 
     def __init__(self, context: Context, source: Source) -> None:
@@ -39,48 +42,35 @@ class Workqueues(Analysis):
         self._matcher = Matcher(context.threads, self._labels)
         self._check_pending = PendingCheck(source)
         self._work, self._pools, self._stalls = WorkSummary(self._labels), PoolSummary(context), Stalls()
-        self._open = self._ended = self._nothing = item.blank(0)
+        self._gatherer: Gatherer | None = None
+        self._open = item.blank(0)
+        self._ended: list[Array] = []
         self.longest_ns = 0
 
     def add(self, sliced: Slice) -> None:
         kind = np.ascontiguousarray(sliced.events["kind"])
         self._pools.note_forks(sliced, kind)
         rows = np.flatnonzero((kind >= QUEUE) & (kind <= END))
-        self._ended, self.longest_ns = self._nothing, 0
-        if not len(rows) and not len(self._open):
-            return
-        was_held = self._open["held"].copy()
-        items = self._open
-        if len(rows) or sliced.blind:
-            items = self._matcher.match(items, WorkEvents(sliced, rows, self._labels), sliced.blind)
-        self._settle_running(items, sliced)
-        self._check_pending(items, sliced)
-        self._note_held(items, sliced)
-        self._shed(items)
-        split_runs(items, sliced)
-
-        newly_held = items["held"].copy()
-        newly_held[: len(was_held)] &= ~was_held
-        self._work.add(items, newly_held, sliced)
-        self._pools.add(items, sliced)
-        waits = item.waits(items)[item.left_queue(items) >= sliced.start]
-        runs = item.runs(items)[items["until"] >= sliced.start]
-        self.longest_ns = int(max(waits.max(initial=0), runs.max(initial=0)))
-        ended = items["outcome"] > RUNNING
-        self._open, self._ended = (item.take(items, np.flatnonzero(which)) for which in (~ended, ended))
-        self._stalls.add(self._ended)
+        self._ended, self.longest_ns = [], 0
+        if self._gatherer and sliced.blind:
+            self._analyse(self._gatherer.stretch())
+        if not self._gatherer:
+            if not len(rows) and not len(self._open):
+                return
+            self._gatherer = Gatherer(sliced, self._open["slot"])
+        self._gatherer.add(sliced, rows)
+        if self._gatherer.is_due():
+            self._analyse(self._gatherer.stretch())
 
     def detail(self, sliced: Slice) -> Iterable[Detail]:
-        if not len(self._ended):
-            return ()
-        build = partial(span_rows, self._ended, self._labels.names, sliced.window.clock_offset)
-        return [Detail(self._ended.nbytes, build)]
+        names, offset = self._labels.names, sliced.window.clock_offset
+        return [Detail(items.nbytes, partial(span_rows, items, names, offset)) for items in self._ended]
 
     def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
         """The newest, so that an item that never ends hides none."""
         if self.longest_ns < thresholds_ns.get("work", 2**63):
             return ()
-        items = item.join([self._open, self._ended])
+        items = item.join([self._open, *self._ended])
         starts = np.concatenate([items["queued"], items["started"]])
         lengths = np.concatenate([item.waits(items), item.runs(items)])
         if not len(long := np.flatnonzero(lengths >= thresholds_ns["work"])):
@@ -97,27 +87,51 @@ class Workqueues(Analysis):
             self._stalls.close_window(window, self._open, self._labels.names),
         ]
         self._labels.keep_only(self._open)
-        self._ended = self._nothing  # their labels may be out of date now
+        self._ended = []  # their labels may be out of date now
         return [rows for rows in tables if len(rows)]
 
-    def _settle_running(self, items: Array, sliced: Slice) -> None:
+    def _analyse(self, stretch: Stretch) -> None:
+        self._gatherer = None
+        was_held = self._open["held"].copy()
+        items = self._open
+        if len(stretch.events) or stretch.blind:
+            items = self._matcher.match(items, WorkEvents(stretch, self._labels), stretch.blind)
+        self._settle_running(items, stretch)
+        self._check_pending(items, stretch)
+        self._note_held(items, stretch)
+        self._shed(items)
+        split_runs(items, stretch)
+
+        newly_held = items["held"].copy()
+        newly_held[: len(was_held)] &= ~was_held
+        self._work.add(items, newly_held, stretch)
+        self._pools.add(items, stretch)
+        waits = item.waits(items)[item.left_queue(items) >= stretch.start]
+        runs = item.runs(items)[items["until"] >= stretch.start]
+        self.longest_ns = int(max(self.longest_ns, waits.max(initial=0), runs.max(initial=0)))
+        over = items["outcome"] > RUNNING
+        self._open, ended = (item.take(items, np.flatnonzero(which)) for which in (~over, over))
+        self._stalls.add(ended)
+        self._ended += [ended] if len(ended) else []
+
+    def _settle_running(self, items: Array, stretch: Stretch) -> None:
         running = np.flatnonzero(items["outcome"] == RUNNING)
         slots = items["slot"][running]
         # An end can go unreported. No worker exits inside an item, and no BH item outlasts its softirq.
         gone = (self._context.states.state[slots] == DEAD) | (
-            (slots == 0) & (items["started"][running] < sliced.end - _LONGEST_BH_NS)
+            (slots == 0) & (items["started"][running] < stretch.end - _LONGEST_BH_NS)
         )
         items["outcome"][running[gone]] = LOST
-        items["until"][running[~gone & (slots > 0)]] = sliced.end
-        if not sliced.blind:
+        items["until"][running[~gone & (slots > 0)]] = stretch.end
+        if not stretch.blind:
             self._context.losses["workqueues", "unreported"] += int(
                 np.count_nonzero(items["outcome"] == LOST)
             )
 
-    def _note_held(self, items: Array, sliced: Slice) -> None:
+    def _note_held(self, items: Array, stretch: Stretch) -> None:
         if self._source.records_activations:
             inactive = (items["outcome"] == PENDING) & (items["activated"] == NEVER)
-            items["held"] |= inactive & (items["queued"] < sliced.end - _ACTIVATION_NS)
+            items["held"] |= inactive & (items["queued"] < stretch.end - _ACTIVATION_NS)
 
     def _shed(self, items: Array) -> None:
         """Gives up on the doubtful first, and then on the newest: the oldest are the stalls."""

@@ -1,4 +1,4 @@
-"""Joins a slice's events into items.
+"""Joins a stretch's events into items.
 
 An address is no identity: items free themselves, queue themselves, and are cancelled in silence. So a start
 belongs only to the latest queueing of its address, and only if that was for the same function and no other
@@ -9,27 +9,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector import events as records
-from stallscope.collector.accounting.slices import Slice
 from stallscope.collector.accounting.threads import ThreadTable
 from stallscope.collector.workqueues import items as item
 from stallscope.collector.workqueues.events import WORK, WorkFlag, WorkKind
 from stallscope.collector.workqueues.items import CANCELLED, FINISHED, LOST, NEVER, PENDING, RUNNING, Labels
+from stallscope.collector.workqueues.stretches import Stretch
 from stallscope.schemas.rows import Array
 
 QUEUE, ACTIVATE, START, END = (kind.value for kind in WorkKind)
 
 
 class WorkEvents:
-    """The workqueue events of one slice, as columns."""
+    """The workqueue events of one stretch, as columns."""
 
-    def __init__(self, sliced: Slice, rows: Array, labels: Labels) -> None:
-        events = records.take(sliced.events, rows)
+    def __init__(self, stretch: Stretch, labels: Labels) -> None:
+        events = stretch.events
         self.time, self.cpu, self.kind = events["time"], events["cpu"], events["kind"]
         self.flags, self.tid = events["flags"], events["tid"]
         self.payload = events.view(WORK)
         self.work = self.payload["work"]
-        self.slot = sliced.subject.take(rows)
+        self.slot = stretch.subject
         self.label = labels.of(self.payload["site"])
         self.queues, self.activations, self.starts, self.ends = (
             np.flatnonzero(self.kind == kind) for kind in (QUEUE, ACTIVATE, START, END)
@@ -49,7 +48,7 @@ class Matcher:
         self._last_id = 0
 
     def match(self, carried: Array, events: WorkEvents, blind: bool) -> Array:
-        """The carried items and the slice's new ones, each as it stands after these events."""
+        """The carried items and the stretch's new ones, each as it stands after these events."""
         items = item.join([carried, self._queued(events)])
         if blind:
             # Between any two events, another CPU may have run the item and queued it again.

@@ -4,35 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.accounting.slices import Slice
 from stallscope.collector.accounting.states import BLOCKED, RUN, WAIT
 from stallscope.collector.workqueues.items import NEVER
-from stallscope.schemas.rows import Array, ranges
+from stallscope.collector.workqueues.stretches import Stretch
+from stallscope.schemas.rows import Array
 
 
-def split_runs(items: Array, sliced: Slice) -> None:
-    """Adds the part of each run that lies in the slice. Time that the scheduler lost is in no part."""
-    ran = np.flatnonzero((items["started"] != NEVER) & (items["until"] > sliced.start))
+def split_runs(items: Array, stretch: Stretch) -> None:
+    """Adds the part of each run that lies in the stretch. Time that the scheduler lost is in no part."""
+    ran = np.flatnonzero((items["started"] != NEVER) & (items["until"] > stretch.start))
     slot = items["slot"][ran].astype(np.int64)
-    begin = np.maximum(items["started"][ran], sliced.start) - sliced.start
-    end = items["until"][ran] - sliced.start
+    begin = np.maximum(items["started"][ran], stretch.start) - stretch.start
+    end = items["until"][ran] - stretch.start
     items["on_cpu_ns"][ran] += (end - begin) * (slot == 0)  # a softirq cannot sleep
 
-    intervals, length = sliced.intervals, sliced.end - sliced.start
-    workers = np.unique(slot)
-    first, after = (np.searchsorted(intervals.slot, workers, side) for side in ("left", "right"))
-    rows = ranges(first, after - first)
-    # A sleeper has no interval until it wakes.
-    absent = (first == after)[np.searchsorted(workers, slot)] & (slot > 0)
-    items["blocked_ns"][ran] += (end - begin) * absent
-    if not len(rows):
+    # A sleeper has no further interval until it wakes.
+    worker, since, until, state = stretch.intervals
+    absent = np.searchsorted(worker, slot) == np.searchsorted(worker, slot, "right")
+    items["blocked_ns"][ran] += (end - begin) * (absent & (slot > 0))
+    if not len(worker):
         return
+    last = np.append(worker[1:] != worker[:-1], True)
+    until = np.where(last & (state >= BLOCKED), stretch.end, until)
 
     # The workers' timelines are laid end to end, so that one sorted search serves them all.
-    place = intervals.slot[rows].astype(np.int64) * length - sliced.start
-    starts = np.maximum(intervals.start[rows], sliced.start) + place
-    lengths = np.maximum(intervals.end[rows], sliced.start) + place - starts
-    state = intervals.state[rows]
+    length = stretch.end - stretch.start
+    place = worker * length - stretch.start
+    starts = np.maximum(since, stretch.start) + place
+    lengths = np.maximum(until, stretch.start) + place - starts
     parts = np.stack([state == RUN, state >= BLOCKED, state == WAIT])
     before = np.cumsum(parts * lengths, axis=1) - parts * lengths
     edges = np.stack([begin, end]) + slot * length
