@@ -17,9 +17,14 @@ from stallscope.schemas.tables.health import LOSSES, TRACE_LACKS
 _MISSED_FOR = times.DAY
 
 
-def loss_warnings(scope: Scope, probes: Collection[str], tier: Tier = Tier.SUMMARY) -> list[str]:
-    """One line for each kind of loss that touches what these probes stored in this tier, over all hosts."""
-    hosts = coverage(scope)
+def loss_warnings(
+    scope: Scope, probes: Collection[str], tier: Tier = Tier.SUMMARY, hosts: dict[str, Coverage] | None = None
+) -> list[str]:
+    """One line for each kind of loss that touches what these probes stored in this tier, over all hosts.
+
+    `hosts` is the scope's coverage, if the caller has read it already.
+    """
+    hosts = hosts or coverage(scope)
     absent = absent_hosts(scope, 0 if scope.selection.hosts else scope.start - _MISSED_FOR)
     return [
         *_probe_states(hosts, probes),

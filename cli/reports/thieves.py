@@ -55,7 +55,7 @@ _SHARED = {
     By.HOST: (),
 }
 # A task is the victim's own or a neighbour; every other kind of thief has one relation.
-_RELATION_OF = {
+RELATION_OF = {
     "throttled": "quota",
     "irq": "interrupt",
     "softirq": "interrupt",
@@ -63,7 +63,7 @@ _RELATION_OF = {
     "other": "other",
     "unknown": "unknown",
 }
-_RELATIONS = ("neighbour", "own", *dict.fromkeys(_RELATION_OF.values()))
+_RELATIONS = ("neighbour", "own", *dict.fromkeys(RELATION_OF.values()))
 _HISTOGRAMS = {"on_cpu": "on_cpu", "off_cpu": "off_cpu", "wait": "waits"}
 
 
@@ -160,7 +160,7 @@ def _thieves(scope: Scope, by: By) -> tuple[list[Row], list[Row], int]:
 
 def _total(relation: str) -> str:
     tasks = {"own": "own_ns", "neighbour": "toUInt64(stolen_ns - own_ns)"}
-    kinds = ", ".join(f"'{kind}'" for kind, known in _RELATION_OF.items() if known == relation) or "'task'"
+    kinds = ", ".join(f"'{kind}'" for kind, known in RELATION_OF.items() if known == relation) or "'task'"
     return f"if(kind IN ({kinds}), {tasks.get(relation, 'stolen_ns')}, 0)"
 
 
@@ -174,7 +174,7 @@ def _thief_row(row: Row, by: By, whole: int) -> Row:
             "neighbour" if not row["own_ns"] else "own" if row["own_ns"] == row["stolen_ns"] else "both"
         )
     else:
-        relation = _RELATION_OF[row["kind"]]
+        relation = RELATION_OF[row["kind"]]
     return {
         "host": row["first_host"] if row["hosts"] == 1 else None,
         "kind": row["kind"],

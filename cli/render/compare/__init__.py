@@ -1,0 +1,1 @@
+"""The `compare` report as tables and as a heat map."""
