@@ -2,6 +2,8 @@
 
 python -m benchmarks.ingest detail [--rows N]                 how fast a backlog of detail is stored
 python -m benchmarks.ingest fleet [--hosts N] [--seconds N]   lag and memory under many collectors
+
+The fleet is simulated: it replays batches that are first recorded on this host, which needs root.
 """
 
 import argparse
@@ -16,17 +18,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+from benchmarks.simulated_fleet import WINDOW_S, Fleet, record
 from stallscope.aggregator.ingest.streams import StreamOptions, ensure_streams
 from stallscope.aggregator.store import open_store
+from stallscope.schemas.batch import encode
 from stallscope.schemas.broker import SENT_HEADER
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.connection import connected
 from stallscope.schemas.subjects import subject
-from tests.pipeline.batches import detail, summary
+from tests.pipeline.batches import detail
 from tests.pipeline.servers import STALLSCOPE, Broker, Process, eventually, free_port
 
 BATCH_ROWS = 50_000
-WINDOW_S = 10
 
 
 @contextmanager
@@ -76,23 +79,30 @@ def detail_backlog(directory, options):
 
 
 def fleet(directory, options):
-    hosts, windows = [f"host{number}" for number in range(options.hosts)], options.seconds // WINDOW_S
+    recorded = record(options.recording or directory / "recording")
+    simulated = Fleet(recorded, options.hosts, options.threads, time.time_ns())
+    hosts, windows = simulated.hosts, options.seconds // WINDOW_S
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    async def collector(host, settings, start):
+    async def collector(number, host, settings, start):
         async with connected(settings, None, host) as connection:
             for sequence in range(windows):
+                # Hosts encode on their own CPUs. Here they take turns, between the bursts.
+                turn = start + (sequence - 0.6 + 0.5 * number / len(hosts)) * WINDOW_S
+                await asyncio.sleep(turn - time.monotonic())
+                payload = encode(simulated.batch(number, sequence))
                 # Windows align to UTC, so a whole fleet publishes in the same moment.
                 await asyncio.sleep(start + sequence * WINDOW_S - time.monotonic())
-                payload = summary(sequence, host, threads=options.threads).payload
                 await connection.request(
                     subject(Tier.SUMMARY, host), payload, {SENT_HEADER: str(time.time_ns())}
                 )
 
     async def run(broker, metric):
-        start, samples = time.monotonic() + 3, []
-        everyone = asyncio.gather(*(collector(host, broker.settings(host), start) for host in hosts))
+        start, samples = time.monotonic() + WINDOW_S, []
+        everyone = asyncio.gather(
+            *(collector(n, host, broker.settings(host), start) for n, host in enumerate(hosts))
+        )
         while not everyone.done():
             await asyncio.wait([everyone], timeout=0.5)
             samples.append((metric("ingest_lag"), metric("process_resident") // 2**20))
@@ -104,7 +114,7 @@ def fleet(directory, options):
         lags, sizes = zip(*asyncio.run(run(broker, metric)), strict=True)
         eventually(lambda: metric("stored_batches") >= len(hosts) * windows)
         cores = (metric("process_cpu") - cpu_before) / options.seconds
-    assert stored(directory, "thread_windows") == len(hosts) * windows * options.threads
+    assert stored(directory, "thread_windows") == simulated.rows("thread_windows", windows)
     step = len(sizes) // 5
     peaks = [max(sizes[part * step : (part + 1) * step]) for part in range(5)]
     return {
@@ -122,6 +132,7 @@ def main():
     parser.add_argument("--hosts", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=100, help="active threads on each host")
     parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--recording", type=Path, metavar="DIR", help="keep the recording here, and reuse it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         print(json.dumps({"detail": detail_backlog, "fleet": fleet}[options.case](Path(directory), options)))
