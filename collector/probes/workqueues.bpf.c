@@ -47,6 +47,8 @@ INLINE u64 wq_peek(u64 address)
 
 /* For what the verifier has no type for, or that may have been freed. */
 #define WQ_READ(base, offset) wq_peek((u64)(base) + (offset))
+/* As a plain number: older verifiers allow no arithmetic on a typed pointer. */
+#define WQ_ARGUMENT(n) WQ_READ(ctx, 8 * (n))
 
 INLINE u16 wq_site_id(u64 function, u64 queue)
 {
@@ -112,13 +114,14 @@ INLINE u32 wq_actor(u8 origin)
 int on_work_queue(u64 *ctx)
 {
 	struct here here;
-	struct event event = { .wide = { ctx[2] } };
+	u64 pwq = WQ_ARGUMENT(1), work = WQ_ARGUMENT(2);
+	struct event event = { .wide = { work } };
 
 	if (!find_here(&here))
 		return 0;
-	u64 queue = WQ_READ(ctx[1], WQ_PWQ_QUEUE);
-	u8 origin = wq_origin(&here), flags = wq_read_pool(WQ_READ(ctx[1], WQ_PWQ_POOL), queue, &event);
-	event.wide[1] |= wq_site_id(WQ_READ(ctx[2], WQ_WORK_FUNCTION), queue);
+	u64 queue = WQ_READ(pwq, WQ_PWQ_QUEUE);
+	u8 origin = wq_origin(&here), flags = wq_read_pool(WQ_READ(pwq, WQ_PWQ_POOL), queue, &event);
+	event.wide[1] |= wq_site_id(WQ_READ(work, WQ_WORK_FUNCTION), queue);
 	emit(&here, WQ_EVENT_QUEUE, flags | origin, wq_actor(origin), &event);
 	return 0;
 }
@@ -126,7 +129,7 @@ int on_work_queue(u64 *ctx)
 int on_work_activate(u64 *ctx)
 {
 	struct here here;
-	struct event event = { .wide = { ctx[0] } };
+	struct event event = { .wide = { WQ_ARGUMENT(0) } };
 
 	if (find_here(&here))
 		emit(&here, WQ_EVENT_ACTIVATE, 0, wq_actor(wq_origin(&here)), &event);
@@ -174,8 +177,8 @@ INLINE int wq_execute(u64 work, u8 kind)
 	return 0;
 }
 
-int on_work_start(u64 *ctx) { return wq_execute(ctx[0], WQ_EVENT_START); }
-int on_work_end(u64 *ctx) { return wq_execute(ctx[0], WQ_EVENT_END); }
+int on_work_start(u64 *ctx) { return wq_execute(WQ_ARGUMENT(0), WQ_EVENT_START); }
+int on_work_end(u64 *ctx) { return wq_execute(WQ_ARGUMENT(0), WQ_EVENT_END); }
 
 /* Another module's function may come to have the same address. */
 int on_work_module_free(u64 *ctx)
