@@ -105,11 +105,11 @@ class TraceFile:
         if trace.damage.below.count:
             yield f"  Left out, below the last event, {_shown(trace.damage.below)}"
         if start is None and trace.clock_offset is None:
-            yield "  The trace has no date, so its clock starts at 2000-01-01 UTC; --start places it"
+            yield "  It has no date, so its clock starts at 2000-01-01 UTC; --start places it"
         elif start is None and trace.source == "funccount":
             yield f"  Its times name no zone and were read as {self._zone}; --tz gives another"
         elif start is None:
-            yield f"  The trace dates its own start to {iso_time(trace.first + (trace.clock_offset or 0), UTC)}"
+            yield f"  It dates its own start to {iso_time(trace.first + (trace.clock_offset or 0), UTC)}"
 
 
 def _shown(lines: Unreadable) -> str:

@@ -47,7 +47,8 @@ class Sorter:
         try:
             for start in range(0, len(block), PAGE_RECORDS):
                 data = compressor.compress(block[start : start + PAGE_RECORDS].tobytes())
-                self._pages.append((*block[start].item()[:2], self._file.tell(), len(data)))
+                time, order = block[start].item()[:2]
+                self._pages.append((time, order, self._file.tell(), len(data)))
                 self._file.write(data)
             self._file.flush()
         except OSError as error:
@@ -62,7 +63,7 @@ class Sorter:
             self._spill()
         ready = np.zeros(0, RECORD)
         for records in self._merged():
-            ready = join([ready, records])
+            ready = join([ready, records]) if len(ready) else records
             while len(ready) >= OUTPUT_RECORDS:
                 yield ready[:OUTPUT_RECORDS]
                 ready = ready[OUTPUT_RECORDS:]
@@ -83,6 +84,6 @@ class Sorter:
             if start + step < len(pages):
                 time, order, *_ = pages[start + step]
                 safe = int(np.searchsorted(waiting["time"], time))
-                safe += np.count_nonzero((waiting["time"] == time) & (waiting["order"] <= order))
+                safe += int(np.count_nonzero((waiting["time"] == time) & (waiting["order"] <= order)))
             yield waiting[:safe]
             waiting = waiting[safe:]

@@ -14,6 +14,8 @@ from functools import cached_property
 from itertools import chain
 from typing import Protocol
 
+import numpy as np
+
 from stallscope.schemas.errors import StallscopeError
 
 CHUNK_BYTES = 1 << 20
@@ -29,6 +31,9 @@ _BINARY = {
     (b"PK\3\4",): ("zip", "unzip -p {}" + _PIPED),
     (b"TRACE:\nx\x9c", b"TRACE:\nx\x01"): ("atrace -z", "tail -c +8 {} | pigz -dz" + _PIPED),
 }
+_CONTROL = re.compile(rb"[\0-\x08]")
+# Only at a line's ends, because one further in may be part of a name.
+_COLOUR = re.compile(rb"^(?:\x1b\[[0-9;]*[mK]){1,4}|(?:\x1b\[[0-9;]*[mK]){1,4}$", re.MULTILINE)
 _PAGE = re.compile(rb"\s*(?:<!doctype html|<html)", re.IGNORECASE)
 _DATA_BEGINS = re.compile(rb'<script class="trace-data"[^>]*>')
 
@@ -98,7 +103,7 @@ def _refuse_binary(opening: bytes, name: str) -> None:
             raise StallscopeError(
                 f"{name} is a binary {kind} file", f"Convert it with: {command.format(shlex.quote(name))}"
             )
-    if b"\0" in opening[:1024]:
+    if 50 * len(_CONTROL.findall(opening, 0, 1024)) > min(len(opening), 1024):
         raise StallscopeError(
             f"{name} is binary, and not a text trace",
             f"If it is a Perfetto trace, convert it with: traceconv systrace {shlex.quote(name)}{_PIPED}",
@@ -113,10 +118,12 @@ def _split(blocks: Iterator[bytes], end: bytes) -> Iterator[Lines]:
             # Twice, because adb shell doubles the CR.
             text = text.replace(end, b"\n").replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
         whole = text.rfind(b"\n") + 1
-        rest = text[whole : whole + LONGEST_LINE]
-        if whole:
-            yield Lines(number, text[:whole])
-            number += text.count(b"\n")
+        text, rest = text[:whole], text[whole : whole + LONGEST_LINE]
+        if text:
+            yield Lines(number, _COLOUR.sub(b"", text) if b"\x1b" in text else text)
+            number += int(
+                np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            )  # bytes.count is slower
     if rest:
         yield Lines(number, rest + b"\n", cut=True)
 

@@ -54,7 +54,7 @@ class Translator:
     def _add_switches(self, block: Array, rows: Array, placed: PlacedEvents) -> None:
         switches = records.take(block, rows)
         fields = {name: switches[name] for name in ("tid", "other", "flags", "prio", "other_prio")}
-        placed.add(rows, Kind.SWITCH, arg=SYSCALL_UNKNOWN, **fields)
+        placed.add(rows, Kind.SWITCH, Place.AT, arg=SYSCALL_UNKNOWN, **fields)
         if not self._survey.has(records.WAKING, records.WAKEUP):
             # Nothing says where such a sleep ends and the wait begins.
             asleep = _falls_asleep(switches)

@@ -21,7 +21,7 @@ WITH_TRACEFS = [
 
 
 def perfs_own(timehist, tid):
-    """The thread's time on a CPU and waiting for one, in ns. It never sleeps, so all its absences are waits."""
+    """The thread's ns on a CPU and waiting for one. It never sleeps, so all its absences are waits."""
     stays = re.findall(rf"^ *[\d.]+ \[\d+\] +.*\[{tid}\] +([\d.]+) +([\d.]+) +([\d.]+)", timehist, re.M)
     absent, delay, run = ([float(ms) * 1e6 for ms in column] for column in zip(*stays, strict=True))
     return sum(run), sum(absent[1:]) + delay[0]

@@ -226,7 +226,7 @@ def test_perfs_own_ids_are_ignored_in_a_pid_namespace():
 
 def test_a_work_item():
     work = "work struct 00000000a1b2c3d4"
-    queue = "workqueue_queue_work: work struct=00000000a1b2c3d4 function=flush workqueue=events req_cpu=8192 cpu=0"
+    queue = "workqueue_queue_work: work struct=a1b2c3d4 function=flush workqueue=events req_cpu=8192 cpu=0"
     imported = Imported(
         [
             *BASIC,

@@ -30,6 +30,7 @@ CHANGES = {
     "prompts": lambda text: b"Tuesday's stall\n\nroot@db1:~# cat trace\n" + text + b"root@db1:~# ",
     "blank lines": lambda text: text.replace(b"\n", b"\n \n\n"),
     "trailing blanks": lambda text: text.replace(b"\n", b" \t\n"),
+    "colour": lambda text: b"".join(b"\x1b[32m%s\x1b[0m\n" % line for line in text.splitlines()),
     "no final newline": lambda text: text[:-1],
     "cut last line": lambda text: text + text.splitlines()[-1][:30],
 }
