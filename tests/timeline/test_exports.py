@@ -11,8 +11,8 @@ from tests.timeline.scenes import HOSTILE
 _QUOTED = r'"[^"]*"'
 _ATTRIBUTE = rf"(?:\w+|{_QUOTED}):(?:-?\d+|{_QUOTED})"
 KTR_LINE = re.compile(
-    rf'(\d+) (\d+) (\d+) KTRGRAPH group:"(?:thread|load)", id:"([^"]*)", (state|point|counter):(\d+|{_QUOTED}), '
-    rf'attributes: ("none"|{_ATTRIBUTE}(?:, {_ATTRIBUTE})*)'
+    rf'(\d+) (\d+) (\d+) KTRGRAPH group:"(?:thread|load)", id:"([^"]*)", '
+    rf'(state|point|counter):(\d+|{_QUOTED}), attributes: ("none"|{_ATTRIBUTE}(?:, {_ATTRIBUTE})*)'
 )
 
 

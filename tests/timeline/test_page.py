@@ -27,7 +27,8 @@ class Viewer:
         return self.page.evaluate(
             """([name, time, down]) => {
                 const { chart } = page, { left, top } = chart.canvas.getBoundingClientRect();
-                return [left + chart.x(time), top + chart.y(chart.lanes.all.find((l) => l.name === name)) + down];
+                const lane = chart.lanes.all.find((lane) => lane.name === name);
+                return [left + chart.x(time), top + chart.y(lane) + down];
             }""",
             [lane, ms * MS, down],
         )

@@ -27,7 +27,19 @@ from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import Cause, IrqKind, State, WakerKind
 
 # Each uses only those before it while it loads.
-_SCRIPTS = ("data", "format", "holders", "raster", "lanes", "chart", "facts", "panel", "input", "main")
+_SCRIPTS = (
+    "data",
+    "format",
+    "holders",
+    "raster",
+    "lanes",
+    "axis",
+    "chart",
+    "facts",
+    "panel",
+    "input",
+    "main",
+)
 _INTEGER_TYPES = ("i1", "i2", "i4")
 _INTERVAL_COLUMNS = (
     *("thread", "start", "end", "state", "cpu", "began", "ended", "irq_ns", "throttled_ns", "prio"),

@@ -1,14 +1,8 @@
-// The canvas: the overview and axis on top, names at the left, and the lanes that are scrolled into view.
+// The canvas: the view's range, the names at the left, and the lanes that are scrolled into view.
 
-const OVERVIEW = 24;
-const HEAD = OVERVIEW + 24; // the overview and the axis
 const SHORTEST_VIEW = 100;
 const SHORTEST_LABEL = 26;
 const FONT = "system-ui, sans-serif";
-const TICK_STEPS = [
-  ...indexes(9).flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power)),
-  ...[1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600].map((seconds) => seconds * SECOND),
-];
 
 class Chart {
   constructor(lanes) {
@@ -23,12 +17,18 @@ class Chart {
   resize() {
     const { clientWidth, clientHeight } = this.scroller;
     [this.width, this.height] = [Math.max(clientWidth, 200), Math.max(clientHeight, 100)];
-    this.gutter = Math.min(this.lanes.hosts.some((host) => host.connections.size) ? 260 : 200, this.width >> 1);
-    Object.assign(this.canvas, { width: this.width * devicePixelRatio, height: this.height * devicePixelRatio });
+    this.gutter = Math.min(
+      this.lanes.hosts.some((host) => host.connections.size) ? 260 : 200,
+      this.width >> 1,
+    );
+    Object.assign(this.canvas, {
+      width: this.width * devicePixelRatio,
+      height: this.height * devicePixelRatio,
+    });
     Object.assign(this.canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
     this.colours = readColours();
     this.raster = new Raster(this.width - this.gutter, this.height);
-    this.overview = this.paintOverview();
+    this.overview = paintOverview(this);
     this.hatch = this.paintHatch();
     this.draw();
   }
@@ -85,7 +85,8 @@ class Chart {
   scrollTo(lane) {
     this.fitExtent();
     const y = this.y(lane);
-    if (y < HEAD || y + lane.height > this.height) this.scroller.scrollTop = lane.top - (this.height - HEAD) / 2;
+    if (y < HEAD || y + lane.height > this.height)
+      this.scroller.scrollTop = lane.top - (this.height - HEAD) / 2;
   }
 
   fitExtent() {
@@ -98,7 +99,8 @@ class Chart {
 
   /** For lanes: text inside a span, if it fits. */
   label(text, left, right, y, colour) {
-    if (text && right - left >= SHORTEST_LABEL) this.labels.push([text, this.gutter + left + 4, right - left - 7, y, colour]);
+    if (text && right - left >= SHORTEST_LABEL)
+      this.labels.push([text, this.gutter + left + 4, right - left - 7, y, colour]);
   }
 
   /** For lanes: a sign at a time. */
@@ -120,8 +122,9 @@ class Chart {
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { imageSmoothingEnabled: false, textBaseline: "middle", font: `11px ${FONT}` });
     this.box(0, 0, this.width, this.height, colours.paper);
-    const ticks = this.ticks();
+    const ticks = axisTicks(this);
     for (const [x] of ticks) this.box(x, HEAD, 1, this.height, colours.band);
+    if (this.selected) this.shade(this.selected.start, this.selected.end, "1c");
     pen.drawImage(raster.finish(), this.gutter, 0);
     for (const [text, x, room, y, colour] of this.labels) this.text(this.fitted(text, room), x, y, colour);
     for (const mark of this.marks.values()) this.text(...mark);
@@ -129,12 +132,17 @@ class Chart {
     this.drawSelection();
     this.box(0, 0, this.gutter, this.height, colours.paper);
     for (const lane of visible) this.drawName(lane);
-    this.drawHead(ticks);
+    drawHead(this, ticks);
   }
 
   box(x, y, width, height, colour) {
     this.pen.fillStyle = colour;
     this.pen.fillRect(x, y, width, height);
+  }
+
+  shade(from, to, opacity) {
+    const width = Math.max(this.x(to) - this.x(from), 1);
+    this.box(this.x(from), HEAD, width, this.height, this.colours.link + opacity);
   }
 
   text(text, x, y, colour, align = "left") {
@@ -147,7 +155,8 @@ class Chart {
     if (width <= room) return text;
     const letters = [...text];
     const kept = Math.floor((letters.length * room) / width) - 2;
-    return kept < 3 ? "" : `${letters.slice(0, kept).join("")}…`;
+    const isAmount = /^(≥ )?[\d.]+ \S+$|^CPU \d+$/.test(text); // cut short, it would be another
+    return kept < 3 || isAmount ? "" : `${letters.slice(0, kept).join("")}…`;
   }
 
   drawGaps(lane) {
@@ -180,19 +189,28 @@ class Chart {
     const [left, noted] = [20 + (lane.indent ?? 0), pen.measureText(lane.note ?? "").width];
     if (lane.owner?.irqs && lane.host.interrupts.rows) this.text("interrupts", 34, y + 31, colours.faint);
     if (!lane.indent) pen.font = `12px ${FONT}`;
-    this.text(this.fitted(lane.name, gutter - left - noted - 14), left, middle, lane.indent ? colours.faint : colours.ink);
+    this.text(
+      this.fitted(lane.name, gutter - left - noted - 14),
+      left,
+      middle,
+      lane.indent ? colours.faint : colours.ink,
+    );
   }
 
   /** Outlines the selection, for a wait also the CPU that it waited for, and points to it from its waker. */
   drawSelection() {
     const { pen, colours, lanes, selected, waker, brush } = this;
-    const shade = (from, to) => this.box(this.x(from), HEAD, Math.max(this.x(to) - this.x(from), 1), this.height, `${colours.link}14`);
-    if (brush) shade(Math.min(...brush), Math.max(...brush));
+    if (brush) this.shade(Math.min(...brush), Math.max(...brush), "40");
     if (!selected) return;
-    shade(selected.start, selected.end);
     Object.assign(pen, { strokeStyle: colours.ink, lineWidth: 1.5 });
     const outline = (lane, from, to, top, bottom) => {
-      if (lane) pen.strokeRect(this.x(from), this.y(lane) + top, Math.max(this.x(to) - this.x(from), 1), bottom - top);
+      if (lane)
+        pen.strokeRect(
+          this.x(from),
+          this.y(lane) + top,
+          Math.max(this.x(to) - this.x(from), 1),
+          bottom - top,
+        );
     };
     const lane = lanes.laneOf(selected);
     const [top, bottom] = { interval: [5, 21], priority: [1, 5] }[selected.kind] ?? [22, 36];
@@ -200,10 +218,17 @@ class Chart {
     const { intervals, cpus } = selected.host;
     for (let row = selected.row; selected.kind === "interval" && row <= selected.last; row++) {
       if (intervals.state[row] !== State.WAIT && intervals.state[row] !== State.RUN) break;
-      outline(lanes.byOwner.get(cpus.get(intervals.cpu[row])), intervals.start[row], intervals.end[row], 3, 22);
+      outline(
+        lanes.byOwner.get(cpus.get(intervals.cpu[row])),
+        intervals.start[row],
+        intervals.end[row],
+        3,
+        22,
+      );
     }
     const source = waker && lanes.laneOf(waker);
-    if (lane && source) this.drawArrow(this.x(selected.start), this.y(source) + (waker.thread ? 13 : 30), this.y(lane) + 13);
+    if (lane && source)
+      this.drawArrow(this.x(selected.start), this.y(source) + (waker.thread ? 13 : 30), this.y(lane) + 13);
   }
 
   drawArrow(x, from, to) {
@@ -219,57 +244,6 @@ class Chart {
     pen.lineTo(x - 8, to - 4);
     pen.lineTo(x - 8, to + 4);
     pen.fill();
-  }
-
-  /** [x, text] at round UTC times. */
-  ticks() {
-    const digits = (step) => Math.max(0, 9 - Math.floor(Math.log10(step) + 1e-9));
-    const perPixel = (this.to - this.from) / this.raster.width;
-    const step = TICK_STEPS.find((step) => step / perPixel >= 85 + 7 * digits(step)) ?? DAY * Math.ceil((100 * perPixel) / DAY);
-    const ticks = [];
-    for (let time = Math.ceil((START_IN_DAY + this.from) / step) * step - START_IN_DAY; time < this.to; time += step) {
-      ticks.push([Math.round(this.x(time)), step < DAY ? clock(time, digits(step)) : isoTime(time).slice(0, 10)]);
-    }
-    return ticks;
-  }
-
-  drawHead(ticks) {
-    const { pen, colours, gutter, raster } = this;
-    pen.font = `11px ${FONT}`;
-    this.box(0, 0, this.width, HEAD, colours.paper);
-    pen.drawImage(this.overview, gutter, 0);
-    const [left, right] = [this.from, this.to].map((time) => gutter + (time / described.length) * raster.width);
-    this.box(gutter, 0, left - gutter, OVERVIEW, `${colours.paper}a0`);
-    this.box(right, 0, this.width - right, OVERVIEW, `${colours.paper}a0`);
-    Object.assign(pen, { strokeStyle: colours.link, lineWidth: 1 });
-    pen.strokeRect(Math.floor(left) + 0.5, 1.5, Math.max(right - left - 1, 2), OVERVIEW - 2);
-    this.text("Waiting, whole range", 8, OVERVIEW / 2 + 1, colours.faint);
-    this.text(`${isoTime(this.from).slice(0, 10)} UTC`, 8, HEAD - 10, colours.faint);
-    for (const [x, text] of ticks) {
-      this.box(x, HEAD - 16, 1, 16, colours.gap);
-      this.text(text, x + 4, HEAD - 10, colours.faint);
-    }
-    this.box(0, HEAD - 1, this.width, 1, colours.gap);
-    this.box(gutter - 1, 0, 1, this.height, colours.rule);
-  }
-
-  /** All threads' waits over the whole timeline. */
-  paintOverview() {
-    const strip = new Raster(this.raster.width, OVERVIEW);
-    const waiting = new Float64Array(strip.width);
-    strip.begin(0, described.length);
-    for (const { intervals } of this.lanes.hosts) {
-      const { state, start, end } = intervals;
-      for (let row = 0; row < intervals.rows; row++) {
-        if (state[row] !== State.WAIT) continue;
-        const [left, right] = [start[row] * strip.scale, Math.min(end[row] * strip.scale, strip.width)];
-        for (let x = left | 0; x < right; x++) waiting[x] += Math.min(right, x + 1) - Math.max(left, x);
-      }
-    }
-    const most = waiting.reduce((a, b) => Math.max(a, b), 1);
-    strip.fill(0, strip.width, 2, OVERVIEW, this.colours.band);
-    waiting.forEach((value, x) => strip.fill(x, x + 1, OVERVIEW - Math.ceil((value / most) * (OVERVIEW - 4)), OVERVIEW, this.colours.wait));
-    return strip.finish();
   }
 
   paintHatch() {

@@ -99,10 +99,14 @@ function unpackHost(block, packed) {
   host.queue = whole(unpack(block, packed.queue));
   host.connections = tracksBy(rds, rds.connection);
 
-  const runs = tracksBy(intervals, (row) => (intervals.state[row] === State.RUN ? intervals.cpu[row] : undefined));
+  const runs = tracksBy(intervals, (row) =>
+    intervals.state[row] === State.RUN ? intervals.cpu[row] : undefined,
+  );
   const handlers = tracksBy(interrupts, (row) => 2 * interrupts.cpu[row] + interrupts.kind[row]);
   // A work item that ran in a softirq has a CPU and no worker.
-  const items = tracksBy(work, (row) => (work.thread[row] === NONE ? `cpu ${work.cpu[row]}` : work.thread[row]));
+  const items = tracksBy(work, (row) =>
+    work.thread[row] === NONE ? `cpu ${work.cpu[row]}` : work.thread[row],
+  );
   host.cpus = new Map();
   for (const { number, blind, queue } of packed.cpus) {
     host.cpus.set(number, {
@@ -159,7 +163,9 @@ function itemOf(kind, host, frame, row) {
 /** The same thread's interval that touches this one, before (-1) or after (1) it, or NONE. */
 function neighbour({ thread, start, end }, row, side) {
   const other = row + side;
-  return thread[other] === thread[row] && (side > 0 ? start[other] === end[row] : end[other] === start[row]) ? other : NONE;
+  return thread[other] === thread[row] && (side > 0 ? start[other] === end[row] : end[other] === start[row])
+    ? other
+    : NONE;
 }
 
 /** An interval. A wait that migrated is one item, from `row` to `last`. */
@@ -169,7 +175,8 @@ function intervalItem(host, row) {
   const waits = (other) => other !== NONE && intervals.state[other] === State.WAIT;
   let last = row;
   while (waits(row) && intervals.began[row] === Cause.MIGRATE && waits(neighbour(intervals, row, -1))) row--;
-  while (waits(last) && intervals.ended[last] === Cause.MIGRATE && waits(neighbour(intervals, last, 1))) last++;
+  while (waits(last) && intervals.ended[last] === Cause.MIGRATE && waits(neighbour(intervals, last, 1)))
+    last++;
   const thread = host.threads[intervals.thread[row]];
   return { ...itemOf("interval", host, intervals, row), last, end: intervals.end[last], thread };
 }

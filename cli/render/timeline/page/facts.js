@@ -33,22 +33,36 @@ function intervalFacts(item) {
     Priority: intervals.prio[row] !== described.noPrio && priorityName(intervals.prio[row]),
     Began: beginnings[began] && beginnings[began] + (waker ? ` by ${waker.name}` : ""),
     Ended: endings[ended],
-    Interrupts: state === State.RUN && (intervals.irq_ns[row] === NONE ? "not measured" : duration(intervals.irq_ns[row])),
+    Interrupts:
+      state === State.RUN &&
+      (intervals.irq_ns[row] === NONE ? "not measured" : duration(intervals.irq_ns[row])),
     Throttled: throttled > 0 && duration(throttled),
     State: SLEEP_KINDS[intervals.task_state(row)],
     "System call": intervals.syscall(row).replace("?", "not recorded"),
     Reason: intervals.reason(row),
     Why: state === State.UNKNOWN && "events were lost or not reported",
   };
-  return [STATE_COLOURS[state], `${STATE_TITLES[state]} ${cut ? "at least " : ""}${duration(end - start)}`, facts];
+  return [
+    STATE_COLOURS[state],
+    `${STATE_TITLES[state]} ${cut ? "at least " : ""}${duration(end - start)}`,
+    facts,
+  ];
 }
 
 const FACTS = {
   interval: intervalFacts,
   interrupt({ frame, row, start, end }) {
     const kind = frame.kind[row] === IrqKind.SOFTIRQ ? "softirq" : "irq";
-    const facts = { From: clock(start, 9), CPU: `${frame.cpu[row]}`, Number: frame.irq[row] !== NONE && `${frame.irq[row]}` };
-    return [kind, `${kind} ${frame.name(row)}, ${duration(end - start)}`, { ...facts, Handled: !frame.handled[row] && "no: it declined" }];
+    const facts = {
+      From: clock(start, 9),
+      CPU: `${frame.cpu[row]}`,
+      Number: frame.irq[row] !== NONE && `${frame.irq[row]}`,
+    };
+    return [
+      kind,
+      `${kind} ${frame.name(row)}, ${duration(end - start)}`,
+      { ...facts, Handled: !frame.handled[row] && "no: it declined" },
+    ];
   },
   work({ frame, row, start, end, thread }) {
     const facts = {
@@ -62,7 +76,11 @@ const FACTS = {
   },
   priority({ host, frame, row, start, end, thread }) {
     const lender = host.threads[frame.lender[row]];
-    const title = frame.lent[row] ? `Borrowed a priority for ${duration(end - start)}` : frame.inherited[row] ? "Gave a priority back" : "Changed its priority";
+    const title = frame.lent[row]
+      ? `Borrowed a priority for ${duration(end - start)}`
+      : frame.inherited[row]
+        ? "Gave a priority back"
+        : "Changed its priority";
     const facts = {
       Thread: threadName(thread),
       [frame.inherited[row] ? "From" : "First seen"]: clock(start, 9),
@@ -75,28 +93,60 @@ const FACTS = {
   queue({ frame, row, start, end }) {
     const threads = frame.threads[row];
     const title = threads === NONE ? "Run queue not known" : `${count(threads)} running or waiting`;
-    return [threads === NONE ? "unknown" : "queue", title, { From: clock(start, 9), For: duration(end - start) }];
+    return [
+      threads === NONE ? "unknown" : "queue",
+      title,
+      { From: clock(start, 9), For: duration(end - start) },
+    ];
   },
   rds({ frame, row, start, end }) {
-    const rate = (column) => (column[row] === NONE ? "not measured" : `${count((column[row] * SECOND) / (end - start))} a second`);
-    const rates = { Messages: rate(frame.messages), Bytes: rate(frame.bytes), "Failed sends": rate(frame.errors) };
-    return ["queue", `RDS ${frame.connection(row)}`, { From: clock(start), For: duration(end - start), ...rates }];
+    const rate = (column) =>
+      column[row] === NONE ? "not measured" : `${count((column[row] * SECOND) / (end - start))} a second`;
+    const rates = {
+      Messages: rate(frame.messages),
+      Bytes: rate(frame.bytes),
+      "Failed sends": rate(frame.errors),
+    };
+    return [
+      "queue",
+      `RDS ${frame.connection(row)}`,
+      { From: clock(start), For: duration(end - start), ...rates },
+    ];
   },
-  blind: ({ start, end }) => ["unknown", `Not known for ${duration(end - start)}`, { From: clock(start, 9), Why: "this CPU's events were lost or not reported" }],
-  gap: ({ start, end }) => ["gap", `No detail for ${duration(end - start)}`, { From: clock(start), Why: "it was not captured, was lost, or has expired" }],
+  blind: ({ start, end }) => [
+    "unknown",
+    `Not known for ${duration(end - start)}`,
+    { From: clock(start, 9), Why: "this CPU's events were lost or not reported" },
+  ],
+  gap: ({ start, end }) => [
+    "gap",
+    `No detail for ${duration(end - start)}`,
+    { From: clock(start), Why: "it was not captured, was lost, or has expired" },
+  ],
 };
 
 function factList(facts) {
   const shown = Object.entries(facts).filter(([, value]) => value);
-  return element("dl", "", ...shown.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+  return element(
+    "dl",
+    "",
+    ...shown.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]),
+  );
 }
 
 function describe(item) {
   const [colour, title, facts] = FACTS[item.kind](item);
-  return [element("h2", "", swatch(colour), title), factList({ Host: described.hosts.length > 1 && item.host.name, ...facts })];
+  return [
+    element("h2", "", swatch(colour), title),
+    factList({ Host: described.hosts.length > 1 && item.host.name, ...facts }),
+  ];
 }
 
 function describeLane({ name, owner, host }) {
-  const thread = owner?.intervals && { ...threadFacts(owner), Ran: duration(owner.ran), "Waited or blocked": duration(owner.stalled) };
+  const thread = owner?.intervals && {
+    ...threadFacts(owner),
+    Ran: duration(owner.ran),
+    "Waited or blocked": duration(owner.stalled),
+  };
   return [element("h2", "", name), factList({ Host: host.name, ...thread })];
 }

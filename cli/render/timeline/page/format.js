@@ -7,7 +7,12 @@ const START_IN_DAY = Number(START % BigInt(DAY));
 
 function duration(ns) {
   if (ns < 999.5) return `${Math.round(ns)} ns`;
-  const units = [["µs", 1e3, 999.5], ["ms", 1e6, 999.5], ["s", SECOND, 120], ["min", 60 * SECOND, 120]];
+  const units = [
+    ["µs", 1e3, 999.5],
+    ["ms", 1e6, 999.5],
+    ["s", SECOND, 120],
+    ["min", 60 * SECOND, 120],
+  ];
   const [unit, size] = units.find(([, size, limit]) => ns < size * limit) ?? ["h", 3600 * SECOND];
   return `${ns / size < 999.5 ? (ns / size).toPrecision(3) : Math.round(ns / size)} ${unit}`;
 }

@@ -47,7 +47,7 @@ function chargeCpu(host, cpu, from, to, charge) {
   }
   spans.sort((a, b) => a.start - b.start || a.depth - b.depth);
   let open = [];
-  for (let now = from, next = 0; now < to; ) {
+  for (let now = from, next = 0; now < to;) {
     while (next < spans.length && spans[next].start <= now) open.push(spans[next++]);
     open = open.filter((span) => span.end > now);
     const top = open.reduce((best, span) => (span.depth >= best.depth ? span : best));
@@ -76,7 +76,10 @@ function wakerOf({ host, row, start }) {
   const found = [...(target ? [target] : []), ...host.cpus.values()]
     .flatMap((cpu) => (soft ? cpu.softirqs : cpu.irqs).overlapping(start - 1, start + 1, NESTED_HANDLERS))
     .find((handler) => interrupts.name(handler) === name);
-  return { name: `${soft ? "softirq" : "irq"} ${name}`, item: itemOf("interrupt", host, interrupts, found ?? NONE) };
+  return {
+    name: `${soft ? "softirq" : "irq"} ${name}`,
+    item: itemOf("interrupt", host, interrupts, found ?? NONE),
+  };
 }
 
 /** The waits that a run's thread began by waking or forking others. */
@@ -84,7 +87,11 @@ function wokenDuring({ host, thread, start, end }) {
   const { intervals } = host;
   const rows = [];
   for (let row = 0; row < intervals.rows; row++) {
-    if (intervals.waker[row] === thread.index && intervals.start[row] >= start && intervals.start[row] <= end) {
+    if (
+      intervals.waker[row] === thread.index &&
+      intervals.start[row] >= start &&
+      intervals.start[row] <= end
+    ) {
       rows.push(row);
     }
   }
@@ -100,7 +107,8 @@ function longest(threads, state, from, to, most) {
     for (let i = track.seek(from); i < track.rows.length && track.start[i] < to; i++) {
       const row = track.rows[i];
       if (states[row] !== state || ended[row] === Cause.MIGRATE || track.end[i] <= from) continue;
-      if (track.end[i] - track.start[i] + (began[row] === Cause.MIGRATE ? earlier_ns[row] : 0) <= shortest) continue;
+      if (track.end[i] - track.start[i] + (began[row] === Cause.MIGRATE ? earlier_ns[row] : 0) <= shortest)
+        continue;
       found.push(intervalItem(host, row));
       found.sort((a, b) => b.end - b.start - (a.end - a.start));
       if (found.length > most) found.pop();

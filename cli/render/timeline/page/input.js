@@ -43,7 +43,10 @@ function listenToPointer(chart, panel) {
   let drag = null;
 
   const centreOn = (x) => {
-    const [time, half] = [((x - chart.gutter) / chart.raster.width) * described.length, (chart.to - chart.from) / 2];
+    const [time, half] = [
+      ((x - chart.gutter) / chart.raster.width) * described.length,
+      (chart.to - chart.from) / 2,
+    ];
     chart.show(time - half, time + half);
   };
   const hover = ({ offsetX: x, offsetY: y, clientX, clientY }) => {
@@ -61,7 +64,8 @@ function listenToPointer(chart, panel) {
   canvas.addEventListener("pointerdown", ({ button, pointerId, offsetX: x, offsetY: y, shiftKey }) => {
     if (button !== 0) return;
     canvas.setPointerCapture(pointerId);
-    const mode = x < chart.gutter ? "pan" : y < OVERVIEW ? "overview" : shiftKey || y < HEAD ? "brush" : "pan";
+    const mode =
+      x < chart.gutter ? "pan" : y < OVERVIEW ? "overview" : shiftKey || y < HEAD ? "brush" : "pan";
     drag = { mode, x, y, moved: false, time: chart.time(x) };
   });
   canvas.addEventListener("pointermove", (event) => {
@@ -134,7 +138,8 @@ function listenToKeys(chart, panel) {
   };
   addEventListener("keydown", (event) => {
     const action = actions[event.key.toLowerCase()];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+    if (!action || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select"))
+      return;
     event.preventDefault();
     action();
   });

@@ -52,7 +52,9 @@ class Lanes {
       ran: (a, b) => b.ran - a.ran,
       process: (a, b) => a.process.localeCompare(b.process) || a.pid - b.pid || a.tid - b.tid,
     };
-    this.ids ??= new Set(this.hosts.flatMap((host) => host.threads.flatMap(({ pid, tid }) => [`${pid}`, `${tid}`])));
+    this.ids ??= new Set(
+      this.hosts.flatMap((host) => host.threads.flatMap(({ pid, tid }) => [`${pid}`, `${tid}`])),
+    );
     Object.assign(this, { all: [], listed: [], byOwner: new Map(), height: 0 });
     for (const host of this.hosts) {
       const add = (lane) => {
@@ -69,7 +71,8 @@ class Lanes {
       );
       threads.sort(orders[this.order]);
       for (const thread of threads) this.listed.push([host, thread]);
-      const picked = threads.length < host.threads.length && (this.words.length || host.threads.some((t) => !t.selected));
+      const picked =
+        threads.length < host.threads.length && (this.words.length || host.threads.some((t) => !t.selected));
       const focus = picked ? new Set(threads.map((thread) => thread.index)) : null;
       if (!opens(host, host.name, host.kernel, 26)) continue;
       add(queueLane("Runnable, all CPUs", host, host.queue, 28));
@@ -79,11 +82,17 @@ class Lanes {
           add(queueLane("runnable", host, cpu.queue, 20, 14));
         }
       }
-      if (host.connections.size && opens(host.connections, "RDS messages a second", count(host.connections.size), 20)) {
+      if (
+        host.connections.size &&
+        opens(host.connections, "RDS messages a second", count(host.connections.size), 20)
+      ) {
         for (const [name, track] of host.connections) add(rdsLane(host, name, track));
       }
-      const note = picked ? `${count(threads.length)} of ${count(host.threads.length)}` : count(threads.length);
-      if (opens(host.threads, "Threads", note, 20)) for (const thread of threads) add(threadLane(host, thread));
+      const note = picked
+        ? `${count(threads.length)} of ${count(host.threads.length)}`
+        : count(threads.length);
+      if (opens(host.threads, "Threads", note, 20))
+        for (const thread of threads) add(threadLane(host, thread));
     }
   }
 
@@ -105,7 +114,7 @@ function queueLane(name, host, queue, height, indent = 0) {
     height,
     indent,
     paint(chart, y) {
-      const most = chart.raster.counter(queue.track, (row) => queue.threads[row], y + 3, y + height - 1, chart.colours, 2);
+      const most = chart.raster.counter(queue.track, queue.threads, y + 3, y + height - 1, chart.colours, 2);
       this.note = `0–${count(most)}`;
     },
     hit: (time) => itemOf("queue", host, queue, queue.track.near(time)),
@@ -114,12 +123,14 @@ function queueLane(name, host, queue, height, indent = 0) {
 
 function rdsLane(host, name, track) {
   const { rds } = host;
-  const rate = (row) => (rds.messages[row] === NONE ? NONE : (rds.messages[row] * SECOND) / (rds.end[row] - rds.start[row]));
+  rds.rate ??= Float64Array.from(rds.messages, (messages, row) =>
+    messages === NONE ? NONE : (messages * SECOND) / (rds.end[row] - rds.start[row]),
+  );
   return {
     name,
     height: 26,
     paint(chart, y) {
-      this.note = `0–${count(chart.raster.counter(track, rate, y + 3, y + 25, chart.colours))}`;
+      this.note = `0–${count(chart.raster.counter(track, rds.rate, y + 3, y + 25, chart.colours))}`;
     },
     hit: (time) => itemOf("rds", host, rds, track.near(time)),
   };
@@ -140,13 +151,15 @@ function cpuLane(host, cpu, focus) {
     paint(chart, y) {
       const { raster, colours } = chart;
       const dimmed = (thread) => focus && !focus.has(thread);
-      const colourOf = (thread) => (dimmed(thread) ? colours.sleep : THREAD_COLOURS[threads[thread].tid % THREAD_COLOURS.length]);
+      const colourOf = (thread) =>
+        dimmed(thread) ? colours.sleep : THREAD_COLOURS[threads[thread].tid % THREAD_COLOURS.length];
       raster.holders(cpu.runs, intervals.thread, y + 3, y + 22, colourOf, (row, left, right) => {
         const thread = intervals.thread[row];
         chart.label(threads[thread].comm, left, right, y + 13, dimmed(thread) ? colours.faint : DARK_TEXT);
       });
       raster.marks(cpu.blind.track, y + 3, y + 22, colours.unknown);
-      const named = (ink) => (row, left, right) => chart.label(interrupts.name(row), left, right, y + 30, ink);
+      const named = (ink) => (row, left, right) =>
+        chart.label(interrupts.name(row), left, right, y + 30, ink);
       raster.marks(cpu.softirqs, y + 23, y + 36, colours.softirq, named(colours.ink));
       raster.marks(cpu.irqs, y + 23, y + 36, colours.irq, named(LIGHT_TEXT));
       paintWork(chart, host, cpu.work, y + 37);
@@ -156,7 +169,9 @@ function cpuLane(host, cpu, focus) {
       const first = (...items) => items.find(Boolean) ?? null;
       const handler = (track, within) => itemOf("interrupt", host, interrupts, track.near(time, within));
       if (y >= 23) {
-        return first(...[0, tolerance].flatMap((within) => [handler(cpu.irqs, within), handler(cpu.softirqs, within)]));
+        return first(
+          ...[0, tolerance].flatMap((within) => [handler(cpu.irqs, within), handler(cpu.softirqs, within)]),
+        );
       }
       return first(
         itemOf("blind", host, cpu.blind, cpu.blind.track.near(time)),
@@ -173,9 +188,16 @@ function threadLane(host, thread) {
   const caption = (row) => {
     const state = intervals.state[row];
     if (state === State.RUN) return [`CPU ${intervals.cpu[row]}`, LIGHT_TEXT];
-    if (state === State.WAIT) return [intervals.throttled_ns[row] ? "throttled" : duration(intervals.end[row] - intervals.start[row]), DARK_TEXT];
+    if (state === State.WAIT) {
+      const cut = intervals.began[row] === Cause.NONE || intervals.ended[row] === Cause.NONE;
+      const length = (cut ? "≥ " : "") + duration(intervals.end[row] - intervals.start[row]);
+      return [intervals.throttled_ns[row] ? "throttled" : length, DARK_TEXT];
+    }
     if (state === State.UNKNOWN) return ["not known", LIGHT_TEXT];
-    return [intervals.reason(row) || intervals.syscall(row).replace("?", ""), state === State.BLOCKED ? LIGHT_TEXT : null];
+    return [
+      intervals.reason(row) || intervals.syscall(row).replace("?", ""),
+      state === State.BLOCKED ? LIGHT_TEXT : null,
+    ];
   };
   return {
     name: thread.comm || "(no name)",
@@ -193,8 +215,10 @@ function threadLane(host, thread) {
       for (const row of thread.priorities.overlapping(chart.from, chart.to)) {
         if (!priorities.inherited[row]) chart.mark("◆", priorities.start[row], y + 4, colours.lent);
       }
-      if (intervals.began[rows[0]] === Cause.FORK) chart.mark("▸", intervals.start[rows[0]], y + 13, colours.ink, "right");
-      if (intervals.ended[rows.at(-1)] === Cause.EXIT) chart.mark("×", intervals.end[rows.at(-1)], y + 13, colours.ink, "left");
+      if (intervals.began[rows[0]] === Cause.FORK)
+        chart.mark("▸", intervals.start[rows[0]], y + 13, colours.ink, "right");
+      if (intervals.ended[rows.at(-1)] === Cause.EXIT)
+        chart.mark("×", intervals.end[rows.at(-1)], y + 13, colours.ink, "left");
       paintWork(chart, host, thread.work, y + 22);
     },
     hit(time, tolerance, y) {
@@ -206,8 +230,13 @@ function threadLane(host, thread) {
       const exact = thread.intervals.near(time, tolerance);
       if (exact === NONE || intervals.state[exact] !== State.SLEEP) return intervalItem(host, exact);
       const length = (row) => intervals.end[row] - intervals.start[row];
-      const awake = thread.intervals.overlapping(time - tolerance, time + tolerance).filter((row) => intervals.state[row] !== State.SLEEP);
-      return intervalItem(host, awake.length ? awake.reduce((a, b) => (length(b) > length(a) ? b : a)) : exact);
+      const awake = thread.intervals
+        .overlapping(time - tolerance, time + tolerance)
+        .filter((row) => intervals.state[row] !== State.SLEEP);
+      return intervalItem(
+        host,
+        awake.length ? awake.reduce((a, b) => (length(b) > length(a) ? b : a)) : exact,
+      );
     },
   };
 }

@@ -50,6 +50,7 @@ async function main() {
 }
 
 main().catch((error) => {
-  document.getElementById("range").textContent = `This timeline cannot be shown (${error}). It needs a whole file and a browser from 2023 or later.`;
+  document.getElementById("range").textContent =
+    `This timeline cannot be shown (${error}). It needs a whole file and a browser from 2023 or later.`;
   throw error;
 });

@@ -1,7 +1,8 @@
 // The side panel: the selected item and where it leads, or else the longest stalls in view.
 
 const MOST_ENTRIES = 12;
-const HELP = "Wheel: zoom. Drag: pan. Shift-drag: zoom to a range. Click: details. Double-click or F: zoom to it. " +
+const HELP =
+  "Wheel: zoom. Drag: pan. Shift-drag: zoom to a range. Click: details. Double-click or F: zoom to it. " +
   "Wheel over the names: scroll. Keys: W A S D, 0 for all, ← → along a thread, Esc.";
 
 class Panel {
@@ -43,7 +44,10 @@ class Panel {
   }
 
   entry({ name, ns, item }, whole, zoom) {
-    const parts = [element("span", "name", name), ns !== undefined && element("span", "amount", duration(ns))];
+    const parts = [
+      element("span", "name", name),
+      ns !== undefined && element("span", "amount", duration(ns)),
+    ];
     const made = element(item ? "button" : "div", "entry", ...parts);
     if (whole) made.style.setProperty("--share", `${(100 * ns) / whole}%`);
     if (item) made.addEventListener("click", () => this.go(item, zoom));
@@ -85,8 +89,17 @@ class Panel {
       made.addEventListener("click", action);
       return made;
     };
-    const buttons = [button("Back", () => this.back()), button("Zoom to it", () => this.chart.zoomTo(item)), button("Close", () => this.select(null))];
-    const links = item.kind === "interval" ? this.intervalLinks(item) : item.kind === "priority" ? [this.lender(item)] : [];
+    const buttons = [
+      button("Back", () => this.back()),
+      button("Zoom to it", () => this.chart.zoomTo(item)),
+      button("Close", () => this.select(null)),
+    ];
+    const links =
+      item.kind === "interval"
+        ? this.intervalLinks(item)
+        : item.kind === "priority"
+          ? [this.lender(item)]
+          : [];
     return [element("div", "buttons", ...buttons), ...describe(item), ...links];
   }
 
@@ -99,27 +112,51 @@ class Panel {
   intervalLinks(item) {
     const { host, frame: intervals, row, last } = item;
     const state = intervals.state[row];
-    const [previous, next] = [neighbour(intervals, row, -1), neighbour(intervals, last, 1)].map((other) => intervalItem(host, other));
+    const [previous, next] = [neighbour(intervals, row, -1), neighbour(intervals, last, 1)].map((other) =>
+      intervalItem(host, other),
+    );
     const links = [];
     if (state === State.WAIT) {
-      links.push(this.section("holders", "Who held the CPU", holdersOf(item), { whole: item.end - item.start }));
+      links.push(
+        this.section("holders", "Who held the CPU", holdersOf(item), { whole: item.end - item.start }),
+      );
       if (intervals.throttled_ns.slice(row, last + 1).some(Boolean)) {
-        links.push(element("p", "note warning", "While it was throttled its cgroup's quota kept it off the CPU, whoever held that."));
+        links.push(
+          element(
+            "p",
+            "note warning",
+            "While it was throttled its cgroup's quota kept it off the CPU, whoever held that.",
+          ),
+        );
       }
     }
     const waker = state === State.WAIT ? wakerOf(item) : state >= State.BLOCKED && next && wakerOf(next);
-    if (waker) links.push(this.section("waker", intervals.began[row] === Cause.FORK ? "Forked by" : "Woken by", [waker]));
+    if (waker)
+      links.push(
+        this.section("waker", intervals.began[row] === Cause.FORK ? "Forked by" : "Woken by", [waker]),
+      );
     if (state === State.RUN) {
       const rows = wokenDuring(item);
       const woken = rows.slice(0, MOST_ENTRIES).map((other) => intervalItem(host, other));
-      const entries = woken.map((wait) => ({ name: threadName(wait.thread), ns: wait.end - wait.start, item: wait }));
+      const entries = woken.map((wait) => ({
+        name: threadName(wait.thread),
+        ns: wait.end - wait.start,
+        item: wait,
+      }));
       links.push(this.section("woken", "It woke, and they waited", entries, { total: rows.length }));
     }
     const step = (word, other) =>
-      other && { name: `${word}: ${STATE_TITLES[intervals.state[other.row]].toLowerCase()}`, ns: other.end - other.start, item: other };
-    links.push(this.section("steps", "This thread", [step("Before", previous), step("After", next)].filter(Boolean)));
+      other && {
+        name: `${word}: ${STATE_TITLES[intervals.state[other.row]].toLowerCase()}`,
+        ns: other.end - other.start,
+        item: other,
+      };
+    links.push(
+      this.section("steps", "This thread", [step("Before", previous), step("After", next)].filter(Boolean)),
+    );
     const frames = intervals.frames(row);
-    if (frames) links.push(element("h3", "", "Kernel stack"), element("pre", "", frames.replaceAll(";", "\n")));
+    if (frames)
+      links.push(element("h3", "", "Kernel stack"), element("pre", "", frames.replaceAll(";", "\n")));
     return links;
   }
 }

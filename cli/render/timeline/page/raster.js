@@ -2,29 +2,49 @@
 // Where several share a pixel column, each colour's height is its share of the time, and at least one pixel.
 
 const WIDE = 2; // pixels from which a span is drawn as itself
-const STATE_COLOURS = { [State.UNKNOWN]: "unknown", [State.RUN]: "run", [State.WAIT]: "wait", [State.BLOCKED]: "blocked", [State.SLEEP]: "sleep" };
-const THREAD_COLOURS = ["#8fbbe8", "#93d3b5", "#c9b1ea", "#eab4c6", "#c5d68c", "#8ad0dc", "#d9bfa0", "#aeb7ee", "#e3aee0", "#b0c9a6", "#efc2a8"];
+const STATE_COLOURS = {
+  [State.UNKNOWN]: "unknown",
+  [State.RUN]: "run",
+  [State.WAIT]: "wait",
+  [State.BLOCKED]: "blocked",
+  [State.SLEEP]: "sleep",
+};
+const THREAD_COLOURS = [
+  "#8fbbe8",
+  "#93d3b5",
+  "#c9b1ea",
+  "#eab4c6",
+  "#c5d68c",
+  "#8ad0dc",
+  "#d9bfa0",
+  "#aeb7ee",
+  "#e3aee0",
+  "#b0c9a6",
+  "#efc2a8",
+];
 const PIXELS = new Map();
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
-  const names = "paper band rule ink faint link run wait blocked sleep unknown irq softirq work lent queue peak gap";
-  return Object.fromEntries(names.split(" ").map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  const names =
+    "paper band rule ink faint link run wait blocked sleep unknown irq softirq work lent queue peak gap";
+  return Object.fromEntries(
+    names.split(" ").map((name) => [name, style.getPropertyValue(`--${name}`).trim()]),
+  );
 }
 
 function pixel(colour) {
-  if (!PIXELS.has(colour)) {
-    const bytes = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
-    PIXELS.set(colour, new Uint32Array(Uint8Array.of(...bytes, 255).buffer)[0]);
-  }
-  return PIXELS.get(colour);
+  const known = PIXELS.get(colour);
+  if (known) return known;
+  const bytes = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+  return PIXELS.set(colour, new Int32Array(Uint8Array.of(...bytes, 255).buffer)[0]).get(colour);
 }
 
 class Raster {
   constructor(width, height) {
     Object.assign(this, { width, height, canvas: new OffscreenCanvas(width, height) });
     this.image = new ImageData(width, height);
-    this.pixels = new Uint32Array(this.image.data.buffer);
+    this.pixels = new Int32Array(this.image.data.buffer);
     this.sums = Array.from({ length: 5 }, () => new Float32Array(width));
     this.leader = new Int32Array(width);
   }
@@ -40,35 +60,54 @@ class Raster {
   }
 
   fill(left, right, top, bottom, colour) {
-    const [value, { width, pixels }] = [pixel(colour), this];
+    if (top >= bottom) return;
+    const { width, pixels } = this;
+    const value = pixel(colour);
     for (let y = Math.max(top, 0); y < Math.min(bottom, this.height); y++) {
       if (right - left === 1) pixels[y * width + left] = value;
       else pixels.fill(value, y * width + left, y * width + right);
     }
   }
 
-  /** Calls wide(row, left, right) for each wide span in view, if given, and narrow(row, x, share) for the rest. */
+  /**
+   * Calls wide(row, left, right) for each wide span in view, if it is given. For the rest it calls
+   * narrow(first, stop, x, from, to): the spans at those positions lie in column x, which covers that time.
+   * A call for each span would take most of a frame.
+   */
   sweep(track, wide, narrow) {
     const { from, to, scale, width } = this;
     const { start, end, rows } = track;
     for (const sums of this.sums) sums.fill(0);
     for (let i = track.seek(from); i < rows.length && start[i] < to; i++) {
-      if (end[i] <= from) continue;
+      if (end[i] <= from || end[i] === start[i]) continue;
       const left = Math.max((start[i] - from) * scale, 0);
       const right = Math.min((end[i] - from) * scale, width);
       if (wide && right - left >= WIDE) {
         wide(rows[i], Math.round(left), Math.round(right));
         continue;
       }
-      for (let x = left | 0; x < right; x++) narrow(rows[i], x, Math.min(right, x + 1) - Math.max(left, x));
+      const first = i;
+      for (let x = left | 0; x < right; x++) {
+        const edge = from + (x + 1) / scale;
+        if (x + 1 >= right) while (i + 1 < rows.length && end[i + 1] <= edge) i++;
+        narrow(first, i + 1, x, from + x / scale, edge);
+      }
     }
+  }
+
+  /** How much of the column from `from` to `to` the span at this position takes. */
+  share({ start, end }, i, from, to) {
+    const ns = (end[i] < to ? end[i] : to) - (start[i] > from ? start[i] : from);
+    return ns > 0 ? ns * this.scale : 0;
   }
 
   /** Piles up the sums from the bottom. */
   stack(top, bottom, colours) {
     const height = bottom - top;
     for (let x = 0; x < this.width; x++) {
-      let [y, share, later] = [bottom, 0, 0];
+      let y = bottom;
+      let share = 0;
+      let later = 0;
       for (let k = 0; k < colours.length; k++) later += colours[k] && this.sums[k][x] > 0 ? 1 : 0;
       for (let k = 0; later; k++) {
         if (!colours[k] || this.sums[k][x] <= 0) continue;
@@ -88,7 +127,9 @@ class Raster {
       this.fill(left, right, top, bottom, colour);
       onWide?.(row, left, right);
     };
-    this.sweep(track, wide, (row, x, share) => (seen[x] += share));
+    this.sweep(track, wide, (first, stop, x, from, to) => {
+      for (let i = first; i < stop; i++) seen[x] += this.share(track, i, from, to);
+    });
     // A short one is a stub, so that a thousand ticks do not look like a CPU full of them.
     for (let x = 0; x < this.width; x++) {
       const height = Math.round((bottom - top) * (0.25 + 0.75 * Math.min(seen[x], 1)));
@@ -101,12 +142,25 @@ class Raster {
     const { sums } = this;
     const line = bottom - 2;
     const wide = (row, left, right) => {
-      this.fill(left, right, state[row] === State.SLEEP ? line : top, bottom, colours[STATE_COLOURS[state[row]]]);
+      this.fill(
+        left,
+        right,
+        state[row] === State.SLEEP ? line : top,
+        bottom,
+        colours[STATE_COLOURS[state[row]]],
+      );
       onWide(row, left, right);
     };
-    this.sweep(track, wide, (row, x, share) => (sums[state[row]][x] += share));
-    for (let x = 0; x < this.width; x++) if (sums[State.SLEEP][x]) this.fill(x, x + 1, line, bottom, colours.sleep);
-    this.stack(top, bottom, indexes(State.SLEEP).map((kind) => colours[STATE_COLOURS[kind]]));
+    this.sweep(track, wide, (first, stop, x, from, to) => {
+      for (let i = first; i < stop; i++) sums[state[track.rows[i]]][x] += this.share(track, i, from, to);
+    });
+    for (let x = 0; x < this.width; x++)
+      if (sums[State.SLEEP][x]) this.fill(x, x + 1, line, bottom, colours.sleep);
+    this.stack(
+      top,
+      bottom,
+      indexes(State.SLEEP).map((kind) => colours[STATE_COLOURS[kind]]),
+    );
   }
 
   /** A CPU's runs. A shared column is as high as the CPU was busy, in the colour of who had most of it. */
@@ -117,12 +171,16 @@ class Raster {
       this.fill(left, right - (right - left > 4 ? 1 : 0), top, bottom, colourOf(thread[row]));
       onWide(row, left, right);
     };
-    this.sweep(track, wide, (row, x, share) => {
-      busy[x] += share;
-      lead[x] += leader[x] === thread[row] ? share : -share;
-      if (lead[x] < 0) {
-        leader[x] = thread[row];
-        lead[x] = -lead[x];
+    this.sweep(track, wide, (first, stop, x, from, to) => {
+      for (let i = first; i < stop; i++) {
+        const share = this.share(track, i, from, to);
+        const holder = thread[track.rows[i]];
+        busy[x] += share;
+        lead[x] += leader[x] === holder ? share : -share;
+        if (lead[x] < 0) {
+          leader[x] = holder;
+          lead[x] = -lead[x];
+        }
       }
     });
     for (let x = 0; x < this.width; x++) {
@@ -132,21 +190,29 @@ class Raster {
   }
 
   /** A value over time: its mean in each column, and behind that its peak. Returns the value at the top. */
-  counter(track, valueOf, top, bottom, colours, least = 1) {
+  counter(track, values, top, bottom, colours, least = 1) {
     const [mean, peak, unknown] = this.sums;
-    const add = (row, x, share) => {
-      const value = valueOf(row);
-      if (value < 0) unknown[x] += share;
-      else mean[x] += value * share;
-      if (value > peak[x]) peak[x] = value;
-    };
-    this.sweep(track, null, add);
+    this.sweep(track, null, (first, stop, x, from, to) => {
+      let sum = 0;
+      let highest = peak[x];
+      for (let i = first; i < stop; i++) {
+        const value = values[track.rows[i]];
+        const share = this.share(track, i, from, to);
+        if (value < 0) unknown[x] += share;
+        else sum += value * share;
+        if (value > highest) highest = value;
+      }
+      mean[x] += sum;
+      peak[x] = highest;
+    });
     const most = peak.reduce((a, b) => Math.max(a, b), least);
-    const level = (value) => bottom - Math.min(bottom - top, Math.ceil((value / most) * (bottom - top) - 0.01));
+    const level = (value) =>
+      bottom - Math.min(bottom - top, Math.ceil((value / most) * (bottom - top) - 0.01));
     for (let x = 0; x < this.width; x++) {
       this.fill(x, x + 1, level(peak[x]), bottom, colours.peak);
       this.fill(x, x + 1, level(mean[x]), bottom, colours.queue);
-      if (unknown[x]) this.fill(x, x + 1, top, top + Math.ceil(Math.min(unknown[x], 1) * (bottom - top)), colours.unknown);
+      if (unknown[x])
+        this.fill(x, x + 1, top, top + Math.ceil(Math.min(unknown[x], 1) * (bottom - top)), colours.unknown);
     }
     return most;
   }
