@@ -17,6 +17,9 @@ INLINE u64 bucket_of(u64 ns)
 	return bucket < BUCKET_COUNT ? bucket : BUCKET_COUNT - 1;
 }
 
+/* Absent when only the programs for rds_rdma are being added. */
+#ifdef ARGS_rds_sendmsg
+
 int on_sendmsg(u64 *ctx)
 {
 	u32 tid = bpf_get_current_pid_tgid();
@@ -113,6 +116,8 @@ int on_send_worker(u64 *ctx)
 	add_to_tally(&key, TALLY_WORKER, bpf_get_current_pid_tgid(), 1, 0);
 	return 0;
 }
+
+#endif
 
 #if defined(IB_POSTED) && defined(IB_COMPLETED)
 #define TIMES_COMPLETIONS

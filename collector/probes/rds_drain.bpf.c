@@ -1,5 +1,7 @@
 /* Iterators over the RDS probe's maps, which the collector runs to sample queues and take the counts. */
 
+#ifdef ARGS_bpf_map_elem
+
 #define OUTPUT(ctx) (*(void **)((char *)(ctx)[0] + ITERATOR_OUTPUT))
 
 INLINE bool copy_key(u64 *ctx, void *key, u32 size)
@@ -162,3 +164,5 @@ int list_blocked(u64 *ctx)
 	bpf_seq_write(OUTPUT(ctx), &record, sizeof(record));
 	return 0;
 }
+
+#endif
