@@ -58,6 +58,7 @@ async def ask(
         # Only with plain names is it known when all have answered.
         named = None if not request.hosts or any(map(is_glob, request.hosts)) else set(request.hosts)
         await until(lambda: named is not None and named <= answers.keys(), wait_s)
+        await connection.client.flush()  # on a busy machine, answers may have come and not been read
         if under_way() and (left_s := ends - time.monotonic()) > 1:
             progress(f"Capturing on {counted(under_way(), 'host')} for {left_s:.0f} s more")
         await until(lambda: not under_way(), ends + SHIPPING_WAIT_S - time.monotonic())

@@ -30,7 +30,7 @@ NEVER = 2**63
 _STEP_S = 0.02
 # A cut waits so long, so that the events that follow it can vouch for who ran at it.
 _SETTLE_NS = 50 * 10**6
-_MOST_CREDIT_NS = 200 * 10**6
+_MOST_CREDIT_NS, _MOST_DEBT_NS = 200 * 10**6, 50 * 10**6
 
 
 @dataclass(eq=False)
@@ -203,4 +203,4 @@ class Recorder:
         (wall_before, used_before) = self._credited_at
         wall, used = self._credited_at = time.monotonic_ns(), time.thread_time_ns()
         credit = self._credit_ns + (wall - wall_before) * self._cpu_percent // 100 - (used - used_before)
-        self._credit_ns = max(-_MOST_CREDIT_NS, min(credit, _MOST_CREDIT_NS))
+        self._credit_ns = max(-_MOST_DEBT_NS, min(credit, _MOST_CREDIT_NS))

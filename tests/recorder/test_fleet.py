@@ -11,6 +11,12 @@ from pathlib import Path
 import pytest
 
 from stallscope.collector.privileged import confinement
+from stallscope.schemas.batch import Batch, Header, encode
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.rows import Rows
+from stallscope.schemas.subjects import subject
+from stallscope.schemas.tables.captures import CAPTURE_SPANS
+from stallscope.schemas.tables.rds import RDS_ADDRESSES
 from tests.pipeline.servers import Broker, free_port
 from tests.recorder.processes import children, contend, status
 from tests.tracing import Recording, running, stallscope, wait_until
@@ -84,6 +90,24 @@ def test_a_stall_before_the_capture_is_in_the_timeline_and_nothing_was_stored_un
     assert fleet.metrics()['captures_total{cause="request"}'] == 1
 
 
+def test_another_hosts_rds_stall_captures_this_one_as_its_peer(fleet):
+    def publish(host, run, table, **record):
+        header = Header(host, run, table.tier, 0, Retention.SUMMARY, 0)
+        rows = Rows.from_records(table, [{"time": time.time_ns(), **record}])
+        fleet.broker.publish(host, subject(table.tier, host), encode(Batch(header, [rows])))
+
+    (found,) = wait_until(lambda: fleet.sql("SELECT any(run) AS run FROM health HAVING run > 0"), "a window")
+    publish("a", found["run"], RDS_ADDRESSES, address="192.0.2.1")
+    wait_until(lambda: fleet.sql("SELECT 1 FROM rds_addresses WHERE address = '192.0.2.1'"), "the address")
+    publish("b", 1, CAPTURE_SPANS, id="5ca1e", cause="rds", peers=[{"address": "192.0.2.1"}])
+    query = (
+        "SELECT id, cause, name, duration_ns > 0 AS some FROM captures WHERE host = 'a' AND cause = 'peer'"
+    )
+    assert wait_until(lambda: fleet.sql(query), "it") == [
+        {"id": "5ca1e", "cause": "peer", "name": "b", "some": 1}
+    ]
+
+
 def test_a_host_cannot_start_a_capture_and_silence_is_explained(fleet):
     assert "may not publish" in fleet.capture(who="b", status=1).stderr
     assert "No host answered" in fleet.capture("--host", "b", "--wait", "100ms", status=1).stderr
@@ -130,9 +154,9 @@ def test_totals_traced_while_the_broker_is_down_match_the_kernels(fleet):
     report = fleet.report("thieves", *(word for kernel in truth for word in ("--pid", kernel["pid"])))
     for kernel in truth:
         (ours,) = (row for row in report["threads"] if row["pid"] == kernel["pid"])
-        print(ours, kernel)
+        print(f"ours: {ours}\nthe kernel's: {kernel}")
         on_cpu, unknown = ours["run_ns"] + ours["irq_ns"], ours["unknown_ns"]
         assert 0.98 * kernel["on_cpu_ns"] - unknown <= on_cpu <= 1.02 * kernel["on_cpu_ns"] + stolen["ns"]
         assert 0.98 * kernel["wait_ns"] - unknown <= ours["wait_ns"] <= 1.02 * kernel["wait_ns"]
         assert unknown < 0.1 * kernel["wait_ns"]
-    assert fleet.report("hosts")["hosts"][0]["lost_batches"] == 0
+    assert fleet.report("hosts", "--host", "a")["hosts"][0]["lost_batches"] == 0
