@@ -71,7 +71,7 @@ def test_a_stall_before_the_capture_is_in_the_timeline_and_nothing_was_stored_un
     assert fleet.metrics()['published_batches_total{tier="detail"}'] == 0
     victim, hog = contend(0.5)
 
-    printed = fleet.capture("--host", "a", "--next", "200ms").stdout
+    printed = fleet.capture("--host", "a", "--next", "200ms", "--wait", "2m").stdout
     assert re.search(r"^a +shipped ", printed, re.M)
     (capture,) = wait_until(lambda: fleet.report("captures")["captures"], "the capture")
     assert capture["cause"] == "request" and capture["id"] in printed

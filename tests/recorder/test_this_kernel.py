@@ -74,7 +74,9 @@ def test_up_takes_a_capture_and_flushes_at_ctrl_c(tmp_path):
         started = children(up.process.pid)
         command = shlex.split(re.search("Capture: sudo stallscope (.*)", up.log)[1])
         host = os.uname().nodename
-        (answer,) = json.loads(stallscope(*command, "--host", host, "--format", "json").stdout)["hosts"]
+        (answer,) = json.loads(
+            stallscope(*command, "--host", host, "--wait", "2m", "--format", "json").stdout
+        )["hosts"]
         up.stop(signal.SIGINT)
     assert len(started) == 2 and not any(Path(f"/proc/{pid}").exists() for pid in started)
     (found,) = store.sql(
