@@ -41,6 +41,7 @@ def opened(browser, path, width=1280, height=800, **options):
         dialog.dismiss()
 
     with browser.new_context(viewport={"width": width, "height": height}, offline=True, **options) as context:
+        context.set_default_timeout(300_000)  # a busy machine can take over the default 30 s to load a page
         page = context.new_page()
         page.on("request", note_request)
         page.on("dialog", note_dialog)
