@@ -84,7 +84,9 @@ def _run(
         requests,
         collector.is_pressed,
     )
-    with ahead_of_the_crowd():  # while it still may
+    # Raised while it still may be. The daemon starts no program, and its threads must keep up too: one that
+    # starved while it held the interpreter lock would stop the draining.
+    with ahead_of_the_crowd(inherited=job.user is not None):
         if job.user:
             privileges.become(job.user)
         with serve_metrics(job.metrics, lambda: collector_metrics(collector, recorder) + sink_metrics()):

@@ -133,12 +133,13 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def ahead_of_the_crowd() -> Iterator[None]:
+def ahead_of_the_crowd(inherited: bool = False) -> Iterator[None]:
     """A host is most worth tracing when it is overloaded, and the rings must be drained even then."""
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(OSError):
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+            if not inherited:
+                os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, 0, min(before, _NICE))
     try:
         yield

@@ -121,7 +121,7 @@ def test_the_collector_holds_no_privilege_but_its_priority(fleet):
         assert (found["Uid"], found["Gid"]) == ([str(nobody.pw_uid)] * 4, [str(nobody.pw_gid)] * 4)
         assert (found["Groups"], found["NoNewPrivs"]) == ([], ["1"])
         assert {int(found[f"Cap{kind}"][0], 16) for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb")} == {0}
-    assert os.getpriority(os.PRIO_PROCESS, pid) == -20
+    assert {os.getpriority(os.PRIO_PROCESS, int(task)) for task in tasks} == {-20}
     assert (fleet.spool.stat().st_uid, fleet.spool.stat().st_mode & 0o777) == (nobody.pw_uid, 0o700)
 
 
