@@ -1,3 +1,25 @@
-"""What stalled, on which host, and who took the time."""
+"""What stalled, on which host, and who took the time.
 
+with stallscope.open("/var/lib/stallscope") as store:
+    report = store.thieves(comm="postgres", since="2h")
+"""
+
+from __future__ import annotations
+
+import os
+
+from stallscope.schemas.errors import StallscopeError, UsageError
+
+TYPE_CHECKING = False  # importing typing would slow every command's start
+if TYPE_CHECKING:
+    from stallscope.cli.api import Reports
+
+__all__ = ["StallscopeError", "UsageError", "open"]
 __version__ = "0.1.0"
+
+
+def open(store: str | os.PathLike[str] | None = None) -> Reports:
+    """Opens a store's directory or a server's URL; by default, the store that the commands use."""
+    from stallscope.cli.api import Reports
+
+    return Reports(store)
