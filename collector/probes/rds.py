@@ -24,7 +24,7 @@ from stallscope.schemas.tables.rds import RDS_ADDRESSES
 log = logging.getLogger(__name__)
 
 _NOT_LOADED = "The module rds is not loaded. The probe attaches by itself if it ever is"
-_JUST_ATTACHED = "It attached during the window, so earlier sends are not counted"
+_JUST_ATTACHED = "It was still attaching to the module rds"
 _FIRST_RETRY_NS = 60 * 10**9
 _ADDRESSES_EVERY_NS = 600 * 10**9
 

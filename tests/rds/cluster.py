@@ -10,6 +10,7 @@ from tests.pipeline.servers import Broker
 from tests.tracing import Recording, running, wait_until
 
 NODES = ("node1", "node2")
+PROBES = "sched,irq,rds"
 
 
 class Cluster:
@@ -47,7 +48,7 @@ def cluster(directory, store, rdma=False):
         pair = stack.enter_context(LinkedGuests("6.1", kernel_b="6.12", rdma=rdma, broker_port=port))
         collectors = [
             guest.start(
-                ["stallscope", "collect", "--window", "1s", "--detail", "off", "--probes", "sched,irq,rds"],
+                ["stallscope", "collect", "--window", "1s", "--detail", "off", "--probes", PROBES],
                 env=broker.environment(guest.name) | {"STALLSCOPE_NATS": BROKER_URL},
             )
             for guest in pair.guests

@@ -24,6 +24,7 @@ def store(tmp_path_factory):
     runs = [
         host("db1", [main, side], [main], None, [main, lane("fd00::1", V6, sent=5)]),
         host("db2", *[lane(DB2, DB1, sent=200)] * 4),
+        host("late", lane("10.0.7.1", "10.0.7.2", window_ns=40 * S), [], [], []),
         host("old", printed("10.0.5.1", DB2, 4, 5, 6, 7)),
         Run("web", [probe("rds", "unavailable", "The module rds is not loaded")]).window(0),
         Run("full", ACTIVE).window(0, health=LOST, rds_windows=[lane("10.0.6.1", CELL, ib_xmit=None)]),
@@ -192,3 +193,8 @@ def test_watch_waits_for_data(cli, three_refreshes):
 def test_watched_funccount_prints_each_block_once(cli, three_refreshes):
     options = ("rds", "--host", "db1", "--since", T0 // S, "--format", "funccount")
     assert cli(*options, "--watch").out == cli(*options).out
+
+
+def test_a_range_inside_a_late_collectors_row_is_not_passed_off_as_quiet(cli):
+    report = cli.json("rds", "--host", "late", "--since", T0 // S + 20)
+    assert "fell behind on late, and stored up to 40.0s" in report["warnings"][0]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from stallscope.cli.render.text import listed
+from stallscope.cli.render.units import duration
 from stallscope.cli.reports.losses import loss_warnings
 from stallscope.cli.reports.report import Row
-from stallscope.cli.reports.scope import START_NS, Scope
+from stallscope.cli.reports.scope import LONGEST_WINDOW, START_NS, Scope
 
+_LATE_WINDOWS = 3
 _ACTIVE = "arrayExists((name, state) -> name = 'rds' AND state = 'active', `probes.name`, `probes.state`)"
 STEP = f"intDiv({START_NS}, {{step:Int64}})"
 
@@ -69,4 +72,19 @@ def rds_warnings(scope: Scope) -> list[str]:
         f"On {listed(row['host'] for row in rows)} the probe was not attached to rds_rdma for all of "
         "the range, so ib_xmit and send_cqe are short or missing. collector_health has the reason"
     )
-    return [*loss_warnings(scope, ("rds",)), *([unattached] if rows else [])]
+    return [*loss_warnings(scope, ("rds",)), *([unattached] if rows else []), *_late(scope)]
+
+
+def _late(scope: Scope) -> list[str]:
+    """A collector that fell behind stores many windows as one row, which may start before the range."""
+    reaching = replace(scope, start=max(0, scope.start - LONGEST_WINDOW))
+    rows = reaching.query(
+        f"""SELECT host, max(window_ns) AS ns FROM rds_windows
+            WHERE {scope.windows} AND window_ns > {{late:UInt64}} GROUP BY host ORDER BY ns DESC""",
+        late=_LATE_WINDOWS * longest_window(scope),
+    )
+    return [
+        f"The collector fell behind on {listed(row['host'] for row in rows)}, and stored up to "
+        f"{duration(worst['ns'])} of counts at their start. Short stalls in that time are missed"
+        for worst in rows[:1]
+    ]
