@@ -116,6 +116,10 @@ def _blocked_senders(nodes, played):
 
 def _link_faults(nodes, played):
     a, b = nodes.pair.guests
+    # Set up from the other end first: under emulation that can take long enough to be a stall.
+    opener = traffic(b, "send", local=b.addresses[0], peer=a.addresses[1], tos=10, count=1, linger=60)
+    played.note({("opener", b.name): opener})
+    time.sleep(2)
     (sender,) = ready([traffic(a, "send", local=a.addresses[1], peer=b.addresses[0], tos=10, rate=25)])
     with nodes.period("healthy"):
         time.sleep(10)

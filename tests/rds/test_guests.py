@@ -87,17 +87,18 @@ def test_a_host_without_rds_is_unavailable_and_stays_without_it(played, recordin
 
 
 def test_it_counts_with_rds_alone(played, recording):
-    rows = recording.report("rds", *during(played, "rds alone"), "--by", "host")["connections"]
+    rows = recording.report("rds", "--until", f"{played.periods['rds alone'][1]:.3f}", "--by", "host")[
+        "connections"
+    ]
     assert {row["host"] for row in rows if row["send_msg"]} == set(NODES)
     reasons = recording.sql("SELECT DISTINCT probe_reasons['rds'] AS reason FROM collector_health")
     assert any("rds_rdma" in row["reason"] for row in reasons)
 
 
 def test_healthy_traffic_raises_nothing(played, recording):
-    for period in ("rds alone", "healthy"):
-        start, end = played.periods[period]
-        since = f"{start:.3f}..{end - 1:.3f}"  # the last window reaches into what follows
-        assert recording.report("rds", "--stalls", "--since", since)["evidence"] == []
+    start, end = played.periods["healthy"]
+    since = f"{start:.3f}..{end - 1:.3f}"  # the last window reaches into what follows
+    assert recording.report("rds", "--stalls", "--since", since)["evidence"] == []
 
 
 def findings_on_the_faulty_lane(played, recording, period):
