@@ -25,7 +25,8 @@ KERNEL_ARGS = (
     "tsc=reliable no_timer_check",
 )
 # numpy needs more than the default CPU. Five-level paging and byte-wise `rep movs` are slow to emulate.
-CPU = "max,la57=off,erms=off"
+# With AVX2 as QEMU 7.2 emulates it, numpy's argsort silently returns a wrong order.
+CPU = "max,la57=off,erms=off,avx2=off"
 
 Message = dict[str, Any]
 
