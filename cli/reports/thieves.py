@@ -6,13 +6,15 @@ import enum
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from stallscope.cli.reports import histograms, victims
+from stallscope.cli.reports import histograms, leading_hosts, victims
+from stallscope.cli.reports.alongside import alongside
 from stallscope.cli.reports.cgroup_names import cgroup_name
 from stallscope.cli.reports.irqs import thread_irqs
 from stallscope.cli.reports.losses import loss_warnings
 from stallscope.cli.reports.report import Report, Row, share
 from stallscope.cli.reports.scope import Scope, resolve
 from stallscope.cli.reports.selection import Selection
+from stallscope.schemas.tables.sched import ThiefKind
 
 if TYPE_CHECKING:
     from stallscope.aggregator.store import Store
@@ -46,6 +48,15 @@ _THIEF_KEYS = {
     By.CGROUP: "t_cgroup, if(t_kind = 'task', 0, cityHash64(t_name))",
     By.HOST: "host, t_name",
 }
+# The groups that lie within one host, as a hash. The large odd factor spreads an id over the high bits.
+_NAMED = "cityHash64(t_name) + 3 * cityHash64(t_cgroup)"
+_THIEF_HASHES = {
+    By.THREAD: f"""((t_thread + t_pid > 0) * run + t_thread
+        + (t_thread = 0) * (bitShiftLeft(toUInt64(t_pid), 32) + {_NAMED})) * 0x9e3779b97f4a7c15""",
+    By.PROCESS: f"""((t_thread + t_pid > 0) * run + bitShiftLeft(toUInt64(t_pid), 32)
+        + (t_pid = 0) * (t_thread + (t_thread = 0) * ({_NAMED}))) * 0x9e3779b97f4a7c15""",
+    By.HOST: "cityHash64(t_name)",
+}
 # Which of a thread's attributes a whole group shares.
 _SHARED = {
     By.THREAD: ("pid", "tid", "comm", "cgroup"),
@@ -64,6 +75,7 @@ RELATION_OF = {
     "unknown": "unknown",
 }
 _RELATIONS = ("neighbour", "own", *dict.fromkeys(RELATION_OF.values()))
+_OWN = "t_pid != 0 AND t_pid = pid"
 _HISTOGRAMS = {"on_cpu": "on_cpu", "off_cpu": "off_cpu", "wait": "waits"}
 
 
@@ -71,7 +83,8 @@ def thieves(
     store: Store, selection: Selection, by: By = By.THREAD, tables: Collection[str] = TABLES
 ) -> Report:
     """Leaving out `irqs`, or both `histograms` and `percentiles`, from `tables` saves a scan."""
-    scope = victims.with_threads_found(resolve(store, selection))
+    scope = victims.with_renames_found(victims.with_threads_found(resolve(store, selection)))
+    warnings = alongside(lambda: loss_warnings(scope, ("sched", "irq")))
     report: Report = {"range": scope.range()}
     omitted = {}
     report["threads"], omitted["threads"] = _threads(scope, by)
@@ -80,7 +93,7 @@ def thieves(
         report["irqs"], omitted["irqs"] = thread_irqs(scope)
     if "histograms" in tables or "percentiles" in tables:
         report["histograms"], report["percentiles"] = _distributions(scope)
-    return report | {"omitted": omitted, "warnings": loss_warnings(scope, ("sched", "irq"))}
+    return report | {"omitted": omitted, "warnings": warnings.result()}
 
 
 def _threads(scope: Scope, by: By) -> tuple[list[Row], int]:
@@ -130,32 +143,60 @@ def _thread_row(row: Row, by: By, cpus: list[Row]) -> Row:
     }
 
 
+def _joined(*fields: str) -> str:
+    return "ARRAY JOIN " + ", ".join(f"`thieves.{field}` AS t_{field}" for field in fields)
+
+
+def _leading_thieves(scope: Scope, by: By) -> list[Row]:
+    """The top thieves' hosts, each with the whole fleet's totals."""
+    key = leading_hosts.group_key("place", "t_kind", _THIEF_HASHES[by])
+    kinds = ", ".join(f"'{kind.name.lower()}'" for kind in sorted(ThiefKind))
+    return leading_hosts.with_places(scope).query(
+        f"""SELECT {leading_hosts.KEY_HOST} AS host_place, [{kinds}][{leading_hosts.KEY_KIND} + 1] AS kind,
+                count() OVER () AS found, {_totals()}
+            FROM (
+                SELECT {key} AS key, sum(t_ns) AS stolen_ns, sum(t_ns * ({_OWN})) AS own_ns
+                FROM (SELECT *, {leading_hosts.HOST_PLACE} AS place FROM thread_windows
+                      WHERE {victims.victim_windows(scope)})
+                {_joined("kind", "thread", "pid", "name", "cgroup", "ns")} GROUP BY key)
+            ORDER BY stolen_ns DESC, host_place {scope.limit}"""
+    )
+
+
 def _thieves(scope: Scope, by: By) -> tuple[list[Row], list[Row], int]:
-    fields = ("kind", "thread", "pid", "tid", "name", "cgroup", "ns", "count")
+    leading = []
+    if by in _THIEF_HASHES and leading_hosts.is_worthwhile(scope):
+        leading = _leading_thieves(scope, by)
+    if leading:
+        scope = leading_hosts.only(scope, (scope.host_names[row["host_place"]] for row in leading))
     hosts = "uniqExact(host)" if by in (By.COMM, By.CGROUP) else "1"
     latest = "(t_tid = t_pid, time)" if by is By.PROCESS else "time"
-    totals = ", ".join(f"sum({_total(relation)}) OVER () AS all_{relation}" for relation in _RELATIONS)
     rows = scope.query(
-        f"""WITH t_pid != 0 AND t_pid = pid AS own
+        f"""WITH {_OWN} AS own
             SELECT min(host) AS first_host, {hosts} AS hosts,
                 toString(t_kind) AS kind, any(t_pid) AS a_pid, argMax(t_tid, time) AS a_tid,
                 argMax(t_name, {latest}) AS a_name, argMax(t_cgroup, {latest}) AS a_cgroup,
                 sum(t_ns) AS stolen_ns, sumIf(t_ns, own) AS own_ns, sum(t_count) AS count,
-                count() OVER () AS found, {totals}
-            FROM thread_windows ARRAY JOIN {", ".join(f"`thieves.{field}` AS t_{field}" for field in fields)}
+                count() OVER () AS found, {_totals()}
+            FROM thread_windows {_joined("kind", "thread", "pid", "tid", "name", "cgroup", "ns", "count")}
             WHERE {victims.victim_windows(scope)} GROUP BY t_kind, {_THIEF_KEYS[by]}
             ORDER BY stolen_ns DESC, first_host, a_name, a_tid {scope.limit}"""
     )
     if not rows:
         return [], [], 0
-    stolen = {relation: rows[0][f"all_{relation}"] for relation in _RELATIONS}
+    overall = (leading or rows)[0]
+    stolen = {relation: overall[f"all_{relation}"] for relation in _RELATIONS}
     whole = sum(stolen.values())
     relations = [
         {"relation": relation, "stolen_ns": ns, "share": share(ns, whole)}
         for relation, ns in sorted(stolen.items(), key=lambda item: -item[1])
         if ns
     ]
-    return [_thief_row(row, by, whole) for row in rows], relations, rows[0]["found"] - len(rows)
+    return [_thief_row(row, by, whole) for row in rows], relations, overall["found"] - len(rows)
+
+
+def _totals() -> str:
+    return ", ".join(f"sum({_total(relation)}) OVER () AS all_{relation}" for relation in _RELATIONS)
 
 
 def _total(relation: str) -> str:

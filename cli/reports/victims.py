@@ -43,6 +43,23 @@ def with_threads_found(scope: Scope) -> Scope:
     return replace(scope, bound={**scope.bound, **found})
 
 
+def with_renames_found(scope: Scope) -> Scope:
+    """For threads too many to list: lists those that pass the filters in only some of their windows.
+
+    Any other row can then be judged by its own columns, so use it only for queries on thread_windows.
+    """
+    if not scope.selection.filters_threads or "victims" in scope.bound:
+        return scope
+    rows = scope.query(
+        f"""SELECT (host, run, thread) AS id FROM thread_windows WHERE {scope.windows}
+            GROUP BY host, run, thread HAVING min({scope.threads}) != max({scope.threads})
+            LIMIT {_MOST_LISTED + 1}"""
+    )
+    if len(rows) > _MOST_LISTED:
+        return scope
+    return replace(scope, bound={**scope.bound, "renamed": [row["id"] for row in rows]})
+
+
 def victim_windows(scope: Scope) -> str:
     """The condition for the rows of thread_windows that belong to the selected threads."""
     return f"{scope.windows} AND {_is_selected(scope, sleepers=False)}"
@@ -51,6 +68,9 @@ def victim_windows(scope: Scope) -> str:
 def _is_selected(scope: Scope, sleepers: bool) -> str:
     if not scope.selection.filters_threads:
         return "1"
+    if "renamed" in scope.bound:
+        renamed = "(host, run, thread) IN {renamed:Array(Tuple(String, UInt64, UInt64))}"
+        return "1" if sleepers else f"({scope.threads} OR {renamed if scope.bound['renamed'] else 0})"
     if "victims" not in scope.bound:
         return f"(host, run, thread) GLOBAL IN (SELECT host, run, thread FROM ({_matching(scope, sleepers)}))"
     ids = f"{{{'candidates' if sleepers else 'victims'}:Array(Tuple(String, UInt64, UInt64))}}"
@@ -62,7 +82,8 @@ def _matching(scope: Scope, sleepers: bool) -> str:
     awake = (
         f"SELECT host, run, thread, 1 AS awake FROM thread_windows WHERE {scope.windows} AND {scope.threads}"
     )
-    asleep = f"SELECT host, run, thread, 0 AS awake FROM thread_lives WHERE {lives_in_range(scope)} AND {scope.threads}"
+    asleep = f"""SELECT host, run, thread, 0 AS awake FROM thread_lives
+        WHERE {lives_in_range(scope)} AND {scope.threads}"""
     return f"{awake} UNION ALL {asleep}" if sleepers else awake
 
 
