@@ -29,6 +29,7 @@ RDS_PEERS = 4
 
 _RECORDED_S = 32  # holds at least two whole windows
 _WORKERS = 100
+_ODD_EVERY = 200  # so that `compare` has outliers to explain
 
 
 def record(directory):
@@ -86,6 +87,8 @@ class Fleet:
             # A collector repeats the rows of sleeping threads only hourly.
             if rows.table.name != "thread_lives" or window % 360 < len(self._windows)
         ]
+        if host % _ODD_EVERY == 1:
+            tables = [_starved(rows) if rows.table.name == "thread_windows" else rows for rows in tables]
         header = replace(
             self._header,
             host=self.hosts[host],
@@ -129,6 +132,14 @@ def _shifted(rows, by_ns):
     shifted = object.__new__(Rows)  # checking every column again would be most of the cost of a replay
     shifted.table, shifted.columns = rows.table, rows.columns | {"time": rows["time"] + by_ns}
     return shifted
+
+
+def _starved(rows):
+    """The same waits for a twentieth of the work."""
+    ran = rows["run_ns"] // 20
+    return Rows(
+        rows.table, rows.columns | {"run_ns": ran, "sleep_ns": rows["sleep_ns"] + rows["run_ns"] - ran}
+    )
 
 
 def _rds_rows(host, hosts):

@@ -14,6 +14,7 @@ from stallscope.cli.invoke import build_command
 from stallscope.schemas.batch import Batch, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows
+from stallscope.schemas.tables.cpu_spans import CPU_SPANS
 from stallscope.schemas.tables.sched import THREAD_INTERVALS, Cause, State
 from tests.cli.synthetic import T0, S, stored
 from tests.compare.fleets import blocked, healthy, hogged, host
@@ -33,8 +34,9 @@ def switches(run):
     }
     states = [(State.WAIT, Cause.SWITCH), (State.RUN, Cause.SWITCH), (State.SLEEP, Cause.WAKEUP)]
     rows = [db | {"time": T0 + n * S, "state": state, "ended": end} for n, (state, end) in enumerate(states)]
+    span = Rows.from_records(CPU_SPANS, [{"time": T0, "duration_ns": 3 * S, "known": True}])
     header = Header(run.host, run.id, Tier.DETAIL, 0, Retention.KEEP, run.clock_offset_ns)
-    run.batches.append(Batch(header, [Rows.from_records(THREAD_INTERVALS, rows)]))
+    run.batches.append(Batch(header, [Rows.from_records(THREAD_INTERVALS, rows), span]))
     return run
 
 

@@ -1,4 +1,4 @@
-"""A service that works a little every few milliseconds on one CPU, and a hog that may join it there.
+"""A service of two processes that share one CPU, and a hog of two that may join it there.
 
 `python workload.py SECONDS [hog]`. Standard library only.
 """
@@ -22,6 +22,15 @@ def hog(end):
         pass
 
 
+def outweigh_the_machine():
+    """The hosts are alike only if whatever else runs here takes little from the workload."""
+    os.nice(-20)
+    if os.path.exists("/proc/self/autogroup"):  # then a nice value counts only within its session
+        os.setsid()
+        with open("/proc/self/autogroup", "w") as own_session:
+            own_session.write("-20")
+
+
 def start(name, work, end):
     if pid := os.fork():
         return pid
@@ -32,8 +41,9 @@ def start(name, work, end):
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    os.nice(-20)  # so that whatever else the machine is doing takes little from either
+    outweigh_the_machine()
     end = time.monotonic() + float(sys.argv[1])
-    pids = [start("ledger", serve, end), *(start("backup.sh", hog, end) for _ in sys.argv[2:] * 2)]
+    programs = [("ledger", serve), *(("backup.sh", hog) for _ in sys.argv[2:])]
+    pids = [start(name, work, end) for name, work in programs * 2]
     for pid in pids:
         os.waitpid(pid, 0)

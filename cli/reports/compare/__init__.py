@@ -82,7 +82,8 @@ def compare(store: Store, selection: Selection, question: Question) -> Report:
     stretches = onset.stretches(scope, explained, fold)
     onsets: dict[str, onset.Stretch] = {}
     for finding, stretch in zip(explained, stretches, strict=True):
-        if stretch and stretch.began:
+        # What makes the hypervisor steal is not on this host.
+        if stretch and stretch.began and finding.key.measure is not Measure.STEAL:
             onsets.setdefault(finding.host.host, stretch)
     report: Report = {
         "range": scope.range() | {"baseline": earlier_scope.range() if earlier_scope else None},

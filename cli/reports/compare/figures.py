@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import median_low
 
+from stallscope.cli.reports.alongside import alongside
 from stallscope.cli.reports.compare.folding import Fold
 from stallscope.cli.reports.compare.rule import BLOCKED, STEAL, STOLEN, Key, Measure, Ratio, rule_of
 from stallscope.cli.reports.coverage import SPOOL_LOSSES, Coverage, coverage
@@ -19,6 +22,7 @@ STOLEN_NS = "wait_ns + ifNull(irq_ns, 0)"
 RUNNABLE_NS = f"run_ns + {STOLEN_NS}"
 PLATFORM = ("kernel", "cpus", "machine")
 
+_UNEXPLAINED = frozenset(NoStack)
 _MOST_LOST = 0.1
 _LEAST_OBSERVED = 0.1  # of the median host's time
 
@@ -62,15 +66,20 @@ class Figures:
 
 
 def gather(scope: Scope, fold: Fold, label: str | None) -> dict[str, Figures]:
-    covered = coverage(scope)
+    small_tables = alongside(lambda: (coverage(scope), _health(scope, label)))
+    totals = [scope.query(sql) for sql in _total_queries(scope)]
+    covered, health = small_tables.result()
     hosts = {
         row["host"]: Figures(row["host"], scope, covered[row["host"]], row)
-        for row in _health(scope, label)
+        for row in health
         if row["host"] in covered  # a host's first batch can arrive between two queries
     }
-    for add in (_add_workload, _add_reasons, _add_steal):
-        add(scope, hosts)
-    _add_workqueues(scope, hosts, fold)
+    adders: list[Callable[[Figures, Row], None]] = [_add_workload, _add_reason, _add_steal]
+    adders.append(partial(_add_workqueue, fold=fold))
+    for add, rows in zip(adders, totals, strict=True):
+        for row in rows:
+            if row["host"] in hosts:
+                add(hosts[row["host"]], row)
     usual_ns = median_low(host.covered.observed_ns for host in hosts.values())
     for host in hosts.values():
         host.status = _status(host, usual_ns)
@@ -88,60 +97,45 @@ def _health(scope: Scope, label: str | None) -> list[Row]:
     )
 
 
-def _rows(scope: Scope, hosts: dict[str, Figures], sql: str) -> list[tuple[Figures, Row]]:
-    return [(hosts[row["host"]], row) for row in scope.query(sql) if row["host"] in hosts]
-
-
-def _add_workload(scope: Scope, hosts: dict[str, Figures]) -> None:
-    for host, row in _rows(
-        scope,
-        hosts,
+def _total_queries(scope: Scope) -> list[str]:
+    return [
         f"""SELECT host, sum(run_ns) AS ran, sum(wait_ns) AS waited, sum(irq_ns) AS interrupted,
-                sum(blocked_ns) AS blocked, sum(unknown_ns) AS unknown, sum(migrations) AS migrated
+                sum(blocked_ns) AS blocked, sum(sleep_ns) AS slept, sum(unknown_ns) AS unknown,
+                sum(migrations) AS migrated
             FROM thread_windows WHERE {scope.windows} AND {scope.threads} GROUP BY host""",
-    ):
-        stolen = row["waited"] + (row["interrupted"] or 0)
-        host.totals = row
-        host.ratios[STOLEN] = Ratio(stolen, stolen + row["ran"])
-        host.ratios[BLOCKED] = Ratio(row["blocked"], row["blocked"] + stolen + row["ran"])
-        host.has_reasons = host.always_had("stacks")
-
-
-def _add_reasons(scope: Scope, hosts: dict[str, Figures]) -> None:
-    unexplained = set(NoStack)
-    for host, row in _rows(
-        scope,
-        hosts,
         f"""SELECT host, reason, sum(blocked_ns) AS ns FROM stack_windows
             WHERE {scope.windows} AND {scope.threads} GROUP BY host, reason HAVING ns > 0""",
-    ):
-        if host.has_reasons and row["reason"] not in unexplained:
-            whole = host.ratios[BLOCKED].whole
-            host.ratios[Key(Measure.BLOCKED, row["reason"])] = Ratio(min(row["ns"], whole), whole)
-
-
-def _add_steal(scope: Scope, hosts: dict[str, Figures]) -> None:
-    for host, row in _rows(
-        scope,
-        hosts,
         f"""SELECT host, sum(steal_ns) AS stolen, sum(window_ns) AS measured FROM cpu_windows
             WHERE {scope.windows} AND steal_ns IS NOT NULL GROUP BY host""",
-    ):
-        host.ratios[STEAL] = Ratio(min(row["stolen"], row["measured"]), row["measured"])
-
-
-def _add_workqueues(scope: Scope, hosts: dict[str, Figures], fold: Fold) -> None:
-    for host, row in _rows(
-        scope,
-        hosts,
         f"""SELECT host, workqueue, sum(wait_ns) AS ns, sum(arraySum(`waits.count`)) AS items
             FROM work_windows WHERE {scope.windows} AND workqueue != ''
             GROUP BY host, workqueue HAVING items > 0""",
-    ):
-        key = Key(Measure.WORKQUEUE, fold(row["workqueue"]))
-        ns, items = host.ratios.get(key, (0, 0))
-        host.ratios[key] = Ratio(ns + row["ns"], items + row["items"])
-        host.names[key].add(row["workqueue"])
+    ]
+
+
+def _add_workload(host: Figures, row: Row) -> None:
+    stolen = row["waited"] + (row["interrupted"] or 0)
+    host.totals = row
+    host.ratios[STOLEN] = Ratio(stolen, stolen + row["ran"])
+    host.ratios[BLOCKED] = Ratio(row["blocked"], row["blocked"] + stolen + row["ran"])
+    host.has_reasons = host.always_had("stacks")
+
+
+def _add_reason(host: Figures, row: Row) -> None:
+    if host.has_reasons and row["reason"] not in _UNEXPLAINED:
+        whole = host.ratios[BLOCKED].whole
+        host.ratios[Key(Measure.BLOCKED, row["reason"])] = Ratio(min(row["ns"], whole), whole)
+
+
+def _add_steal(host: Figures, row: Row) -> None:
+    host.ratios[STEAL] = Ratio(min(row["stolen"], row["measured"]), row["measured"])
+
+
+def _add_workqueue(host: Figures, row: Row, fold: Fold) -> None:
+    key = Key(Measure.WORKQUEUE, fold(row["workqueue"]))
+    ns, items = host.ratios.get(key, (0, 0))
+    host.ratios[key] = Ratio(ns + row["ns"], items + row["items"])
+    host.names[key].add(row["workqueue"])
 
 
 def _status(host: Figures, usual_ns: int) -> Status:
@@ -154,8 +148,9 @@ def _status(host: Figures, usual_ns: int) -> Status:
     losses = [
         (lost_events, host.health["accounted"]),
         (covered.lost_batches(Tier.SUMMARY), host.health["windows"]),
-        (host.totals["unknown"], host.ratios[BLOCKED].whole) if host.totals else (0, 0),
     ]
+    if host.totals:  # against sleep too, since that is what most of a quiet thread's unknown time was
+        losses.append((host.totals["unknown"], host.ratios[BLOCKED].whole + host.totals["slept"]))
     if any(lost > _MOST_LOST * (lost + kept) for lost, kept in losses):
         return Status.LOSSY
     if not host.totals:
