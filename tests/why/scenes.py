@@ -138,6 +138,13 @@ def one_cpu_stolen(s):
     s.steal_ms = [700, 0]
 
 
+@scene(1000)
+def scattered_losses(s):
+    s.start(0, 0, 1, "victim")
+    s.interrupt(100, 250, 0, TIMER)
+    s.displace(400, 550, 0, 1, 2)
+
+
 @scene(5000)
 def idle(s):
     """It sleeps through whole windows in two calls, while a hog has its CPU."""
@@ -253,7 +260,7 @@ def _flush(s):
     s.switch(100, 0, 1, 0, "D", FSYNC)
     s.item(800, 850, 2, "wanted", waited=700)
     s.item(850, 851, 2, "wq_barrier_func")
-    s.resume(850.5, 0, 1, by=2)
+    s.resume(851.5, 0, 1, by=2)  # after the barrier has ended, as on another CPU
 
 
 @scene(1000)

@@ -109,6 +109,11 @@ def test_lost_events_are_no_proof_of_health_and_blame_nobody(store):
     assert (verdict["status"], verdict["name"], report["causes"][0]["kind"]) == ("unclear", None, "unknown")
 
 
+def test_small_losses_of_several_kinds_add_up_to_no_culprit(store):
+    _, verdict = explain(store, "scattered_losses")
+    assert (verdict["status"], verdict["name"], verdict["lost_ns"]) == ("unclear", None, 300 * MS)
+
+
 def test_a_sleep_on_a_starved_holder_is_a_stall(store):
     report, verdict = explain(store, "starved_holder")
     assert verdict["text"] == (

@@ -31,6 +31,7 @@ MOST_CLAIMS = 10_000  # waits and interrupted runs whose holders are looked up; 
 # Whoever ends one of these cuts it short; the sleeper was not waiting for them.
 CHOSEN_SLEEPS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", "rt_sigtimedwait")
 _FLUSH_BARRIER = "wq_barrier_func"
+_WAKEUP_LAG_NS = 10**7
 
 
 @dataclass(eq=False)
@@ -114,7 +115,9 @@ class _Walk:
     def _walk(self, lead: _Lead, pieces: list[Row]) -> None:
         start, end = lead.stretch.start, lead.stretch.end
         wakeups = {piece["start"]: piece for piece in pieces if piece["began"] == "wakeup"}
-        items = self._items.overlapping(lead.stretch) if lead.chain else []
+        # A worker that calls another to work does so between items.
+        for_work = lead.chain and not lead.chain[-1].comm.startswith("kworker/")
+        items = self._items.overlapping(lead.stretch) if for_work else []
         awaited = _awaited(items, end)
         relevant = start
         if awaited:
@@ -223,9 +226,13 @@ def _step(lead: _Lead, piece: Row) -> Step:
 
 
 def _awaited(items: list[Row], woken_at: int) -> Row | None:
-    """The item that a worker was in as it woke somebody. A flush's barrier stands for the one before it."""
-    if not items or items[-1]["end"] < woken_at:
-        return None
+    """The item that a worker was in as it woke somebody. A flush's barrier stands for the one before it.
+
+    A wake-up on another CPU lands a little later, when that item may be over and the next begun.
+    """
+    barriers = [index for index, item in enumerate(items) if item["function"] == _FLUSH_BARRIER]
+    if barriers and items[barriers[-1]]["end"] >= woken_at - _WAKEUP_LAG_NS:
+        items = items[: barriers[-1]]
     return next((item for item in reversed(items) if item["function"] != _FLUSH_BARRIER), None)
 
 

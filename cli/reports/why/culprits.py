@@ -54,7 +54,14 @@ class Evidence:
 
     @property
     def stalled(self) -> bool:
-        return is_stall(self.lost_ns, self.run_ns, self.elapsed_ns)
+        """By one relation alone: small losses of several kinds add up to no culprit."""
+        if not self.culprits:
+            return False
+        first = self.culprits[0]
+        lost_ns = sum(each.ns for each in self.culprits if each.cause.relation == first.cause.relation)
+        # What wakers lost is weighed against what they got done.
+        useful_ns = self.run_ns + (_wakers_run_ns(self.followed) if first.chain else 0)
+        return is_stall(lost_ns, useful_ns, self.elapsed_ns)
 
 
 def gather(scope: Scope) -> Evidence:
@@ -123,6 +130,17 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
             culprit.chains[chain] += ns
     better = naming.better_names(evidence.scope, list(found), any(evidence.detail.values()))
     return _ranked(replace(part, cause=better.get(cause, cause)) for cause, part in found.items())
+
+
+def _wakers_run_ns(followed: stays.Followed) -> int:
+    return int(
+        sum(
+            ns * weight
+            for stay, weight in followed.weights.items()
+            for (_, cause), ns in stay.went.items()
+            if cause == blame.RUNNING
+        )
+    )
 
 
 def _inherited(followed: stays.Followed) -> dict[Blame, Counter[tuple[Chain, Blame]]]:

@@ -62,6 +62,9 @@ def not_stalled(evidence: Evidence) -> Row:
         cause = max((blame.WAKEUP, blame.UNKNOWN), key=lambda cause: split.ns[cause])
         spent = f"{duration(split.ns[cause])} of {duration(whole)} {wording.doing(cause)}"
         return _row(evidence, "unclear", f"{who} has no culprit to name, but spent {spent}.")
+    if is_stall(evidence.lost_ns, evidence.run_ns + split.total("sleep"), evidence.elapsed_ns):
+        lost = f"{duration(evidence.lost_ns)} of {duration(whole)}"
+        return _row(evidence, "unclear", f"{who} lost {lost}, but to no cause that stands out.")
     parts = [f"ran for {_part(evidence.run_ns, whole)}"]
     sleeps = [cause for cause, _ in split.ns.most_common() if cause.kind == "sleep"]
     if sleeps:
