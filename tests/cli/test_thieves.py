@@ -262,7 +262,7 @@ def test_irqs(cli):
 
 def test_live_reports_on_all_that_it_traced(cli, store, monkeypatch):
     asked = []
-    live = SimpleNamespace(live_store=lambda ns: asked.append(ns) or nullcontext(store))
+    live = SimpleNamespace(live_store=lambda ns, *_: asked.append(ns) or nullcontext(store))
     monkeypatch.setitem(sys.modules, "stallscope.cli.live", live)
     assert cli.json("irqs", "--live", "30s")["range"]["duration_ns"] == 60 * S
     assert asked == [30 * S]
