@@ -141,7 +141,7 @@ def _refuse_overlap(store: Store, arriving: Sequence[ImportedRun]) -> None:
                 raise StallscopeError(
                     f"Another run of the host {run.host} {where} covers {_clock(since)} to {_clock(until)} "
                     "UTC too, so nothing was imported",
-                    "Import each by itself, and give one another name with --host",
+                    "Import each by itself, and give one another --host, or a text trace another --start",
                 )
 
 

@@ -13,8 +13,9 @@ from tests.tracing import STALLSCOPE
 SPINNERS = """
 import hashlib, os, threading, time
 go = threading.Event()
-for _ in range(1000):  # the hash releases the interpreter's lock
-    threading.Thread(target=lambda: go.wait() and hashlib.pbkdf2_hmac("sha1", b"", b"", 2**30), daemon=True).start()
+spin = lambda: go.wait() and hashlib.pbkdf2_hmac("sha1", b"", b"", 2**30)  # outside the interpreter's lock
+for _ in range(1000):
+    threading.Thread(target=spin, daemon=True).start()
 threading.Timer({seconds}, os._exit, [0]).start()
 go.set()
 """
@@ -86,8 +87,8 @@ def main():
             elapsed, cpu = time.monotonic() - began, measure.cpu_ns(pid) - cpu
             switches, resident = measure.context_switches() - switches, measure.resident_mb(pid)
         print(
-            f"{name}: {switches / elapsed:,.0f} switches/s for {elapsed:.0f} s, {cpu / elapsed / 1e7:.2f}% of a core, "
-            f"{cpu / switches:,.0f} ns a switch, {resident:.0f} MB, "
+            f"{name}: {switches / elapsed:,.0f} switches/s for {elapsed:.0f} s, "
+            f"{cpu / elapsed / 1e7:.2f}% of a core, {cpu / switches:,.0f} ns a switch, {resident:.0f} MB, "
             f"{daemon.health.events:,} events, lost {dict(daemon.health.losses)}"
         )
     help_beside_python()

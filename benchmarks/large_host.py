@@ -106,12 +106,12 @@ class Checker:
 
 
 def replay(cpus, threads, rate, seconds, paced):
-    """If `paced`, the host's clock runs on by the CPU time that the collector uses, and rings can overflow."""
+    """If `paced`, the host's clock runs on by the collector's CPU time, and rings can overflow."""
     host, sink = SimulatedHost(cpus, threads, rate, queued=2), Checker()
     context = Context(host, dict.fromkeys(("sched", "irq"), (ProbeState.ACTIVE, "")))
     settings = Settings("simulated", window_ns=10 * 10**9, detail=DetailMode.TRIGGERED)
     accountant = Pipeline(settings, 1, context, analyses(context), sink, 0, lambda: 0).accountant
-    size = min(4 << 20, DEFAULT_HOST_BYTES // cpus) // EVENT.itemsize
+    size = min(2 << 20, DEFAULT_HOST_BYTES // cpus) // EVENT.itemsize
     records, heads = np.zeros((cpus, 1 << (size.bit_length() - 1)), EVENT), np.zeros(cpus, np.int64)
     rings = Rings(records, heads, 0)
     accountant.feed(host.births())

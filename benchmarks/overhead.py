@@ -1,4 +1,4 @@
-"""What a context switch costs under `collect`, beside runqlat and `perf sched record`, in interleaved rounds."""
+"""What a context switch costs under `collect`, runqlat and `perf sched record`, in interleaved rounds."""
 
 import argparse
 import statistics

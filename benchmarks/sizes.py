@@ -13,7 +13,8 @@ from tests.tracing import running, stallscope
 
 MIXED = """
 perf bench sched messaging -g 2 -l 600 &
-fio --name=j --directory={scratch} --ioengine=libaio --direct=1 --rw=randwrite --size=32M --runtime=4 --time_based &
+fio --name=j --directory={scratch} --ioengine=libaio --direct=1 --rw=randwrite \\
+    --size=32M --runtime=4 --time_based &
 for i in $(seq 300); do ls -l /usr/bin | sort | wc; done &
 timeout 4 sh -c 'while :; do :; done'
 wait
@@ -29,6 +30,13 @@ for _ in range(500):
 """
 
 
+def bytes_on_disk(scratch, files, table):
+    stallscope("import", *files, "--store", scratch / "store")
+    with open_store(str(scratch / "store")) as store:
+        parts = store.query(f"SELECT bytes_on_disk FROM system.parts WHERE active AND table = '{table}_data'")
+    return sum(part["bytes_on_disk"] for part in parts)
+
+
 def intervals(scratch):
     output, perf_data = scratch / "detail", scratch / "perf.data"
     with running("collect", "--output", output, "--detail", "always"):
@@ -40,18 +48,11 @@ def intervals(scratch):
         Batch(b.header, [rows]) for b in batches for rows in b.tables if rows.table.name == "thread_intervals"
     ]
     count = sum(len(batch.tables[0]) for batch in alone)
-    stallscope("import", output, "--store", scratch / "store")
-    with open_store(str(scratch / "store")) as store:
-        (disk,) = store.query(
-            "SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active AND table = 'thread_intervals_data'"
-        )
+    wire, everything = sum(len(encode(batch)) for batch in alone), sum(path.stat().st_size for path in files)
+    disk = bytes_on_disk(scratch, files, "thread_intervals")
     print(f"{count:,} intervals. Bytes for each:")
-    print(
-        f"  on the wire {sum(len(encode(batch)) for batch in alone) / count:.1f}, on disk {disk['bytes'] / count:.1f}"
-    )
-    print(
-        f"  on the wire with interrupts, stacks and work items {sum(f.stat().st_size for f in files) / count:.1f}"
-    )
+    print(f"  on the wire {wire / count:.1f}, on disk {disk / count:.1f}")
+    print(f"  on the wire with interrupts, stacks and work items {everything / count:.1f}")
     print(f"  in perf.data of the same run {perf_data.stat().st_size / count:.0f}")
 
 
@@ -68,12 +69,8 @@ def summaries(scratch):
     ]
     rates = [path.stat().st_size / 10 / 1000 for path in whole]
     print(f"Summaries of {measure.spread(threads)} active threads: {measure.spread(rates, '.1f')} KB/s")
-    stallscope("import", *whole, "--store", scratch / "summary-store")
-    with open_store(str(scratch / "summary-store")) as store:
-        (disk,) = store.query(
-            "SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active AND table = 'thread_windows_data'"
-        )
-    print(f"  on disk {disk['bytes'] / sum(threads):.0f} bytes for each thread and window")
+    disk = bytes_on_disk(scratch, whole, "thread_windows")
+    print(f"  on disk {disk / sum(threads):.0f} bytes for each thread and window")
 
 
 if __name__ == "__main__":

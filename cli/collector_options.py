@@ -42,7 +42,7 @@ def with_settings(window: str, detail: DetailMode, keep: bool = False) -> Callab
             str, typer.Option(metavar="RULES", help="Which switches take a kernel stack; see docs/stacks.md.")
         ] = "default",
         ring_bytes: Annotated[
-            int | None, size_option("All CPUs' event rings together. Default: 4MB a CPU, 128MB at most.")
+            int | None, size_option("All CPUs' event rings together. Default: 2MB a CPU, 128MB at most.")
         ] = None,
     ) -> Settings:
         names = [name for name in probes.replace(",", " ").split() if probes != "all"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from stallscope import __version__
@@ -16,16 +16,24 @@ PIPE_CLOSED = 141
 
 
 def main() -> NoReturn:
+    exit_with(lambda: _dispatch(sys.argv[1:]))
+
+
+def exit_with(work: Callable[[], int]) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a thread's name need not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(_status_of(work))
 
 
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit status."""
+    return _status_of(lambda: _dispatch(list(arguments)))
+
+
+def _status_of(work: Callable[[], int]) -> int:
     try:
-        status = _dispatch(list(arguments))
+        status = work()
         sys.stdout.flush()
         return status
     except StallscopeError as error:

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stallscope.cli.option_groups import with_options
 from stallscope.schemas.broker import BrokerSettings
 from stallscope.schemas.errors import UsageError
 
@@ -72,20 +73,10 @@ def _read_password(path: Path) -> str:
 
 def with_broker(command: Callable[..., None]) -> Callable[..., None]:
     """Replaces the command's `broker` parameter with the options that make one."""
-    own = inspect.signature(command, eval_str=True).parameters
-    added = inspect.signature(_settings, eval_str=True).parameters
-    optional = own["broker"].default is None
+    optional = inspect.signature(command).parameters["broker"].default is None
 
-    @functools.wraps(command)
-    def wrapped(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in added}
-        command(broker=None if optional and not given["nats"] else _settings(**given), **arguments)
+    @functools.wraps(_settings)
+    def make(**given: Any) -> BrokerSettings | None:
+        return None if optional and not given["nats"] else _settings(**given)
 
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (added.values() if name == "broker" else [own[name]])
-    ]
-    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapped
+    return with_options(command, "broker", make)

@@ -1,4 +1,4 @@
-"""Option types that commands share, and the daemons' logging.
+"""Option types that commands share.
 
     def command(
         store: StoreOption = DEFAULT_STORE,
@@ -11,19 +11,15 @@ Reports get theirs from `stallscope.cli.report_command`.
 
 from __future__ import annotations
 
-import enum
-import logging
 import os
 import re
-import sys
-import time
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Annotated, Any
 
 import typer
 
-from stallscope.cli.render.text import plain
+from stallscope.cli.logs import LogLevel
 from stallscope.cli.times import parse_duration
 from stallscope.schemas.errors import UsageError
 
@@ -114,36 +110,4 @@ def _parser(parse: Callable[[str], int], allow_zero: bool) -> Callable[[str | in
     return parsed
 
 
-class LogLevel(enum.StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
 LogLevelOption = Annotated[LogLevel, typer.Option("--log-level", help="The least severe messages to log.")]
-
-
-class _OneLine(logging.Formatter):
-    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return plain(super().formatMessage(record))  # a name must not forge a line of the log
-
-
-def set_up_logging(level: LogLevel = LogLevel.INFO) -> None:
-    """Logs to standard error, one line a message, with the UTC time unless the journal adds its own."""
-    handler = logging.StreamHandler(sys.stderr)
-    stamp = "" if _logs_to_journal() else "%(asctime)s "
-    handler.setFormatter(_OneLine(f"{stamp}%(levelname)s %(message)s"))
-    # Libraries stay at warnings: their debug output can hold credentials.
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("stallscope").setLevel(level.upper())
-
-
-def _logs_to_journal() -> bool:
-    if "JOURNAL_STREAM" not in os.environ:
-        return False
-    stream = os.fstat(2)
-    return os.environ["JOURNAL_STREAM"] == f"{stream.st_dev}:{stream.st_ino}"

@@ -129,7 +129,7 @@ def _keep_freed_memory() -> None:
     with suppress(AttributeError):  # another C library
         set_option = ctypes.CDLL(None).mallopt
         set_option(_M_MMAP_THRESHOLD, 1 << 20)
-        set_option(_M_TRIM_THRESHOLD, 8 << 20)
+        set_option(_M_TRIM_THRESHOLD, 6 << 20)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from stallscope.schemas.rows import Array
 
 DEFAULT_HOST_BYTES = 128 << 20
 MIN_RING_BYTES = 1 << 12
-_DEFAULT_RING_BYTES = 4 << 20
+_DEFAULT_RING_BYTES = 2 << 20
 _CPU_STATE_BYTES = 256
 _DOORBELL_EVENTS = 1 << 14
 _DRAIN_EVENTS_PER_RING = 1 << 11
@@ -69,7 +69,9 @@ class Rings:
 
     def __init__(self, records: Array, heads: Array, start: int, most: int | None = None) -> None:
         self._records, self._heads = records, heads
-        self._most = most or max(2 * _DOORBELL_EVENTS, _DRAIN_EVENTS_PER_RING * len(records))
+        self._most = most or max(
+            _DOORBELL_EVENTS + _DOORBELL_EVENTS // 4, _DRAIN_EVENTS_PER_RING * len(records)
+        )
         self._size: int = records.shape[1]
         self._tails = np.zeros(len(heads), np.int64)
         self._complete = np.full(len(heads), start)  # each CPU's events are known up to here

@@ -5,9 +5,10 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 _NUMPY_TYPES = {
     "Bool": "u1",
@@ -54,6 +55,8 @@ class Column:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
+        import numpy as np  # not at the top: parsing a command line needs only the names here
+
         return np.dtype(_NUMPY_TYPES[self.type] if isinstance(self.type, str) else "u1")
 
     @property
@@ -63,7 +66,7 @@ class Column:
     @property
     def default(self) -> int:
         """What a batch that predates this column holds in it."""
-        return int(np.iinfo(self.dtype).max) if self.nullable else 0
+        return (1 << 8 * self.dtype.itemsize - (self.dtype.kind == "i")) - 1 if self.nullable else 0
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,9 @@ class TracedGuest:
         options = ["--host", "guest", "--window", "1s", "--detail", "always", "--output", str(self._batches)]
         self.collector = guest.start(["stallscope", "collect", *options])
         self.collector.wait_for_line("ready")
+        assert set(re.findall(r"The (\w+) probe is unavailable", self.collector.stderr)) <= {"rds"}, (
+            self.collector.stderr
+        )
 
     def recording(self):
         """Everything up to now, in a store on the host."""

@@ -7,15 +7,9 @@ from typing import Annotated
 
 import typer
 
+from stallscope.cli.logs import LogLevel, set_up_logging
 from stallscope.cli.nats_options import MetricsOption, with_broker
-from stallscope.cli.options import (
-    DEFAULT_STORE,
-    LogLevel,
-    LogLevelOption,
-    StoreOption,
-    set_up_logging,
-    size_option,
-)
+from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, StoreOption, size_option
 from stallscope.schemas.broker import BrokerSettings
 from stallscope.schemas.errors import UsageError
 from stallscope.schemas.metrics import serve_metrics

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from stallscope.cli.collect_afresh import Options, restart_with
 from stallscope.cli.collector_options import DurationOption, with_settings
+from stallscope.cli.logs import LogLevel
 from stallscope.cli.nats_options import MetricsOption, with_broker
-from stallscope.cli.options import DEFAULT_STORE, LogLevel, LogLevelOption, set_up_logging, size, size_option
+from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, size, size_option
 from stallscope.cli.recorder_options import with_recorder
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
@@ -51,16 +53,7 @@ def command(
     """
     if (broker is None) == (output is None):
         raise UsageError("`collect` needs one destination", "Give either --nats URL or --output DIR")
-    # Imported here, so that help and wrong usage don't wait for numpy.
-    from stallscope.cli.collect import Job, collect_to_broker, collect_to_files
-    from stallscope.collector.privileges import User
-    from stallscope.collector.stop import stop_on_signals
-
-    set_up_logging(log_level)
-    with stop_on_signals() as stop:
-        job = Job(settings, stop, duration, recorder, User.find(user), metrics)
-        if broker:
-            spool = spool or Path(DEFAULT_STORE).with_name("spool") / host_token(settings.host)[:200]
-            collect_to_broker(job, broker, spool, spool_bytes)
-        elif output:
-            collect_to_files(job, output)
+    directory = output or spool or Path(DEFAULT_STORE).with_name("spool") / host_token(settings.host)[:200]
+    restart_with(
+        Options(settings, recorder, broker, directory, spool_bytes, user, duration, metrics, log_level)
+    )

@@ -4,14 +4,8 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.options import (
-    DEFAULT_STORE,
-    LogLevel,
-    StoreOption,
-    duration,
-    duration_option,
-    set_up_logging,
-)
+from stallscope.cli.logs import LogLevel, set_up_logging
+from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
 
 
 def command(

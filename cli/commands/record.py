@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from stallscope.cli.collector_options import DurationOption, with_settings
-from stallscope.cli.options import DEFAULT_STORE, StoreOption, set_up_logging
+from stallscope.cli.logs import set_up_logging
+from stallscope.cli.options import DEFAULT_STORE, StoreOption
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.schemas.errors import StallscopeError, UsageError
 

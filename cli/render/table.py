@@ -148,12 +148,14 @@ def _grid(rows: Sequence[Row], columns: Sequence[Column], limit: int | None) -> 
             for column, text, width in zip(shown, texts, widths, strict=True)
         ]
         for line in zip_longest(*pieces, fillvalue=""):
-            fitted = (_fitted(t, w, right=bool(c.unit)) for c, t, w in zip(shown, line, widths, strict=True))
+            fitted = (
+                fitted_cell(t, w, right=bool(c.unit)) for c, t, w in zip(shown, line, widths, strict=True)
+            )
             lines.append((" " * gap).join(fitted).rstrip())
     return lines
 
 
-def _fitted(text: str, width: int, right: bool) -> str:
+def fitted_cell(text: str, width: int, right: bool) -> str:
     if cell_len(text) > width:
         # Cut in the middle: the hosts, units and paths of one fleet differ at either end.
         head = _leading(text, width // 2)

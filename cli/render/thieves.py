@@ -17,7 +17,7 @@ _RELATIONS = {
     "other": "small thieves",
     "unknown": "unknown",
 }
-_UNNAMED = {"wakeup": "(waking an idle CPU)", "other": "(small thieves)", "unknown": "(events lost)"}
+_UNNAMED = {"wakeup": "(waking an idle CPU)", "other": "(small thieves)", "unknown": "(not recorded)"}
 _HISTOGRAMS = {"on_cpu": "On the CPU", "off_cpu": "Off the CPU", "wait": "Waiting for a CPU"}
 
 

@@ -68,7 +68,8 @@ class Accountant:
         """This CPU's events from `start` up to `end` are missing."""
         start = max(start, self.position)
         self._mark(start, lambda: self._go_blind(cpu), cuts_everyone=True)
-        self._mark(max(start, end), lambda: self._see_again(cpu))
+        # Long enough for one blind slice even if the first mark is put off, so that analyses hear of it.
+        self._mark(max(start + 2, end), lambda: self._see_again(cpu))
 
     def census_taken(self, start: int, end: int) -> None:
         """Every living thread was reported between these times, so the ones still unknown have gone."""
@@ -154,9 +155,8 @@ class Accountant:
         states.include(threads.capacity)
         targets = events["arg"] * ((kind == Kind.WAKEUP.value) | (kind == Kind.MIGRATE.value))
         targets[targets == NO_CPU] = 0
-        cpus.include(
-            1 + max(int(column.max(initial=0)) for column in (events["cpu"], targets, upcoming["cpu"]))
-        )
+        named_cpus: tuple[Array, ...] = (events["cpu"], targets, upcoming["cpu"])
+        cpus.include(1 + max(int(column.max(initial=0)) for column in named_cpus))
 
         segments = cpus.segments(axis, events, kind, time, subject, other)
         cpus.check_ahead(segments, upcoming, threads.tid)

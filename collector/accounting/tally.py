@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from stallscope.schemas.rows import Array
 
-_COMPACT_ABOVE = 1 << 15
+_COMPACT_ABOVE = 1 << 14
 
 
 def run_starts(keys: Array) -> Array:
@@ -78,10 +78,11 @@ class Tally:
         if not parts:
             return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]
         keys, *values = (np.concatenate(column) for column in zip(*parts, strict=True))
+        del parts
         order = np.argsort(keys)
         keys = keys.take(order)
-        return self._reduced(keys, [column.take(order) for column in values], run_starts(keys))
+        return self._reduced(keys, (column.take(order) for column in values), run_starts(keys))
 
-    def _reduced(self, keys: Array, values: Sequence[Array], starts: Array) -> list[Array]:
+    def _reduced(self, keys: Array, values: Iterable[Array], starts: Array) -> list[Array]:
         pairs = zip(self._combine, values, strict=True)
         return [keys.take(starts), *(combine.reduceat(column, starts) for combine, column in pairs)]

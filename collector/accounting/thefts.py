@@ -26,8 +26,8 @@ from stallscope.schemas.rows import Array, ranges
 from stallscope.schemas.tables.sched import Cause
 
 # A slice pairs waits with holders one by one up to this many pairs; longer waits go through `crowds`.
-EXACT_PAIRS = 1 << 16
-_WAITS_FOR_EACH_BUDGET = 1 << 14
+EXACT_PAIRS = 1 << 15
+_WAITS_FOR_EACH_BUDGET = 1 << 13
 
 
 @dataclass

@@ -16,7 +16,7 @@ SMALLEST_BYTES, LARGEST_BYTES = 2 << 20, 16 << 30
 
 @dataclass(frozen=True)
 class RecorderSettings:
-    limit_bytes: int = 8 << 20
+    limit_bytes: int = 4 << 20
     cpu_percent: int = 4  # it compresses only while the collector's loop uses less of one core than this
     thresholds_ns: Mapping[str, int] = field(default_factory=DEFAULT_THRESHOLDS_NS.copy)  # by cause
     interval_ns: int = 600 * 10**9  # the least time between two captures of one cause

@@ -89,8 +89,8 @@ def test_rings_cover_cpus_with_holes_and_stay_within_the_hosts_bound(tmp_path):
         found = Layout.for_host(host_bytes, tmp_path)
         return found.count, found.count * EVENT.itemsize << found.shift >> 20
 
-    assert layout("0-11,16-27", "0-27") == (28, 112)
-    assert layout("0-1", "0-239") == (10, 40)
+    assert layout("0-11,16-27", "0-27") == (28, 56)
+    assert layout("0-1", "0-239") == (10, 20)
     assert layout("0-127", "0-127") == (128, 128)
     assert layout("0-383", "0-383") == (384, 96)
     assert layout("0-1", "0-1", host_bytes=3 << 20) == (2, 2)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TextIO
 
 from stallscope.cli.render import units
-from stallscope.cli.render.table import MISSING, Page, _fitted
+from stallscope.cli.render.table import MISSING, Page, fitted_cell
 from stallscope.cli.render.text import plain
 from stallscope.cli.reports.report import Row
 from stallscope.cli.reports.timeline.model import Timeline
@@ -17,7 +17,7 @@ _NAME = 15
 
 @cache
 def _name(text: str | None, width: int = _NAME) -> str:
-    return _fitted(MISSING if text is None else plain(text), width, right=False)
+    return fitted_cell(MISSING if text is None else plain(text), width, right=False)
 
 
 def _duration(ns: int | None) -> str:

@@ -59,7 +59,8 @@ def workqueue_scope(store: Store, selection: Selection, names: Names) -> Scope:
     if not scope.query(f"SELECT 1 FROM health WHERE {scope.windows} AND {active} LIMIT 1"):
         raise StallscopeError(
             f"The workqueues probe did not run on {listed(scope.host_names)} in this range",
-            "Add workqueues to the collector's --probes; `stallscope hosts` says if it was unavailable",
+            "Add workqueues to the collector's --probes, or the workqueue events to an imported trace; "
+            "`stallscope hosts` says if it was unavailable",
         )
     if names:
         _require_match(scope, names)
