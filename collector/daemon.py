@@ -13,6 +13,7 @@ from stallscope.collector.analysis import Context
 from stallscope.collector.kernel import Kernel
 from stallscope.collector.live_host import Clock, LiveHost
 from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.privileged.keeper import NICE
 from stallscope.collector.probes import Session, all_probes, chosen_probes
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.ring_feed import RingFeed
@@ -26,7 +27,6 @@ from stallscope.schemas.tables.health import ProbeState
 _TICK_NS = 10**9
 # A window closes this long after its edge, so that what follows can vouch for who ran at the edge.
 _CLOSE_AFTER_NS = 50 * 10**6
-_NICE = -20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -140,7 +140,7 @@ def ahead_of_the_crowd(inherited: bool = False) -> Iterator[None]:
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
             if not inherited:
                 os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
-            os.setpriority(os.PRIO_PROCESS, 0, min(before, _NICE))
+            os.setpriority(os.PRIO_PROCESS, 0, min(before, NICE))
     try:
         yield
     finally:

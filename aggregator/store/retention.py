@@ -11,6 +11,7 @@ from stallscope.schemas import ddl, migrations
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.errors import UsageError
 from stallscope.schemas.tables import all_tables
+from stallscope.schemas.tables.health import HEALTH
 
 # ClickHouse's expiry times end in 2106, and wrap round to the past after that.
 MAX_DAYS = 3650
@@ -45,10 +46,11 @@ def pin(engine: Engine, host: str, since_ns: int, until_ns: int, retention: int)
         "precedence": (ddl.SETTLED_RANK + retention) << ddl.TIE_BITS,
     }
     for table in all_tables().values():
-        if table.tier is not Tier.DETAIL:
+        # Reports find their range from the health rows, so the detail is of no use without them.
+        if table.tier is not Tier.DETAIL and table is not HEALTH:
             continue
         # A span that began shortly before the range can reach into it.
-        reach = "duration_ns" if "duration_ns" in table.fields else "0"
+        reach = next((name for name in ("duration_ns", "window_ns") if name in table.fields), "0")
         statement = f"""
             INSERT INTO {table.name}_data ({_copied(table.name)}, retention, precedence)
             SELECT {_copied(table.name)}, {{class:String}}, {{precedence:UInt64}}

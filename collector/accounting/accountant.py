@@ -174,8 +174,19 @@ class Accountant:
         irq_ns = np.bincount(spans.segment, spans.own_ns * spans.steals, len(segments.cpu)).astype(np.int64)
         self._listener.on_slice(
             Slice(
-                *(axis.start, axis.end, self.window, events, subject, other),
-                *(segments, intervals, spans, irq_ns, throttled_ns, thefts, blind),
+                axis.start,
+                axis.end,
+                self.window,
+                events,
+                subject,
+                other,
+                segments,
+                intervals,
+                spans,
+                irq_ns,
+                throttled_ns,
+                thefts,
+                blind,
             )
         )
 

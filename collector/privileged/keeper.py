@@ -10,11 +10,13 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from typing import Any
 
 from . import bpf, channel
 from .spec import Loaded, ProbeSpec, Refused, label
 
+NICE = -20
 BCC_PYTHON_VARIABLE = "STALLSCOPE_BCC_PYTHON"
 _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", sys.executable)
 
@@ -116,6 +118,9 @@ def main(descriptor: int) -> None:
     # A service manager signals every process, but the collector needs this one for its last window.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):  # the loop that drains the rings waits for its answers, on an overloaded host too
+        os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+        os.setpriority(os.PRIO_PROCESS, 0, NICE)
     collector = socket.socket(fileno=descriptor)
     collector.set_inheritable(False)
     try:

@@ -21,10 +21,7 @@ def test_a_clock_step_changes_no_duration_and_lockdown_is_named(tmp_path):
         recording = traced.recording()
         traced.collector.stop()
 
-        guest.run(
-            "mount -t securityfs none /sys/kernel/security; "
-            "echo confidentiality >/sys/kernel/security/lockdown"
-        )
+        guest.run("echo confidentiality >/sys/kernel/security/lockdown")
         doctor = guest.run(["stallscope", "doctor", "--format", "json"], check=False)
 
     windows = recording.sql(

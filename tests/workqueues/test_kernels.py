@@ -41,7 +41,7 @@ def test_counts_match_perf_stat(tmp_path):
 
 
 @pytest.mark.guest
-def test_a_real_stall_names_its_hog_and_a_cancelled_item_is_no_stall(traced_guest):
+def test_a_real_stall_names_its_hog_and_a_cancelled_item_does_not_stay_pending(traced_guest):
     guest = traced_guest.guest
     since = guest.run(["date", "+%s"]).stdout.strip()
     hog = int(guest.run([sys.executable, WORKLOAD, "stall"]).stdout)
@@ -51,7 +51,8 @@ def test_a_real_stall_names_its_hog_and_a_cancelled_item_is_no_stall(traced_gues
     stalls = recording.report("workqueues", "--stalls", "--since", since, "--top", "0")["stalls"]
     stall = next(row for row in stalls if (row["function"], row["pool"]) == ("refresh_vm_stats", "cpu1"))
     assert (stall["state"], stall["thief"], stall["thief_pid"]) == ("finished", "wq-hog", hog)
-    assert "flush_to_ldisc" not in [row["function"] for row in stalls]
+    # Closing the terminal can itself wait for the hog, and until then the item is truly pending.
+    assert {row["state"] for row in stalls if row["function"] == "flush_to_ldisc"} <= {"cancelled"}
     (found,) = recording.sql(
         """SELECT (SELECT count() FROM work_stalls WHERE function = 'refresh_vm_stats'
                AND outcome = 'pending') AS pending,
