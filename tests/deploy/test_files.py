@@ -43,11 +43,9 @@ def started_with(monkeypatch):
     def reach(*arguments, **_):
         raise Reached(*arguments)
 
-    monkeypatch.setattr("stallscope.cli.collect.collect_to_broker", reach)
+    monkeypatch.setattr("stallscope.cli.commands.collect.restart_with", reach)
     monkeypatch.setattr("stallscope.aggregator.store.open_store", reach)
-    monkeypatch.setattr("stallscope.collector.privileges.User.find", lambda name: name)
-    for command in ("collect", "aggregate"):
-        monkeypatch.setattr(f"stallscope.cli.commands.{command}.set_up_logging", lambda level: None)
+    monkeypatch.setattr("stallscope.cli.commands.aggregate.set_up_logging", lambda level: None)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # `collect` sets it, so have it put back
 
     def run(*arguments):
@@ -75,12 +73,12 @@ def test_systemd_accepts_the_units_and_finds_them_hardened(tmp_path):
 
 
 def test_the_units_run_with_the_example_configuration(started_with):
-    job, broker, spool, _ = started_with(
+    (job,) = started_with(
         *shlex.split(setting("collect", "ExecStart"))[1:], "--config", CONFIG
     )
     assert (job.recorder, job.settings.labels) == (RecorderSettings(), {"role": "db"})
-    assert broker.urls == ("tls://nats.example.com:4222",)
-    assert spool.parent == Path("/var/lib", setting("collect", "StateDirectory"))
+    assert job.broker.urls == ("tls://nats.example.com:4222",)
+    assert job.directory.parent == Path("/var/lib", setting("collect", "StateDirectory"))
     (store,) = started_with(*shlex.split(setting("aggregate", "ExecStart"))[1:], "--config", CONFIG)
     assert Path(store).parent == Path("/var/lib", setting("aggregate", "StateDirectory"))
     users = re.findall(r"^u (\S+)", (DEPLOY / "systemd/stallscope.conf").read_text(), re.M)
@@ -139,10 +137,10 @@ def test_the_daemonset_names_the_collector_after_its_node_and_keeps_its_spool(st
     (container,) = template["spec"]["containers"]
     for variable in container["env"]:
         monkeypatch.setenv(variable["name"], variable.get("value", "node7"))
-    job, _, spool, _ = started_with(*container["args"], "--config", os.devnull)
+    (job,) = started_with(*container["args"], "--config", os.devnull)
     volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
     mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
-    assert job.settings.host == "node7" and "hostPath" in mounted[str(spool.parent)]
+    assert job.settings.host == "node7" and "hostPath" in mounted[str(job.directory.parent)]
 
 
 def expanded(sql, hosts):
