@@ -8,7 +8,7 @@ from tests.rds.cluster import cluster, ready, sent, traffic
 
 HELD_CONNECTIONS = 16384
 FLOOD = 17000
-BLOCKED_THREADS = 40
+BLOCKED_THREADS, MESSAGES_OF_EACH_BLOCKED = 40, 15
 # Each send is refused for its size, so nothing leaves the guest and no connection is set up.
 _FLOOD = f"""
 import socket
@@ -105,8 +105,9 @@ def _blocked_senders(nodes, played):
     lane = {"local": a.addresses[1], "peer": b.addresses[1], "port": 4001}
     (receiver,) = ready([traffic(b, "receive", local=b.addresses[1], port=4001)])
     receiver.signal(signal.SIGSTOP)
+    count = BLOCKED_THREADS * MESSAGES_OF_EACH_BLOCKED
     with nodes.period("congested"):
-        (sender,) = ready([traffic(a, "send", **lane, tos=8, size=4000, count=600, threads=BLOCKED_THREADS)])
+        (sender,) = ready([traffic(a, "send", **lane, tos=8, size=4000, count=count, threads=BLOCKED_THREADS)])
         too_large = traffic(a, "send", **lane, tos=9, size=2**20 + 1, count=30)
         time.sleep(8)
         receiver.signal(signal.SIGCONT)

@@ -129,8 +129,15 @@ def test_a_dead_link_is_found_with_what_the_scheduler_saw(played, recording):
 
 
 def test_a_receiver_that_stops_reading_blocks_every_sender(recording):
-    (most,) = recording.sql("SELECT max(congested_senders) AS threads FROM rds_counters WHERE tos = 8")
-    assert most["threads"] == scenario.BLOCKED_THREADS
+    windows = recording.sql(
+        "SELECT send_msg, congested_senders FROM rds_counters WHERE tos = 8 AND host = 'node1' ORDER BY time"
+    )
+    blocked = [window["congested_senders"] or 0 for window in windows]
+    # A thread may have sent all of its messages before the receiver's buffer was full.
+    sent_first = sum(window["send_msg"] for window in windows[: blocked.index(max(blocked)) + 1])
+    finished = sent_first // scenario.MESSAGES_OF_EACH_BLOCKED
+    assert scenario.BLOCKED_THREADS - finished <= max(blocked) <= scenario.BLOCKED_THREADS
+    assert max(blocked) > scenario.BLOCKED_THREADS // 2
     assert "congested" in {row["kind"] for row in recording.report("rds", "--stalls", "--tos", 8)["evidence"]}
 
 

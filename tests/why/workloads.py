@@ -138,7 +138,9 @@ def softirq_flood(scene):
     steering.write_text(f"{1 << BUSY:x}")
     receiver = socket.socket(type=socket.SOCK_DGRAM)
     receiver.bind(("127.0.0.1", 0))
-    scene.undo += [receiver.close, partial(steering.write_text, "0")]
+    # Steering stays on. Turning it off patches kernel code that the last packets are running, and under
+    # QEMU's emulation that can crash the guest.
+    scene.undo += [receiver.close, partial(steering.write_text, f"{1 << HOME:x}")]
 
     def send():
         sender = socket.socket(type=socket.SOCK_DGRAM)
