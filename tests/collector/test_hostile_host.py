@@ -19,7 +19,6 @@ def test_a_clock_step_changes_no_duration_and_lockdown_is_named(tmp_path):
         ).stdout
         spinner.stop(check=False)
         recording = traced.recording()
-        traced.collector.stop()
 
         guest.run("echo confidentiality >/sys/kernel/security/lockdown")
         doctor = guest.run(["stallscope", "doctor", "--format", "json"], check=False)

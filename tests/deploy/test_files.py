@@ -73,9 +73,7 @@ def test_systemd_accepts_the_units_and_finds_them_hardened(tmp_path):
 
 
 def test_the_units_run_with_the_example_configuration(started_with):
-    (job,) = started_with(
-        *shlex.split(setting("collect", "ExecStart"))[1:], "--config", CONFIG
-    )
+    (job,) = started_with(*shlex.split(setting("collect", "ExecStart"))[1:], "--config", CONFIG)
     assert (job.recorder, job.settings.labels) == (RecorderSettings(), {"role": "db"})
     assert job.broker.urls == ("tls://nats.example.com:4222",)
     assert job.directory.parent == Path("/var/lib", setting("collect", "StateDirectory"))

@@ -107,7 +107,9 @@ def _blocked_senders(nodes, played):
     receiver.signal(signal.SIGSTOP)
     count = BLOCKED_THREADS * MESSAGES_OF_EACH_BLOCKED
     with nodes.period("congested"):
-        (sender,) = ready([traffic(a, "send", **lane, tos=8, size=4000, count=count, threads=BLOCKED_THREADS)])
+        (sender,) = ready(
+            [traffic(a, "send", **lane, tos=8, size=4000, count=count, threads=BLOCKED_THREADS)]
+        )
         too_large = traffic(a, "send", **lane, tos=9, size=2**20 + 1, count=30)
         time.sleep(8)
         receiver.signal(signal.SIGCONT)
