@@ -43,7 +43,7 @@ def play(directory):
     with cluster(directory, played.store) as nodes:
         played.periods = nodes.periods
         with nodes.period("no rds"):
-            time.sleep(2)
+            time.sleep(5)
             played.modules_at_start = nodes.pair.a.run(["ls", "/sys/module"]).stdout
         _modules_come_late(nodes, played)
         ready([traffic(g, "receive", local=[*g.addresses, g.addresses6[0]]) for g in nodes.pair.guests])

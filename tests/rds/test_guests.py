@@ -82,7 +82,9 @@ def test_the_sending_process_is_named_and_every_call_timed(played, recording):
 
 def test_a_host_without_rds_is_unavailable_and_stays_without_it(played, recording):
     assert "rds" not in played.modules_at_start.split()
-    report = recording.report("rds", *during(played, "no rds"))
+    start, end = played.periods["no rds"]
+    # A window has the probe's state at its close, and the last ones close once the module is there.
+    report = recording.report("rds", "--since", f"{start:.3f}..{end - 3:.3f}")
     assert report["connections"] == [] and "The module rds is not loaded" in report["warnings"][0]
 
 
