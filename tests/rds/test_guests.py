@@ -116,8 +116,13 @@ def findings_on_the_faulty_lane(played, recording, period):
 def test_a_slow_link_is_found(played, recording):
     start, end = played.periods["slow"]
     _, evidence = findings_on_the_faulty_lane(played, recording, "slow")
-    (slow,) = [row for row in evidence if row["kind"] == "slow"]
-    assert start - EDGE_S <= seconds(slow["start"]) and seconds(slow["end"]) <= end + 2 * EDGE_S
+    # The delay can make soft-RoCE run out of retries. The link is then truly down, and must be called so.
+    broke = any(row["kind"] == "reconnects" for row in evidence)
+    found = [
+        row for row in evidence if row["kind"] == "slow" or (broke and row["kind"] == "not_transmitting")
+    ]
+    assert found and all(start - EDGE_S <= seconds(row["start"]) <= end for row in found)
+    assert broke or seconds(found[-1]["end"]) <= end + 2 * EDGE_S
 
 
 def test_a_dead_link_is_found_with_what_the_scheduler_saw(played, recording):
