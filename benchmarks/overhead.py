@@ -10,11 +10,12 @@ from pathlib import Path
 from benchmarks import measure
 from benchmarks.measure import pipe_ns_per_switch, spread
 
-LOOPS, REPEATS = 100_000, 3
+LOOPS, REPEATS = 25_000, 12
 
 
 def pipe(**options):
-    return statistics.median(pipe_ns_per_switch(LOOPS, **options) for _ in range(REPEATS))
+    """The lower quartile of short runs, since a virtual machine's neighbours only ever add time."""
+    return statistics.quantiles(pipe_ns_per_switch(LOOPS, **options) for _ in range(REPEATS))[0]
 
 
 def one_round(found):

@@ -13,11 +13,15 @@ from stallscope.schemas.rows import Array
 
 SUB_BUCKETS = 4
 BUCKETS = 256
+_BIAS = 1023 * SUB_BUCKETS
 
 
 def bucket_of(ns: Array) -> Array:
     # A float's exponent and its first two mantissa bits are the bucket.
-    return (np.maximum(ns, 1).astype(np.float64).view(np.int64) >> 50) - 1023 * SUB_BUCKETS
+    top = ns.astype(np.float64).view(np.int64)
+    top >>= 50
+    bucket: Array = (np.maximum(top.astype(np.int16), _BIAS) - _BIAS).astype(np.uint8)
+    return bucket
 
 
 def lower_bound(bucket: int) -> int:

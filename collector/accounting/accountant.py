@@ -105,8 +105,9 @@ class Accountant:
         if not due and sum(map(len, self._pending)) < most:
             return
         events = in_time_order(self._pending) if self._pending else np.zeros(0, EVENT)
+        self._pending = []  # frees the parts before the slices take memory
         times = np.ascontiguousarray(events["time"])
-        done = int(np.searchsorted(times, self.position))
+        done = int(times.searchsorted(self.position))
         self._late += done
         while self.position < watermark:
             if last and self.window.end > watermark:
@@ -118,13 +119,13 @@ class Accountant:
             if end > watermark and not all_the_way:
                 break
             end = max(min(end, watermark), self.position)
-            stop = int(np.searchsorted(times, end))
-            ahead = len(times) if mark_at is None else max(stop, int(np.searchsorted(times, mark_at)))
+            stop = int(times.searchsorted(end))
+            ahead = len(times) if mark_at is None else max(stop, int(times.searchsorted(mark_at)))
             self._cut(end, events[done:stop], events[stop : min(ahead, stop + _LOOK_AHEAD_EVENTS)])
             done = stop
             if end == self.window.end:
                 self._close_window(last and end == watermark)
-        self._pending = [join([events[done:]])] if done < len(events) else []
+        self.feed(join([events[done:]]))
 
     def _mark(self, time: int, action: Callable[[], None], cuts_everyone: bool = False) -> None:
         heapq.heappush(self._marks, (time, next(self._mark_order), cuts_everyone, action))
@@ -150,18 +151,21 @@ class Accountant:
         blind = any(self._blind.values())
         if blind:
             events = self._without_blind_cpus(events)
-        kind, time = np.ascontiguousarray(events["kind"]), np.ascontiguousarray(events["time"])
+        kind, time, on_cpu = (np.ascontiguousarray(events[name]) for name in ("kind", "time", "cpu"))
         subject, other = threads.resolve(events, kind)
         states.include(threads.capacity)
-        targets = events["arg"] * ((kind == Kind.WAKEUP.value) | (kind == Kind.MIGRATE.value))
-        targets[targets == NO_CPU] = 0
-        named_cpus: tuple[Array, ...] = (events["cpu"], targets, upcoming["cpu"])
+        # Where each event leaves its thread. Arithmetic is several times faster than np.where.
+        queues = (kind == Kind.WAKEUP.value) | (kind == Kind.MIGRATE.value)
+        place = on_cpu + (events["arg"] - on_cpu) * queues
+        named_cpus: tuple[Array, ...] = (on_cpu, place * (place != NO_CPU), upcoming["cpu"])
         cpus.include(1 + max(int(column.max(initial=0)) for column in named_cpus))
 
-        segments = cpus.segments(axis, events, kind, time, subject, other)
+        segments = cpus.segments(axis, events, kind, time, on_cpu, subject, other)
         cpus.check_ahead(segments, upcoming, threads.tid)
         wanted = states.unfinished(axis.end == self.window.end, everyone)
-        intervals = states.intervals(axis, self.window.start, events, subject, segments, wanted, blind)
+        intervals = states.intervals(
+            axis, self.window.start, events, time, place, subject, segments, wanted, blind
+        )
         cpus.carry(segments)
         self._bury(np.array(threads.replaced, np.intp))
         threads.replaced.clear()
@@ -169,15 +173,17 @@ class Accountant:
         throttles = self._throttles.spans(axis, events, kind)
         if self._warming_up:
             return
-        thefts, throttled_ns = wait_thefts(axis, intervals, segments, pieces, throttles, threads)
+        irq_ns = np.zeros(len(segments.cpu), np.int64)
+        np.add.at(irq_ns, spans.segment, spans.own_ns * spans.steals)
+        thefts, throttled_ns = wait_thefts(axis, intervals, segments, irq_ns, pieces, throttles, threads)
         thefts.append(interrupt_thefts(spans, segments))
-        irq_ns = np.bincount(spans.segment, spans.own_ns * spans.steals, len(segments.cpu)).astype(np.int64)
         self._listener.on_slice(
             Slice(
                 axis.start,
                 axis.end,
                 self.window,
                 events,
+                kind,
                 subject,
                 other,
                 segments,
@@ -229,7 +235,9 @@ class Accountant:
     def _without_blind_cpus(self, events: Array) -> Array:
         """What little is known of a CPU inside its gap could only mislead. Threads' identities stay."""
         kind = events["kind"]
-        dropped = np.isin(events["cpu"], list(+self._blind))
+        is_blind = np.zeros(NO_CPU + 1, bool)
+        is_blind[list(+self._blind)] = True
+        dropped = is_blind[events["cpu"]]
         dropped &= (kind < Kind.IDENTITY.value) | (kind > Kind.SWAP_TIDS.value)
         from_census = (kind == Kind.FOUND.value) | (kind == Kind.RUNNING.value)
         self._shed += int(np.count_nonzero(dropped & ~from_census))
@@ -248,4 +256,4 @@ class Accountant:
         if len(slots):
             self._states.state[slots] = DEAD
             holder = self._cpus.holder
-            holder[np.isin(holder, slots) & (holder != IDLE)] = NOBODY
+            holder[(self._states.state[holder] == DEAD) & (holder > IDLE)] = NOBODY

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from stallscope.schemas.rows import Array
+from stallscope.schemas.tables.sched import State
 
 # A thread is named by its slot in the ThreadTable. These two are not threads.
 IDLE = 0
@@ -34,7 +38,10 @@ class Axis:
     end: int
 
     def place(self, cpu: Array, time: Array) -> Array:
-        placed: Array = cpu.astype("i8") * (self.end - self.start) + (time - self.start)
+        placed = cpu.astype("i8")
+        placed *= self.end - self.start
+        placed += time
+        placed -= self.start
         return placed
 
 
@@ -47,6 +54,19 @@ class Segments:
     holder: Array  # a slot, IDLE, or NOBODY where not known
     entrant: Array  # who was reported to take the CPU, even if that was contradicted later
     event: Array  # the index of the event that began it; negative if it goes on from the last slice
+    switched: Array  # whether that event is a switch
+    firsts: Array  # by CPU, its first segment; and then the number of segments
+
+
+@dataclass(frozen=True)
+class Stays:
+    """The intervals in one state."""
+
+    rows: Array
+    slot: Array
+    cpu: Array
+    start: Array
+    end: Array
 
 
 @dataclass
@@ -58,7 +78,6 @@ class Intervals:
     """
 
     slots: Array  # the threads here, rising
-    thread: Array  # an index into `slots`
     slot: Array
     start: Array
     end: Array
@@ -70,7 +89,17 @@ class Intervals:
     records: Array
     source: Array
     origin: Array  # that event's time
-    segment: Array  # for a run, its index in Segments
+    segment_of: Array  # by record: the segment that a run which it began lies in
+
+    def segment(self, rows: Array) -> Array:
+        """For runs, their indexes in Segments."""
+        segment: Array = self.segment_of.take(self.source.take(rows, mode="clip"))
+        return segment
+
+    @cached_property
+    def waits(self) -> Stays:
+        rows = np.flatnonzero(self.state == State.WAIT.value)
+        return Stays(rows, *(column.take(rows) for column in (self.slot, self.cpu, self.start, self.end)))
 
 
 @dataclass
@@ -113,6 +142,7 @@ class Slice:
     end: int
     window: Window
     events: Array
+    kind: Array  # each event's, side by side, which numpy compares many times faster
     subject: Array  # each event's `tid` as a slot
     other: Array  # the same for `other`, where that is a tid; IDLE for a waker that is not known
     segments: Segments

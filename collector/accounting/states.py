@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stallscope.collector.accounting.slices import IDLE, NOBODY, Axis, Intervals, Segments
@@ -38,10 +40,13 @@ def _subject_steps() -> Array:
 
 
 _SUBJECT_STEPS = _subject_steps()
-_IGNORED_AFTER = {
-    _FOUND: ~np.isin(np.arange(8), (UNKNOWN, UNSEEN)),
-    _WAKE: np.isin(np.arange(8), (RUN, WAIT)),
-    _MIGRATE: np.arange(8) != WAIT,
+_ENTERING = np.uint16(_step(_IN, RUN, Cause.SWITCH))
+_SIGHTING = np.uint16(_step(_SIGHTED, RUN, Cause.NONE))
+_STEP_BITS, _SOURCE_BITS = 16, 24  # which leaves 23 for the slot: twice as many threads as Linux allows
+_IS_IGNORED_AFTER: dict[int, Callable[[Array], Array]] = {
+    _FOUND: lambda state: (state != UNKNOWN) & (state != UNSEEN),
+    _WAKE: lambda state: (state == RUN) | (state == WAIT),
+    _MIGRATE: lambda state: state != WAIT,
 }
 
 
@@ -80,101 +85,85 @@ class ThreadStates:
         axis: Axis,
         floor: int,
         events: Array,
+        time: Array,
+        place: Array,
         subject: Array,
         segments: Segments,
         wanted: Array,
         blind: bool,
     ) -> Intervals:
-        """`floor` is the window's start. While `blind`, some CPU's events are missing."""
-        # Two places for each event: what it does to its tid, and to whoever it puts on the CPU.
-        who, step = np.zeros(2 * len(events), np.int32), np.zeros(2 * len(events), np.uint16)
-        step[::2] = _SUBJECT_STEPS.take(events.view("<u2")[5::16])
-        who[::2] = subject * (step[::2] > 0)
-        begun = np.flatnonzero(segments.event >= 0)
-        segment_of = self._enter(events, segments, begun, who, step)
-        places = np.flatnonzero(who > IDLE)
-        who = who.take(places)
-        wanted[who] = True
-        slots = np.flatnonzero(wanted)
-        carried = self._carried_steps(slots, segments)
+        """`floor` is the window's start, and `place` the CPU on which each event leaves its thread.
 
-        local = np.zeros(len(wanted), np.uint16 if len(slots) < 1 << 16 else np.int32)
-        local[slots] = np.arange(len(slots))
-        thread = np.concatenate([local[slots], local.take(who)])
-        order = np.argsort(thread, kind="stable")
-        step = np.concatenate([carried, step.take(places)]).take(order)
-        if (keep := _effective(step)) is not None:
-            order, step = order.take(keep), step.take(keep)
-        thread = thread.take(order).astype(np.intp)
-        source = np.concatenate([np.arange(len(slots)), (places >> 1) + len(slots)]).take(order)
-
+        While `blind`, some CPU's events are missing.
+        """
+        slots, slot, source, step = self._steps(events, subject, segments, wanted)
+        role, state, began = _role(step), _state(step), (step >> 3).astype(np.uint8) & 7
         records = join([take(self.record, slots), events])
-        role, state, began = (
-            (step >> 6).astype(np.uint8),
-            (step & 7).astype(np.uint8),
-            (step >> 3 & 7).astype(np.uint8),
-        )
         firsts = np.flatnonzero(role == _CARRIED)
-        lasts = np.append(firsts[1:], len(step))[: len(firsts)] - 1
-        times = np.ascontiguousarray(records["time"])
-        origin = times.take(source)
-        start = origin.copy()
-        start[firsts] = np.maximum(self.since[slots], floor)
-        end, ended = np.roll(start, -1), np.roll(began, -1)
-        end[lasts] = axis.end
-        targeted = (records["kind"] == Kind.WAKEUP.value) | (records["kind"] == Kind.MIGRATE.value)
-        cpu = np.where(targeted, records["arg"], records["cpu"]).take(source)
-        cpu[firsts] = self.cpu[slots]
-        first_segment = np.searchsorted(segments.cpu, self.cpu[slots])
-        segment = np.concatenate([first_segment, segment_of]).take(source)
-        if (moved := role == _MIGRATE).any():
-            source = source.take(_latest(~moved))
-            origin = times.take(source)
+        lasts = np.concatenate([firsts[1:], [len(step)]])[: len(firsts)] - 1
+        origin = np.concatenate([self.record["time"][slots], time]).take(source)
+        edges = np.concatenate([origin, [axis.end]])
+        end, ended = edges[1:].copy(), np.concatenate([began[1:], began[:1]])
+        start = edges[:-1]
+        start[firsts], end[lasts] = np.maximum(self.since[slots], floor), axis.end
+        cpu = np.concatenate([self.cpu[slots], place]).take(source)
+        segment_of = np.zeros(len(records) + 1, np.intp)  # the spare is for segments that no event began
+        segment_of[len(slots) :][segments.event] = np.arange(len(segments.event))
+        segment_of[: len(slots)] = segments.firsts.take(self.cpu[slots], mode="clip")
+        if len(moves := np.flatnonzero(role == _MIGRATE)):
+            before = _before_runs(moves)
+            source[moves], origin[moves] = source[before], origin[before]
 
-        self._reconcile(role, state, cpu, segment, segments, blind)
+        spoilt = self._reconcile(role, state, cpu, blind)
+        segments.holder[segment_of[source[spoilt]]] = NOBODY
         self._carry(slots, state, cpu, start, source, records, firsts, lasts, axis.end)
-        columns = [thread, start, end, state, cpu, began, ended, source, origin, segment]
+        columns = [slot, start, end, state, cpu, began, ended, source, origin]
         if state.max(initial=0) >= DEAD:
             alive = np.flatnonzero(state < DEAD)
             columns = [column.take(alive) for column in columns]
-        thread, start, end, state, cpu, began, ended, source, origin, segment = columns
+        slot, start, end, state, cpu, began, ended, source, origin = columns
         return Intervals(
-            slots,
-            thread,
-            slots.take(thread),
-            start,
-            end,
-            state,
-            cpu,
-            began,
-            ended,
-            records,
-            source,
-            origin,
-            segment,
+            slots, slot, start, end, state, cpu, began, ended, records, source, origin, segment_of
         )
 
-    def _enter(self, events: Array, segments: Segments, begun: Array, who: Array, step: Array) -> Array:
-        """Fills in the steps that put a thread on a CPU. Returns each event's segment."""
-        event = segments.event.take(begun)
-        who[2 * event + 1] = segments.entrant.take(begun)
-        switched = events["kind"].take(event) == Kind.SWITCH.value
-        entering = np.where(switched, _step(_IN, RUN, Cause.SWITCH), _step(_SIGHTED, RUN, Cause.NONE))
-        step[2 * event + 1] = entering - RUN * (segments.holder.take(begun) == NOBODY)
-        segment_of = np.zeros(len(events), np.intp)
-        segment_of[event] = begun
-        return segment_of
+    def _steps(
+        self, events: Array, subject: Array, segments: Segments, wanted: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """The threads; and by thread and then time, each step's thread, record and effect.
+
+        A step is one integer that holds all three, since a plain sort is far quicker than one by index.
+        """
+        own = _SUBJECT_STEPS.take(events.view("<u2")[5::16])
+        own_slot = subject * (own > 0)
+        entrant = segments.entrant * ((segments.event >= 0) & (segments.entrant > IDLE))
+        entering = _SIGHTING - segments.switched * (_SIGHTING - _ENTERING)
+        entering -= (segments.holder == NOBODY) * np.uint16(RUN)
+        wanted[own_slot] = wanted[entrant] = True
+        wanted[IDLE] = False
+        slots = np.flatnonzero(wanted)
+        keys = np.concatenate([slots, own_slot, entrant])
+        keys <<= _SOURCE_BITS
+        keys[: -len(entrant)] += np.arange(len(slots) + len(events))
+        keys[-len(entrant) :] += segments.event + len(slots)
+        keys <<= _STEP_BITS
+        keys += np.concatenate([self._carried_steps(slots, segments), own, entering])
+        keys.sort()
+        keys = keys[keys.searchsorted(1 << _SOURCE_BITS + _STEP_BITS) :]
+        step = keys.astype(np.uint16)
+        if (keep := _effective(step)) is not None:
+            keys, step = keys.take(keep), step.take(keep)
+        keys >>= _STEP_BITS
+        return slots, keys >> _SOURCE_BITS, keys & (1 << _SOURCE_BITS) - 1, step
 
     def _carried_steps(self, slots: Array, segments: Segments) -> Array:
         state = self.state[slots].astype(np.uint16)
         running = np.flatnonzero(state == RUN)
-        holders = segments.holder[np.searchsorted(segments.cpu, self.cpu[slots[running]])]
+        holders = segments.holder[segments.firsts[self.cpu[slots[running]]]]
         state[running[holders != slots[running]]] = UNKNOWN
         return state
 
-    def _reconcile(
-        self, role: Array, state: Array, cpu: Array, segment: Array, segments: Segments, blind: bool
-    ) -> None:
+    def _reconcile(self, role: Array, state: Array, cpu: Array, blind: bool) -> Array:
+        """Returns the runs that turned out to be contradicted."""
         before, after, elsewhere = state[:-1], role[1:], cpu[:-1] != cpu[1:]
         got_cpu = after == _IN
         wrong = (
@@ -188,12 +177,13 @@ class ThreadStates:
             self.unreported += int(
                 np.count_nonzero(got_cpu[contradicted] & (before[contradicted] != UNKNOWN))
             )
-        segments.holder[segment[contradicted[before[contradicted] == RUN]]] = NOBODY
+        spoilt: Array = contradicted[before[contradicted] == RUN]
         state[contradicted] = UNKNOWN
         # Still a wait, but a migration went unreported, so it is not known behind whom.
         cpu[np.flatnonzero(got_cpu & elsewhere)] = NO_CPU
         if blind:
             state[(state > RUN) & (state < DEAD)] = UNKNOWN
+        return spoilt
 
     def _carry(
         self,
@@ -215,9 +205,20 @@ class ThreadStates:
         self.active[slots] |= state[lasts] != UNSEEN
 
 
-def _latest(mask: Array) -> Array:
-    """For each position, the nearest at or before it where the mask holds."""
-    return np.maximum.accumulate(np.arange(len(mask)) * mask)
+def _role(step: Array) -> Array:
+    role: Array = (step >> 6).astype(np.uint8)
+    return role
+
+
+def _state(step: Array) -> Array:
+    state: Array = step.astype(np.uint8) & 7
+    return state
+
+
+def _before_runs(rows: Array) -> Array:
+    """For each of these rising rows, the nearest earlier one that is not among them."""
+    before: Array = np.maximum.accumulate((rows - 1) * (np.diff(rows, prepend=-2) > 1))
+    return before
 
 
 def _effective(step: Array) -> Array | None:
@@ -226,19 +227,14 @@ def _effective(step: Array) -> Array | None:
     A wake-up does nothing to a thread that is still runnable, a migration matters only to one that waits,
     and the census speaks only of threads whose state is not known.
     """
-    keep = None
-    for role, ignored_after in _IGNORED_AFTER.items():
-        roles = step >> 6
-        chosen = np.flatnonzero(roles == role)
-        if not len(chosen):
+    keep, roles = None, _role(step)
+    for role, is_ignored_after in _IS_IGNORED_AFTER.items():
+        if not (chosen := roles[1:] == role).any():
             continue
-        previous = chosen - 1
-        if len(behind_move := np.flatnonzero(roles.take(previous) == _MIGRATE)):
-            previous[behind_move] = _latest(roles != _MIGRATE)[previous[behind_move]]
-        idle = ignored_after.take(step.take(previous) & 7)
-        if idle.any():
-            mask = np.ones(len(step), bool)
-            mask[chosen[idle]] = False
-            kept = np.flatnonzero(mask)
-            step, keep = step.take(kept), kept if keep is None else keep.take(kept)
+        before = _state(step[:-1])
+        if len(moves := np.flatnonzero(roles[:-1] == _MIGRATE)):
+            before[moves] = before[_before_runs(moves)]
+        if (idle := chosen & is_ignored_after(before)).any():
+            kept = np.flatnonzero(np.concatenate([[True], ~idle]))
+            step, roles, keep = step.take(kept), roles.take(kept), kept if keep is None else keep.take(kept)
     return keep

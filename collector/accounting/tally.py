@@ -19,6 +19,24 @@ def run_starts(keys: Array) -> Array:
     return starts.nonzero()[0]
 
 
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which would import all of numpy.ma, and take a megabyte and 80 ms for that."""
+    values = np.sort(values)
+    return values.take(run_starts(values))
+
+
+def _sorted_with_order(keys: Array) -> tuple[Array, Array]:
+    """Sorting plain integers is several times faster than argsort, so the index rides in spare bits."""
+    bits = len(keys).bit_length()
+    if int(keys.max()) >> 63 - bits or keys.min() < 0:
+        order = keys.argsort()
+        return keys.take(order), order
+    keys = keys.astype(np.int64, copy=False) << bits
+    keys += np.arange(len(keys))
+    keys.sort()
+    return keys >> bits, keys & (1 << bits) - 1
+
+
 def rank_within(group: Array, weight: Array) -> Array:
     """Each row's place among those of its group, heaviest first, from 0."""
     # One sort of one key: the bits of a positive float are in the float's own order.
@@ -59,16 +77,11 @@ class Tally:
             self._add_counted()
 
     def _add_counted(self) -> None:
-        # With no values to keep in step, a dense count or a plain sort is much quicker than `take`.
+        # With no values to keep in step, a plain sort is much quicker than `take`.
         keys, self._counted = np.concatenate(self._counted), []
-        if len(keys) and keys.max() < 4 * len(keys):
-            counts = np.bincount(keys)
-            distinct = np.flatnonzero(counts)
-            self.add(distinct, counts.take(distinct))
-        else:
-            keys.sort()
-            starts = run_starts(keys)
-            self.add(keys.take(starts).astype(np.int64), np.diff(starts, append=len(keys)))
+        keys.sort()
+        starts = run_starts(keys)
+        self.add(keys.take(starts).astype(np.int64), np.diff(starts, append=len(keys)))
 
     def take(self) -> list[Array]:
         """The keys, rising and distinct, and each column of values. Leaves the tally empty."""
@@ -79,8 +92,7 @@ class Tally:
             return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]
         keys, *values = (np.concatenate(column) for column in zip(*parts, strict=True))
         del parts
-        order = np.argsort(keys)
-        keys = keys.take(order)
+        keys, order = _sorted_with_order(keys)
         return self._reduced(keys, (column.take(order) for column in values), run_starts(keys))
 
     def _reduced(self, keys: Array, values: Iterable[Array], starts: Array) -> list[Array]:

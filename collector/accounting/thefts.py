@@ -10,15 +10,14 @@ import numpy as np
 from stallscope.collector.accounting import crowds, thieves
 from stallscope.collector.accounting.slices import (
     IDLE,
-    NOBODY,
     Axis,
     Intervals,
     Pieces,
     Segments,
     Spans,
+    Stays,
     Thefts,
 )
-from stallscope.collector.accounting.states import WAIT
 from stallscope.collector.accounting.threads import ThreadTable
 from stallscope.collector.accounting.throttles import split_waits
 from stallscope.collector.events import NO_CPU
@@ -51,17 +50,23 @@ def wait_thefts(
     axis: Axis,
     intervals: Intervals,
     segments: Segments,
+    segment_irq_ns: Array,
     pieces: Pieces,
     throttles: Array,
     threads: ThreadTable,
 ) -> tuple[list[Thefts], Array | None]:
     """The thefts, and each interval's throttled time if there is any."""
-    chosen = np.flatnonzero((intervals.state == WAIT) & (intervals.end > intervals.start))
-    victim, cpu = intervals.slot.take(chosen), intervals.cpu.take(chosen)
-    start, end = intervals.start.take(chosen), intervals.end.take(chosen)
-    fresh = intervals.began.take(chosen) != Cause.NONE.value
-    following = intervals.segment.take(chosen + 1, mode="clip")
-    found, throttled_ns = [], None
+    stays = intervals.waits
+    fresh = intervals.began.take(stays.rows) != Cause.NONE.value
+    following = intervals.segment(stays.rows + 1)
+    found, throttled_ns, remaining = [], None, stays.end > stays.start
+    if not len(throttles):
+        plain, thefts = _behind_one_holder(axis, stays, fresh, following, segments, segment_irq_ns)
+        found.append(thefts)
+        remaining &= ~plain
+    rest = np.flatnonzero(remaining)
+    columns = stays.rows, stays.slot, stays.cpu, stays.start, stays.end, fresh, following
+    chosen, victim, cpu, start, end, fresh, following = (column.take(rest) for column in columns)
     if len(throttles):
         queue = cpu.astype(np.int64) << 16 | intervals.records["group"].take(intervals.source.take(chosen))
         length = end - start
@@ -74,13 +79,35 @@ def wait_thefts(
         victim, cpu, following, fresh = victim[wait], cpu[wait], following[wait], fresh[wait] | resumed[rest]
     if (astray := cpu == NO_CPU).any():
         found.append(_named(victim[astray], thieves.UNKNOWN, (end - start)[astray], fresh[astray]))
-        columns = victim, cpu, start, end, fresh, following
-        victim, cpu, start, end, fresh, following = (column[~astray] for column in columns)
+        victim, cpu, start, end, fresh, following = (
+            column[~astray] for column in (victim, cpu, start, end, fresh, following)
+        )
     if len(victim):
         placed = axis.place(cpu, start)
         waits = _Waits(victim, placed, placed + (end - start), fresh, following)
         found += _charge(waits, axis, segments, pieces, threads)
     return found, throttled_ns
+
+
+def _behind_one_holder(
+    axis: Axis, waits: Stays, fresh: Array, following: Array, segments: Segments, segment_irq_ns: Array
+) -> tuple[Array, Thefts]:
+    """The waits that lie in the segment before their own run, with no interrupt. On a busy CPU most do."""
+    length, before = waits.end - waits.start, following - 1
+    end = axis.place(waits.cpu, waits.end)
+    clear_ns = np.diff(segments.edges) * (segment_irq_ns == 0)
+    plain = (segments.edges.take(following) == end) & (clear_ns.take(before) >= length)
+    plain &= fresh & (length > 0) & (following > 0)
+    rows = np.flatnonzero(plain)
+    thief = _thief_codes(segments.holder.take(before.take(rows)))
+    return plain, Thefts(waits.slot.take(rows), thief, length.take(rows), np.ones(len(rows), np.int64))
+
+
+def _thief_codes(holder: Array) -> Array:
+    code = holder.copy()
+    rows = np.flatnonzero(holder <= IDLE)
+    code[rows] = np.where(holder.take(rows) == IDLE, thieves.WAKEUP, thieves.UNKNOWN)
+    return code
 
 
 def _named(victim: Array, thief: int, ns: Array, count: Array) -> Thefts:
@@ -112,19 +139,12 @@ def _charge(
         beyond = np.maximum(np.append(0, pieces.end).take(end_piece) - waits.end, 0)
         start, end = waits.start - taken.take(first_piece) - into, waits.end - taken.take(end_piece) + beyond
         waits = replace(waits, start=start, end=end)
-        edges = edges - taken.take(
-            np.cumsum(np.bincount(np.searchsorted(edges, pieces.end), minlength=len(edges)))
+        edges = edges - np.repeat(
+            taken, np.diff(edges.searchsorted(pieces.end), prepend=0, append=len(edges))
         )
-    code = segments.holder.astype(np.int64)
-    code[segments.holder == IDLE] = thieves.WAKEUP
-    code[segments.holder == NOBODY] = thieves.UNKNOWN
-    yield from _share(
-        waits,
-        low,
-        high,
-        crowds.Holders(edges[:-1], edges[1:], segments.cpu, code, segments.event >= 0),
-        threads,
-    )
+    code = _thief_codes(segments.holder)
+    holders = crowds.Holders(edges[:-1], edges[1:], segments.cpu, code, segments.event >= 0)
+    yield from _share(waits, low, high, holders, threads)
 
 
 def _share(

@@ -14,7 +14,7 @@ from stallscope.collector.accounting.slices import IDLE, NOBODY
 from stallscope.collector.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskState, take
 from stallscope.schemas.rows import Array, Text, printable
 
-_CACHE_SIZE = 1 << 16
+_CACHE_SIZE = 1 << 16  # a tid's low 16 bits are its place
 _MANY_CHANGES = 64
 
 
@@ -29,7 +29,7 @@ def grown(array: Array, length: int, fill: int = 0) -> Array:
 
 def _fill(slots: Array, tids: Array, rows: Array, slot_of: Callable[[int], int]) -> None:
     distinct, inverse = np.unique(tids[rows], return_inverse=True)
-    slots[rows] = np.array([slot_of(tid) for tid in distinct.tolist()], np.int32)[inverse]
+    slots[rows] = np.array([slot_of(tid) for tid in distinct.tolist()], np.intp)[inverse]
 
 
 class ThreadTable:
@@ -44,9 +44,7 @@ class ThreadTable:
         self._birth = np.zeros(256, np.uint32)
         self._heard = np.zeros((256, 2, 4), np.uint32)  # the payloads of its latest IDENTITY and NAME
         self.names: list[tuple[str, str]] = [("", "")]  # comm and cgroup; appended to or replaced, not edited
-        self.replaced: list[
-            int
-        ] = []  # slots whose tid turned out to be another thread's; their exit was lost
+        self.replaced: list[int] = []  # slots whose tid is now another thread's; their exit was lost
         self._name_index = {("", ""): 0}
         self._cgroup_path = cgroup_path
         self._slots = {0: IDLE}
@@ -55,7 +53,7 @@ class ThreadTable:
         self._free = list(range(255, IDLE, -1))
         self._last_id = 0
         self._cached_tid = np.zeros(_CACHE_SIZE, np.uint32)
-        self._cached_slot = np.zeros(_CACHE_SIZE, np.int32)
+        self._cached_slot = np.zeros(_CACHE_SIZE, np.intp)
 
     @property
     def capacity(self) -> int:
@@ -84,7 +82,7 @@ class ThreadTable:
         nobody = np.flatnonzero(tids[1] == UNKNOWN_TID)
         tids[1][nobody] = 0
         subject, other = found = self._look_up(tids[0]), self._look_up(tids[1])
-        exits = (kind == Kind.SWITCH.value) & (events["flags"] == TaskState.X.value)
+        exits = (kind == Kind.SWITCH.value) & (events["flags"].copy() == TaskState.X.value)
         changes = np.flatnonzero(exits | ((kind >= Kind.IDENTITY.value) & (kind <= Kind.SWAP_TIDS.value)))
         wakeups = kind == Kind.WAKEUP.value
         self._meet_strangers(events, wakeups, tids, found)
@@ -115,7 +113,7 @@ class ThreadTable:
             self._name_index = {name: index for index, name in enumerate(self.names)}
 
     def _look_up(self, tids: Array) -> Array:
-        buckets = (tids & (_CACHE_SIZE - 1)).astype(np.intp)
+        buckets = tids.astype(np.uint16).astype(np.intp)
         slots: Array = self._cached_slot.take(buckets)
         missed = np.flatnonzero(self._cached_tid.take(buckets) != tids)
         if len(missed):
@@ -181,7 +179,9 @@ class ThreadTable:
         repeats = (kind >= Kind.IDENTITY.value) & (kind <= Kind.NAME.value) & (slots > IDLE)
         repeats &= (changes["flags"] & ~np.uint8(Flag.KERNEL) == 0) & heard.any(axis=1)
         repeats &= (heard == changes.view(PAYLOAD)["words"]).all(axis=1)
-        repeats &= ~np.isin(slots, slots[~repeats])
+        has_news = np.zeros(self.capacity + 1, bool)  # the last is for NOBODY
+        has_news[slots[~repeats]] = True
+        repeats &= ~has_news[slots]
         self.identified[slots[repeats]] = changes["time"][repeats]
         news: Array = ~repeats
         return news

@@ -28,7 +28,7 @@ class PriorityChanges(Analysis):
         self._threads = context.threads
 
     def detail(self, sliced: Slice) -> Iterable[Detail]:
-        found = np.flatnonzero(sliced.events["kind"] == PRIORITY)
+        found = np.flatnonzero(sliced.kind == PRIORITY)
         found = found[sliced.subject[found] > IDLE]
         if not len(found):
             return ()
@@ -53,7 +53,7 @@ class PriorityChanges(Analysis):
     def _lenders(self, sliced: Slice, positions: Array, tids: Array) -> Array:
         """Their slots. The accounting resolves only a probe event's `tid`."""
         threads, slots = self._threads, np.full(len(tids), IDLE)
-        for tid in np.unique(tids[tids > 0]).tolist():
+        for tid in set(tids.tolist()) - {0}:
             rows = np.flatnonzero(tids == tid)
             bearers = np.flatnonzero((threads.tid == tid) & (threads.id > 0))
             if len(bearers):

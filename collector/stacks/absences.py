@@ -69,10 +69,10 @@ class Absences:
         self.place, self.left_at = grown(self.place, capacity, NOWHERE), grown(self.left_at, capacity)
         self._looked_at = grown(self._looked_at, capacity)
         wanted = self.place != NOWHERE
-        marked = np.flatnonzero(events["ref"] != 0)
-        wanted[sliced.subject[marked[events["kind"][marked] == Kind.SWITCH.value]]] = True
+        wanted[sliced.subject[(events["ref"].copy() != 0) & (sliced.kind == Kind.SWITCH.value)]] = True
         wanted[intervals.slot[intervals.state == BLOCKED]] = True
-        slots = np.flatnonzero(wanted)
+        if not len(slots := np.flatnonzero(wanted)):
+            return slots, slots
         firsts = np.searchsorted(intervals.slot, slots)
         ends = np.searchsorted(intervals.slot, slots, "right")
         rows, lasts = ranges(firsts, ends - firsts), ends[ends > firsts] - 1

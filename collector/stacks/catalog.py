@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from stallscope.collector.accounting.tally import distinct
 from stallscope.collector.stacks.reasons import wait_reason
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR, NoStack
@@ -117,7 +118,7 @@ class Catalog:
         """Once half full, forgets all stacks but those with these codes. Returns their codes afterwards."""
         if len(self.stacks) < MOST_STACKS // 2:
             return in_use
-        kept = np.union1d(np.arange(FIRST_STACK), in_use)
+        kept = distinct(np.concatenate([np.arange(FIRST_STACK), in_use]))
         self.stacks = [self.stacks[code] for code in kept.tolist()]
         self._by_sites = {stack.sites: code for code, stack in enumerate(self.stacks) if stack.sites}
         self._ids[:] = 0

@@ -6,18 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stallscope.collector.accounting.slices import Slice, Window
-from stallscope.collector.accounting.states import WAIT
+from stallscope.collector.accounting.slices import IDLE, Slice, Window
+from stallscope.collector.accounting.tally import distinct, run_starts
 from stallscope.collector.accounting.threads import grown
 from stallscope.collector.analysis import Analysis, Context
-from stallscope.collector.events import Kind
 from stallscope.collector.summaries.columns import InterruptStats
 from stallscope.schemas.columns import NULL_U64
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.sched import CPU_WINDOWS
 
-# The first three are 1 + the sign of a segment's holder.
-_UNKNOWN, _IDLE, _TASK, _IRQ, _WAIT, _SWITCHES, _INTERRUPTS = range(7)
+_IDLE, _TASK, _IRQ, _WAIT, _SWITCHES, _INTERRUPTS = range(6)
 
 
 class CpuSummary(Analysis):
@@ -27,26 +25,28 @@ class CpuSummary(Analysis):
         self._irqs = InterruptStats()
 
     def add(self, sliced: Slice) -> None:
-        segments, intervals = sliced.segments, sliced.intervals
-        cpus = int(segments.cpu[-1]) + 1
+        segments, waits = sliced.segments, sliced.intervals.waits
+        firsts = segments.firsts[:-1]
+        cpus = len(firsts)
         self._totals = grown(self._totals, cpus)
         totals = self._totals[:cpus]
-        part = segments.cpu * 3 + (np.sign(segments.holder) + 1)
-        held = np.bincount(part, np.diff(segments.edges) - sliced.segment_irq_ns, 3 * cpus)
-        totals[:, :_IRQ] += held.reshape(-1, 3).astype(np.int64)
-        np.add.at(totals[:, _IRQ], sliced.spans.cpu, sliced.spans.own_ns * sliced.spans.steals)
-        waits = np.flatnonzero((intervals.state == WAIT) & (intervals.cpu < cpus))
-        waited = intervals.end.take(waits) - intervals.start.take(waits)
-        totals[:, _WAIT] += np.bincount(intervals.cpu.take(waits), waited, cpus).astype(np.int64)
-        switches = np.flatnonzero(sliced.events["kind"] == Kind.SWITCH.value)
-        totals[:, _SWITCHES] += np.bincount(sliced.events["cpu"][switches], minlength=cpus)
+        held = segments.edges[1:] - segments.edges[:-1]
+        held -= sliced.segment_irq_ns
+        totals[:, _TASK] += np.add.reduceat(held * (segments.holder > IDLE), firsts)
+        totals[:, _IDLE] += np.add.reduceat(held * (segments.holder == IDLE), firsts)
+        totals[:, _IRQ] += np.add.reduceat(sliced.segment_irq_ns, firsts)
+        totals[:, _SWITCHES] += np.add.reduceat(segments.switched, firsts, dtype=np.int32)
+        if len(starts := run_starts(waits.cpu)):
+            waited = np.add.reduceat(waits.end - waits.start, starts)
+            cpu = waits.cpu.take(starts)
+            np.add.at(totals[:, _WAIT], cpu[cpu < cpus], waited[cpu < cpus])
         totals[:, _INTERRUPTS] += np.bincount(sliced.spans.cpu, minlength=cpus)
         self._irqs.add(sliced.spans, slice(None), sliced.spans.cpu)
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         host = self._context.host
         busy = np.flatnonzero(self._totals[:, _TASK:].any(axis=1))
-        cpus = np.union1d(busy, np.array(host.online_cpus(), np.int64))
+        cpus = distinct(np.concatenate([busy, np.array(host.online_cpus(), np.int64)]))
         totals = grown(self._totals, int(cpus.max(initial=0)) + 1)[cpus]
         self._totals[:] = 0
         steal = host.steal_ns()

@@ -51,7 +51,7 @@ class _KeptIntervals:
         self._host: Host = context.host
         self._clock_offset = sliced.window.clock_offset
         self._measured_irq = context.is_active("irq")
-        self._thread = intervals.thread.astype(np.int32)
+        self._slot = intervals.slot.astype(np.int32)
         self._source = intervals.source.astype(np.int32)
         self._start, self._end = intervals.start, intervals.end
         self._state, self._cpu = intervals.state, intervals.cpu
@@ -59,14 +59,16 @@ class _KeptIntervals:
         self._records = intervals.records
         self._throttled_ns = sliced.throttled_ns
         # Few runs are interrupted, so only those are kept.
-        runs = np.flatnonzero(intervals.state == RUN)
-        irq_ns = sliced.segment_irq_ns.take(intervals.segment.take(runs))
-        self._interrupted, self._irq_ns = runs[irq_ns > 0], irq_ns[irq_ns > 0]
-        self._waker = sliced.other
+        began_interrupted = (sliced.segment_irq_ns > 0).take(intervals.segment_of)
+        self._interrupted = np.flatnonzero(
+            (intervals.state == RUN) & began_interrupted.take(intervals.source)
+        )
+        self._irq_ns = sliced.segment_irq_ns.take(intervals.segment(self._interrupted))
+        self._waker = sliced.other.astype(np.int32)
         involved = np.zeros(threads.capacity, bool)
         involved[intervals.slots] = involved[sliced.other] = involved[IDLE] = True
         self._involved = np.flatnonzero(involved)
-        self._slots = intervals.slots
+        self._carried = len(intervals.slots)
         self._identity = [
             array[self._involved] for array in (threads.id, threads.pid, threads.tid, threads.name)
         ]
@@ -87,7 +89,7 @@ class _KeptIntervals:
         record = take(self._records, source)
         ids, pid, tid, name = self._identity
         comm, cgroup = (Text.of(self._names[index][part] for index in name.tolist()) for part in (0, 1))
-        who = np.searchsorted(self._involved, self._slots)[self._thread[rows]]
+        who = np.searchsorted(self._involved, self._slot[rows])
         irq_ns = np.zeros(len(self._start), np.int64)
         irq_ns[self._interrupted] = self._irq_ns
         prio = np.where(state == RUN, record["other_prio"], record["prio"])
@@ -119,7 +121,7 @@ class _KeptIntervals:
         return Rows(THREAD_INTERVALS, columns)
 
     def _wakers(self, record: Array, source: Array, woken: Array, ids: Array, comm: Text) -> dict[str, Any]:
-        slot = np.concatenate([np.zeros(len(self._slots), np.int32), self._waker])[source] * woken
+        slot = np.concatenate([np.zeros(self._carried, np.int32), self._waker])[source] * woken
         waker, interrupt = np.searchsorted(self._involved, slot), record["ref"] * woken
         by_interrupt = interrupt > 0
         kind = np.where(slot > IDLE, WakerKind.TASK, WakerKind.NONE)

@@ -67,13 +67,12 @@ class ThreadSummary(Analysis):
         intervals, capacity = sliced.intervals, self._context.threads.capacity
         self._totals, self._left_cpu = grown(self._totals, capacity), grown(self._left_cpu, capacity, -1)
         length = intervals.end - intervals.start
-        by_state = np.bincount(
-            intervals.thread * _STATES + intervals.state, length, len(intervals.slots) * _STATES
-        )
-        self._totals[intervals.slots, :_STATES] += by_state.reshape(-1, _STATES).astype(np.int64)
+        cell = intervals.slot * self._totals.shape[1]
+        cell += intervals.state
+        np.add.at(self._totals.reshape(-1), cell, length)
         self._count_events(sliced)
         # A stay goes into a histogram only if both of its ends were seen.
-        kinds = intervals.records["kind"]
+        kinds = np.concatenate([intervals.records["kind"][: len(intervals.slots)], sliced.kind])
         seen_start = ((kinds == Kind.SWITCH.value) | (kinds == Kind.WAKEUP.value)).take(intervals.source)
         self._add_runs(intervals, seen_start)
         self._add_waits(intervals, seen_start, capacity)
@@ -88,16 +87,15 @@ class ThreadSummary(Analysis):
             self._thieves.add(thefts)
 
     def _count_events(self, sliced: Slice) -> None:
-        kind = sliced.events["kind"]
+        kind = sliced.kind
         switch = kind == Kind.SWITCH.value
-        preempted = switch & (sliced.events["flags"] == TaskState.R.value)
+        preempted = switch & (sliced.events["flags"].copy() == TaskState.R.value)
         for column, mask in (
             (_SWITCHES, switch),
             (_PREEMPTIONS, preempted),
             (_MIGRATIONS, kind == Kind.MIGRATE.value),
         ):
-            counts = np.bincount(sliced.subject.take(np.flatnonzero(mask)))
-            self._totals[: len(counts), column] += counts
+            np.add.at(self._totals[:, column], sliced.subject.take(np.flatnonzero(mask)), 1)
 
     def _add_runs(self, intervals: Intervals, seen_start: Array) -> None:
         chosen = np.flatnonzero(intervals.state <= RUN)  # unknown time too: it may hide a run
@@ -110,23 +108,22 @@ class ThreadSummary(Analysis):
         left = ran & (intervals.ended.take(chosen) != Cause.NONE.value)
         self._count("on_cpu", left & seen_start.take(chosen), slot, end - origin)
 
-        left_at = np.where(left, end, -1)
-        firsts = run_starts(slot)
-        previous = np.roll(left_at, 1)
+        left_at, firsts = end, run_starts(slot)
+        left_at[np.flatnonzero(~left)] = -1
+        previous = np.concatenate([left_at[-1:], left_at[:-1]])
         previous[firsts] = self._left_cpu[slot[firsts]]
-        lasts = np.roll(firsts, -1) - 1
+        lasts = np.concatenate([firsts[1:], firsts[:1]]) - 1
         self._left_cpu[slot[lasts]] = left_at[lasts]
         arrived = ran & (intervals.began.take(chosen) == Cause.SWITCH.value)
         self._count("off_cpu", arrived & (previous >= 0), slot, origin - previous)
 
     def _add_waits(self, intervals: Intervals, seen_start: Array, capacity: int) -> None:
-        chosen = np.flatnonzero(intervals.state == WAIT)
-        slot, origin = intervals.slot.take(chosen), intervals.origin.take(chosen)
-        ns = intervals.end.take(chosen) - origin
-        self._longest_wait.add(capacity, slot, origin, ns)
-        self._count(
-            "waits", (intervals.ended.take(chosen) == Cause.SWITCH.value) & seen_start.take(chosen), slot, ns
-        )
+        waits = intervals.waits
+        origin = intervals.origin.take(waits.rows)
+        ns = waits.end - origin
+        self._longest_wait.add(capacity, waits.slot, origin, ns)
+        whole = (intervals.ended == Cause.SWITCH.value) & seen_start
+        self._count("waits", whole.take(waits.rows), waits.slot, ns)
 
     def _add_sleeps(self, intervals: Intervals, length: Array, capacity: int) -> None:
         chosen = np.flatnonzero(intervals.state >= BLOCKED)
@@ -140,9 +137,10 @@ class ThreadSummary(Analysis):
         self._longest_block.add(capacity, slot[is_blocked], origin, intervals.end.take(blocks) - origin)
 
     def _count(self, histogram: str, mask: Array, slot: Array, ns: Array) -> None:
-        keys = bucket_of(ns)
-        keys += slot * BUCKETS
-        self._histograms[histogram].count(keys.astype(np.uint32)[mask])
+        keys = slot.astype(np.uint32)
+        keys *= BUCKETS
+        keys += bucket_of(ns)
+        self._histograms[histogram].count(keys[mask])
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         context = self._context

@@ -48,9 +48,8 @@ class Workqueues(Analysis):
         self.longest_ns = 0
 
     def add(self, sliced: Slice) -> None:
-        kind = np.ascontiguousarray(sliced.events["kind"])
-        self._pools.note_forks(sliced, kind)
-        rows = np.flatnonzero((kind >= QUEUE) & (kind <= END))
+        self._pools.note_forks(sliced)
+        rows = np.flatnonzero((sliced.kind >= QUEUE) & (sliced.kind <= END))
         self._ended, self.longest_ns = [], 0
         if self._gatherer and sliced.blind:
             self._analyse(self._gatherer.stretch())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stallscope.collector.accounting.tally import distinct
 from stallscope.collector.workqueues.events import NO_POOL, SITES, Source
 from stallscope.schemas.columns import NULL_U16
 from stallscope.schemas.rows import Array, Text
@@ -110,7 +111,7 @@ class Labels:
         if labels.min(initial=0) < 0:
             if self._sites_known > self.MOST:  # the probe's ids wrap around, much later than this
                 self._forget_sites()
-            new = np.unique(sites[self._of_site.take(sites) < 0])
+            new = distinct(sites[self._of_site.take(sites) < 0])
             self._of_site[new] = self._numbered(self._source.describe(new.tolist()))
             self._sites_known += len(new)
             labels = self._of_site.take(sites)

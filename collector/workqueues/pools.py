@@ -64,8 +64,8 @@ class PoolSummary:
         self._pool = np.zeros(0, np.int64)
         self._name = np.zeros(0, np.int32)
 
-    def note_forks(self, sliced: Slice, kind: Array) -> None:
-        births = np.flatnonzero(kind == Kind.IDENTITY.value)
+    def note_forks(self, sliced: Slice) -> None:
+        births = np.flatnonzero(sliced.kind == Kind.IDENTITY.value)
         if len(births):
             self._forked.append(sliced.subject[births[sliced.events["flags"][births] & Flag.NEW.value > 0]])
 

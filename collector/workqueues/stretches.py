@@ -12,6 +12,7 @@ import numpy as np
 
 from stallscope.collector import events as records
 from stallscope.collector.accounting.slices import Slice, Window
+from stallscope.collector.accounting.tally import distinct
 from stallscope.collector.workqueues.events import WorkKind
 from stallscope.schemas.rows import Array, ranges
 
@@ -37,7 +38,7 @@ class Gatherer:
         """`running` holds the slots of the workers that are inside an item as it begins."""
         self._start = self._end = first.start
         self._window, self._blind = first.window, first.blind
-        self._workers = np.unique(running)
+        self._workers = distinct(running)
         self._events, self._subjects = [np.zeros(0, records.EVENT)], [np.zeros(0, np.int32)]
         self._intervals = [np.zeros((4, 0), np.int64)]
         self._records = 0
@@ -49,7 +50,8 @@ class Gatherer:
             events, subject = records.take(sliced.events, rows), sliced.subject.take(rows)
             self._events.append(events)
             self._subjects.append(subject)
-            self._workers = np.union1d(self._workers, subject[events["kind"] == WorkKind.START.value])
+            starting = subject[events["kind"] == WorkKind.START.value]
+            self._workers = distinct(np.concatenate([self._workers, starting]))
         intervals = sliced.intervals
         first, after = (intervals.slot.searchsorted(self._workers, side) for side in ("left", "right"))
         if len(kept := ranges(first, after - first)):
