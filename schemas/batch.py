@@ -15,7 +15,7 @@ import zstandard
 from stallscope.schemas.columns import Column, Retention, Table, Tier
 from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.packing import pack, unpack
-from stallscope.schemas.rows import Rows, Text
+from stallscope.schemas.rows import Array, Rows, Text
 from stallscope.schemas.subjects import checked_host
 from stallscope.schemas.tables import all_tables
 
@@ -130,8 +130,8 @@ def decode(payload: bytes) -> Batch:
     try:
         if not 0 <= zstandard.frame_content_size(stored) <= MAX_EXPANDED_BYTES:
             raise BadBatch(f"The batch expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
-        body = memoryview(zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False))
-        described = json.loads(bytes(body[:header_length]))
+        body = zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False)
+        described = json.loads(body[:header_length])
         header = Header(
             checked_host(described["host"]),
             _integer(described["run"], 0, 2**64),
@@ -140,7 +140,8 @@ def decode(payload: bytes) -> Batch:
             Retention(described["retention"]),
             _integer(described["clock_offset_ns"], -(2**63), 2**63),
         )
-        return Batch(header, list(_tables(described["tables"], header.tier, body[header_length:])))
+        planes = np.frombuffer(body, np.uint8)[header_length:]
+        return Batch(header, list(_tables(described["tables"], header.tier, planes)))
     except BadBatch:
         raise
     except (StallscopeError, zstandard.ZstdError, RecursionError, *_MALFORMED) as error:
@@ -176,7 +177,7 @@ def _integer(value: Any, low: int, high: int) -> int:
     return value
 
 
-def _tables(listed: dict[str, Any], tier: Tier, body: memoryview) -> Iterator[Rows]:
+def _tables(listed: dict[str, Any], tier: Tier, body: Array) -> Iterator[Rows]:
     position, room = 0, MAX_EXPANDED_BYTES
     for table_name, columns in listed.items():
         table = all_tables().get(table_name)
@@ -218,17 +219,21 @@ def _default_bytes(table: Table, values: dict[str, Any]) -> int:
 
 
 def _validated(column: Column, values: Any, words: list[Any]) -> Any:
-    largest = int(values.max()) if len(values) and column.dtype.kind == "u" else -1
+    kind = column.type
     if column.is_text:
         (listed,) = words
         "".join(listed).encode()  # refuses anything but text, and lone surrogates
-        if type(listed) is not list or largest >= len(listed):
+        if type(listed) is not list or _largest(values) >= len(listed):
             raise ValueError(f"{column.name} refers to a missing word")
         return Text(values, listed)
-    if (column.type == "Bool" and largest > 1) or (
-        not isinstance(column.type, str) and largest >= len(column.type)
-    ):
-        raise ValueError(f"{column.name} holds the unknown value {largest}")
-    if column.type == "Time" and len(values) and values.min() < 0:
+    if kind == "Bool" or not isinstance(kind, str):
+        if (largest := _largest(values)) >= (2 if kind == "Bool" else len(kind)):
+            raise ValueError(f"{column.name} holds the unknown value {largest}")
+    elif kind == "Time" and len(values) and values[values.argmin()] < 0:
         raise ValueError(f"{column.name} lies before 1970")
     return values
+
+
+def _largest(values: Array) -> int:
+    # On a short column, `max` takes five times as long as this.
+    return int(values[values.argmax()]) if len(values) else -1

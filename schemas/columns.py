@@ -59,7 +59,7 @@ class Column:
 
         return np.dtype(_NUMPY_TYPES[self.type] if isinstance(self.type, str) else "u1")
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         return self.type == "Text"
 

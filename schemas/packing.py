@@ -8,6 +8,9 @@ import numpy as np
 
 from stallscope.schemas.rows import Array
 
+_UNSIGNED = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
+_LONG_COLUMN = 256  # from here on, copying a plane at a time is faster
+
 
 def pack(values: Array, rising: bool) -> tuple[int, list[bytes]]:
     """The column's width and that many planes, lowest byte first. All-zero top planes are left out."""
@@ -24,12 +27,23 @@ def pack(values: Array, rising: bool) -> tuple[int, list[bytes]]:
     return width, [by_byte[:, plane].tobytes() for plane in range(width)]
 
 
-def unpack(planes: memoryview, count: int, width: int, dtype: np.dtype[Any], rising: bool) -> Array:
+def unpack(planes: Array, count: int, width: int, dtype: np.dtype[Any], rising: bool) -> Array:
+    """`planes` are bytes. A summary has some 200 short columns, so each call into numpy counts."""
+    if len(planes) != count * width:
+        raise ValueError("a column is cut short")
+    if not width:
+        return np.zeros(count, dtype)
     size = dtype.itemsize
-    by_byte = np.zeros((count, size), np.uint8)
-    for plane, content in enumerate(np.frombuffer(planes, np.uint8).reshape(width, count)):
-        by_byte[:, plane] = content
-    bits = by_byte.reshape(-1).view(f"<u{size}")
+    if width == 1:
+        bits = planes.astype(_UNSIGNED[size])
+    else:
+        bits = np.zeros(count, _UNSIGNED[size])
+        by_plane = np.ndarray((width, count), np.uint8, bits, strides=(1, size))
+        if count < _LONG_COLUMN:
+            by_plane[:] = planes.reshape(width, count)
+        else:
+            for plane, content in zip(by_plane, planes.reshape(width, count), strict=True):
+                plane[:] = content
     if rising:
-        bits = np.cumsum((bits >> 1) ^ -(bits & 1), dtype=bits.dtype)
-    return bits.view(dtype)
+        bits = np.add.accumulate((bits >> 1) ^ -(bits & 1), dtype=bits.dtype)
+    return bits if bits.dtype == dtype else bits.view(dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,13 @@ class Text:
 
     @classmethod
     def joined(cls, parts: Sequence[Text]) -> Text:
-        index: dict[str, int] = {}
-        codes = []
-        for part in parts:
-            recoded = np.array([index.setdefault(word, len(index)) for word in part.words], np.uint32)
-            codes.append(recoded[part.codes])
-        return cls(np.concatenate(codes), list(index))
+        every = list(chain.from_iterable(part.words for part in parts))
+        index = {word: code for code, word in enumerate(dict.fromkeys(every))}
+        recoded = np.fromiter(map(index.__getitem__, every), np.uint32, len(every))
+        firsts = list(accumulate((len(part.words) for part in parts[:-1]), initial=0))
+        places = np.repeat(firsts, [len(part.codes) for part in parts])
+        places += np.concatenate([part.codes for part in parts], dtype=np.intp, casting="unsafe")
+        return cls(recoded.take(places), list(index))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -153,10 +155,10 @@ def _as_column(column: Column, values: Any, length: int) -> Array | Text:
         if values is None or isinstance(values, str):
             return Text(np.zeros(length, np.uint32), [values or ""])
         return values if isinstance(values, Text) else Text.of(values)
-    if values is None or np.isscalar(values):
-        return np.full(length, column.default if values is None else values, column.dtype)
     if isinstance(values, np.ndarray):
         return values.astype(column.dtype, copy=False)
+    if values is None or np.isscalar(values):
+        return np.full(length, column.default if values is None else values, column.dtype)
     return np.array(values, column.dtype)
 
 

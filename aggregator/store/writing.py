@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from stallscope.schemas.rows import Rows, Text
 _LATEST_NS = 2**63 - 2
 # Small blocks reuse their memory. One large one would spend its time in page faults.
 _BLOCK_ROWS = 16_384
+_INSERTS_AT_ONCE = 2  # one table's blocks are laid out while the engine stores another's
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ def span(batch: Batch) -> tuple[int, int] | None:
     starts, ends = [], []
     for rows in filter(len, batch.tables):
         times = rows["time"]
-        starts.append(int(times.min()))
-        ends.append(int(times.max()))
+        starts.append(times.item(times.argmin()))
+        ends.append(times.item(times.argmax()))
         for name in rows.columns.keys() & {"window_ns", "duration_ns"}:
             column = rows.table.fields[name]
             lengths = np.where(rows[name] == column.default, 0, rows[name]) if column.nullable else rows[name]
@@ -82,8 +85,13 @@ def write(connection: Connection, batches: Sequence[Batch], origins: Sequence[Or
     # batch which is listed is whole.
     run_columns = (ddl.HOST, ddl.RUN, ddl.IMPORT_ID, ddl.RETENTION, FIRST, LAST)
     connection.insert(RUNS.name, [block_of_records(run_columns, runs)])
-    for parts in (*tables.values(), receipts):
-        connection.insert(f"{parts[0].rows.table.name}_data", _blocks(parts))
+    with ThreadPoolExecutor(_INSERTS_AT_ONCE) as inserters:
+        list(inserters.map(partial(_insert, connection), tables.values()))
+    _insert(connection, receipts)
+
+
+def _insert(connection: Connection, parts: Sequence[_Part]) -> None:
+    connection.insert(f"{parts[0].rows.table.name}_data", _blocks(parts))
 
 
 def _receipt(batch: Batch, origin: Origin, times: tuple[int, int], received_ns: int) -> _Part:

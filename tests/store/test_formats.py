@@ -68,7 +68,7 @@ def decodes_or_is_refused(payload):
 def test_packing_keeps_every_bit(values, rising):
     width, planes = pack(values, rising)
     assert (
-        unpack(memoryview(b"".join(planes)), len(values), width, values.dtype, rising).tobytes()
+        unpack(np.frombuffer(b"".join(planes), np.uint8), len(values), width, values.dtype, rising).tobytes()
         == values.tobytes()
     )
 
