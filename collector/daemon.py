@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import secrets
 import select
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+from stallscope.collector.allocator import keep_freed_memory
 from stallscope.collector.analysis import Context
 from stallscope.collector.kernel import Kernel
 from stallscope.collector.live_host import Clock, LiveHost
@@ -27,7 +27,6 @@ from stallscope.schemas.tables.health import ProbeState
 _TICK_NS = 10**9
 # A window closes this long after its edge, so that what follows can vouch for who ran at the edge.
 _CLOSE_AFTER_NS = 50 * 10**6
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Collector:
@@ -36,7 +35,7 @@ class Collector:
     def __init__(self, settings: Settings, sink: Sink) -> None:
         with ExitStack() as stack:
             probes = chosen_probes(settings.probes)
-            _keep_freed_memory()
+            keep_freed_memory(largest_array=1 << 20, in_all=6 << 20)
             self._clock = Clock()
             self.kernel = stack.enter_context(closing(Kernel([probe.spec(settings) for probe in probes])))
             states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
@@ -122,14 +121,6 @@ class Collector:
         for probe, misses in self._misses.items():
             earlier = before.get(probe, 0)
             self.context.losses[probe, "recursion"] += misses - earlier if misses >= earlier else misses
-
-
-def _keep_freed_memory() -> None:
-    """Or glibc gives each slice's arrays back to the kernel, and faults them in again for the next."""
-    with suppress(AttributeError):  # another C library
-        set_option = ctypes.CDLL(None).mallopt
-        set_option(_M_MMAP_THRESHOLD, 1 << 20)
-        set_option(_M_TRIM_THRESHOLD, 6 << 20)
 
 
 @contextmanager

@@ -46,7 +46,8 @@ def command(
     """
     from stallscope.aggregator.imports import batch_files, import_batches, read_batch
     from stallscope.aggregator.store import open_store
-    from stallscope.cli.importing import Progress, TraceFile
+    from stallscope.cli.importing import Progress, TraceFile, made_ahead
+    from stallscope.collector.allocator import keep_freed_memory
 
     name, zone = None if host is None else checked_host(host), parse_zone(tz)
     first = None if start is None else parse_time(start, zone, time.time_ns())
@@ -56,6 +57,7 @@ def command(
             "--start places one text trace", "Import each by itself; batch files have their own times"
         )
     files = batch_files(path for path in paths if path not in texts)
+    keep_freed_memory(largest_array=8 << 20, in_all=24 << 20)
     progress = Progress()
     with ExitStack() as cleanup:
         cleanup.callback(progress.clear)
@@ -64,9 +66,9 @@ def command(
         for trace in traces:
             print(*trace.notes(first), sep="\n", file=sys.stderr)
         distinct = {(file.trace.digest, file.trace.first): file for file in traces}.values()
-        batches = chain(map(read_batch, files), *(file.batches(name, first) for file in distinct))
-        with open_store(store, create=True, serve=True) as opened:
-            runs = import_batches(opened, batches, name)
+        accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
+        with made_ahead(accounted) as batches, open_store(store, create=True, serve=True) as opened:
+            runs = import_batches(opened, chain(map(read_batch, files), batches), name)
     print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 
 

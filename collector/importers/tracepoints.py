@@ -98,7 +98,8 @@ class Bodies(dict[bytes, bytes]):
             b"workqueue_execute_start": partial(self._work, records.WORK_START),
             b"workqueue_execute_end": partial(self._work, records.WORK_END),
         }
-        self._by_event_alone = {
+        self._skips: dict[bytes, bytes] = {}
+        self._vectors = {
             f"{vector}_{edge}".encode(): body(kind, flags=1, ref=Layer.VECTOR << LAYER_SHIFT | number)
             for number, vector in enumerate(VECTORS)
             for edge, kind in (("entry", records.IRQ_ENTER), ("exit", records.IRQ_EXIT))
@@ -112,9 +113,10 @@ class Bodies(dict[bytes, bytes]):
         if not (event := _EVENT(text)):
             lost = _PERF_LOST(text)
             return body(records.LOST, ref=int(lost[1])) if lost else self._skipped(b"other")
-        if not (reader := self._readers.get(event[1])):
-            return self._by_event_alone.get(event[1]) or self._skipped(event[1])
-        found = reader(text[event.end() :]) or NO_BODY
+        if reader := self._readers.get(event[1]):
+            found = reader(text[event.end() :]) or NO_BODY
+        elif not (found := self._vectors.get(event[1], b"")):
+            return self._skipped(event[1])  # their texts seldom recur
         if len(self) >= _CACHED_BODIES:
             self.clear()
         if len(text) < _LONGEST_CACHED:
@@ -122,7 +124,9 @@ class Bodies(dict[bytes, bytes]):
         return found
 
     def _skipped(self, event: bytes) -> bytes:
-        return self._by_event_alone.setdefault(event, body(records.SKIPPED, name=self._names[event]))
+        if event not in self._skips:
+            self._skips[event] = body(records.SKIPPED, name=self._names[event])
+        return self._skips[event]
 
     def _read_leaving(self, text: bytes) -> bytes | None:
         if not (found := _LEAVING(text)) or (state := state_code(found[4])) is None:
