@@ -62,8 +62,8 @@ def _dispatch(arguments: list[str]) -> int:
         print(catalog.overview(), file=sys.stdout if name else sys.stderr)
         return 0 if name else 2
 
-    if name == "collect":
-        # numpy would start a thread for each CPU, and privileges are given up thread by thread.
+    if name != "record":  # whose command inherits the environment
+        # numpy would start a spinning thread for each CPU; `collect` drops privileges thread by thread.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
     from stallscope.cli.invoke import invoke  # typer alone takes longer to import than --help may

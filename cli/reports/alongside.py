@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def alongside(work: Callable[[], Result]) -> Future[Result]:
-    """Only for work on the small tables: Ctrl-C stops no query but the main thread's."""
+    """Only for short work: Ctrl-C stops no query but the main thread's."""
     worker = ThreadPoolExecutor(1, "report")
     try:
         return worker.submit(work)

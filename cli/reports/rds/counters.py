@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stallscope.cli.render.units import duration
 from stallscope.cli.reports import histograms
+from stallscope.cli.reports.alongside import alongside
 from stallscope.cli.reports.rds.lanes import ALL_LANES, KEY, Lanes, Owners
 from stallscope.cli.reports.rds.watched import (
     STEP,
@@ -57,10 +58,11 @@ def connections(
     store: Store, selection: Selection, lanes: Lanes = ALL_LANES, by: By = By.CONNECTION
 ) -> Report:
     scope = lanes.bind(resolve(store, selection))
+    covered = alongside(lambda: (Owners(scope), report_range(scope), rds_warnings(scope)))
     window = longest_window(scope)
     # Whole windows in each step, or steady traffic would show as a ripple.
     watched = Watched(scope, -(-(scope.end - scope.start) // (window * (TREND_STEPS - 1))) * window)
-    first, owners = watched.steps[0], Owners(scope)
+    first = watched.steps[0]
     found, omitted = _ranked(
         scope,
         lanes,
@@ -70,6 +72,9 @@ def connections(
             sumResample({first}, {watched.steps.stop}, 1)(ifNull(send_msg, 0), {STEP}) AS trend""",
         step=watched.step_ns,
     )
+    senders, more_senders = _senders(scope, lanes)
+    send_times = _send_times(scope, lanes)
+    owners, covered_range, warnings = covered.result()
     rows = []
     for row in found:
         host, times = row.get("host"), histograms.from_merged(row["times"])
@@ -87,14 +92,13 @@ def connections(
         )
     if by is By.CONNECTION:
         _add_reverse(scope, rows)
-    senders, more_senders = _senders(scope, lanes)
     return {
-        "range": report_range(scope),
+        "range": covered_range,
         "connections": rows,
         "senders": senders,
-        "send_times": _send_times(scope, lanes),
+        "send_times": send_times,
         "omitted": {"connections": omitted, "senders": more_senders},
-        "warnings": rds_warnings(scope),
+        "warnings": warnings,
     }
 
 
