@@ -96,6 +96,8 @@ class Collector:
                     self._tend()
                     next_tick = now + _TICK_NS
                 early = now < closing_at and not more
+                if not early and watermark >= accountant.window.end:
+                    self._count_misses()
                 accountant.advance(min(watermark, accountant.window.end - 1 if early else deadline - 1))
                 due = recorder.step(clock.now(), min(watermark, deadline)) if recorder else deadline
                 if not more:
@@ -105,6 +107,7 @@ class Collector:
             while (watermark := self._drain()[0]) < end:
                 accountant.advance(watermark)
             self._tend()
+            self._count_misses()
             accountant.finish(end)
             if recorder:
                 recorder.finish()
@@ -117,6 +120,9 @@ class Collector:
             self._feed.tend(self.pipeline.accountant)
         for analysis in self.analyses:
             analysis.poll()
+
+    def _count_misses(self) -> None:
+        """Only as a window closes: every second, this would be a third of an idle collector's work."""
         before, self._misses = self._misses, self.kernel.call("probes.misses")
         for probe, misses in self._misses.items():
             earlier = before.get(probe, 0)

@@ -29,7 +29,8 @@ def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tie
     if not settings and not found:
         raise StallscopeError(
             f"No stacks were collected on {listed(scope.host_names)} in this range",
-            listed(refusals, 1) or "Trace with `record` or `collect`, and have stacks in --probes",
+            listed(refusals, 1)
+            or "Trace with `record` or `collect`, with stacks in --probes; imports have none",
         )
     asked = [
         (syscall, state)
