@@ -6,6 +6,7 @@ import errno
 import os
 import socket
 import tempfile
+from contextlib import suppress
 from typing import Any
 
 from . import bpf, channel
@@ -37,6 +38,7 @@ def _load(compiler: Any, specs: list[ProbeSpec], maps: dict[str, int]) -> tuple[
     plans: dict[str, Plan] = {}
     for spec in specs:
         try:
+            _refuse_lockdown()
             plans[spec["name"]] = types.plan(spec)
         except Refused as refusal:
             refused[spec["name"]] = refusal.cause, refusal.fix
@@ -120,25 +122,21 @@ def _attach(
             descriptors[f"link {held_as}"] = bpf.attach(kind, loaded, walked)
         except OSError as error:
             cause = f"The kernel refused the {kind} {program['target']} ({error.filename or error.strerror})"
-            if error.errno == errno.EPERM or _locked_down():
+            if error.errno == errno.EPERM:
                 raise _denied(cause) from None
             raise Refused(
                 cause, "Use Linux 5.15 or later; if this is one, report it with `uname -r`"
             ) from None
 
 
-def _locked_down() -> bool:
-    try:
-        with open(_LOCKDOWN) as state:
-            return "[confidentiality]" in state.read()
-    except OSError:
-        return False
+def _refuse_lockdown() -> None:
+    with suppress(OSError), open(_LOCKDOWN) as state:
+        if "[confidentiality]" in state.read():
+            raise Refused(
+                "The kernel's lockdown forbids reading its memory",
+                "Boot with lockdown=integrity or lockdown=none",
+            )
 
 
 def _denied(cause: str) -> Refused:
-    if _locked_down():
-        return Refused(
-            "The kernel's lockdown forbids reading its memory",
-            "Boot with lockdown=integrity or lockdown=none",
-        )
     return Refused(cause, "Run as root on the host, or in a container with CAP_BPF and CAP_PERFMON")
