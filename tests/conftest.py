@@ -33,6 +33,18 @@ def pytest_sessionfinish(session):
         session.exitstatus = ONLY_GUESTS_DIED
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """Each kernel's shared guest boots once, after all other tests, and one that spoils it is its last."""
+
+    def turn(item):
+        kernel = getattr(item, "callspec", None) and item.callspec.params.get("traced_guest")
+        return kernel or "", item.get_closest_marker("spoils_guest") is not None
+
+    yield
+    items.sort(key=turn)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("kernel") and not can_trace():
         pytest.skip("needs root and a kernel with BTF")

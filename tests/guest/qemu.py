@@ -130,7 +130,7 @@ class Qemu:
                 stdout=self._log,
                 stderr=self._log,
                 pass_fds=fds,
-                start_new_session=True,
+                process_group=0,  # out of the reach of Ctrl-C; in a new session, `nice` would not favour it
             )
         except OSError as error:
             started.set_exception(error)

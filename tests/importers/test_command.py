@@ -11,6 +11,8 @@ from stallscope.cli import importing
 from tests.importers.support import BASIC, FREEBSD, FUNCCOUNT, SAMPLES, line, switch, wake
 from tests.tracing import STALLSCOPE
 
+pytestmark = pytest.mark.waits
+
 
 def rows(cli, query):
     return cli.json("sql", query)["rows"]

@@ -18,6 +18,8 @@ from tests.pipeline.batches import summary
 from tests.pipeline.conftest import deliver, ingesting, totals
 from tests.pipeline.servers import Broker, certificate, eventually
 
+pytestmark = pytest.mark.waits
+
 SUMMARIES = STREAMS[Tier.SUMMARY]
 ODD_HOST = 'db 1.é/*>"$x'
 

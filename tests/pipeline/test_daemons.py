@@ -21,6 +21,8 @@ from tests.pipeline.batches import summary
 from tests.pipeline.conftest import deliver, ingesting, totals
 from tests.pipeline.servers import STALLSCOPE, Process, eventually, free_port
 
+pytestmark = pytest.mark.waits
+
 
 def get(port, path="/metrics"):
     connection = HTTPConnection("127.0.0.1", port, timeout=60)

@@ -15,6 +15,8 @@ from tests.pipeline.batches import detail, summary
 from tests.pipeline.conftest import deliver, ingesting, metric, totals
 from tests.pipeline.servers import eventually
 
+pytestmark = pytest.mark.waits
+
 SUMMARIES = STREAMS[Tier.SUMMARY]
 
 

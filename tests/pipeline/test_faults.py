@@ -5,6 +5,8 @@ import pytest
 from tests.pipeline.disks import NoSmallDisk
 from tests.pipeline.faults import FAULTS, run_faults
 
+pytestmark = pytest.mark.waits
+
 
 def test_after_one_fault_of_each_kind_every_batch_is_stored_once_or_shown_as_lost(tmp_path):
     """As root, a real collector takes part too."""

@@ -16,6 +16,8 @@ from tests.pipeline.batches import detail, summary
 from tests.pipeline.conftest import deliver, ingesting, totals
 from tests.pipeline.servers import eventually
 
+pytestmark = pytest.mark.waits
+
 SUBJECT = "stallscope.v1.summary.a"
 
 

@@ -8,7 +8,7 @@ from tests.rds import scenario
 from tests.rds.cluster import NODES
 from tests.tracing import Recording, stallscope
 
-pytestmark = [pytest.mark.guest, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.guest, pytest.mark.alone, pytest.mark.timeout(1200)]
 
 # A window, and as much again for a collector that is late on a busy machine.
 EDGE_S = 2

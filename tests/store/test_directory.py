@@ -16,6 +16,8 @@ from stallscope.aggregator.store.errors import engine_error
 from stallscope.schemas.errors import StallscopeError
 from tests.store.support import START, holder, python, shown, windows
 
+pytestmark = pytest.mark.waits
+
 
 def test_importing_the_package_loads_no_database():
     script = (
