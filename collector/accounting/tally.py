@@ -9,6 +9,7 @@ import numpy as np
 from stallscope.schemas.rows import Array
 
 _COMPACT_ABOVE = 1 << 14
+_MOST_TINY_PARTS, _TINY_PART = 16, 128
 
 
 def run_starts(keys: Array) -> Array:
@@ -65,7 +66,8 @@ class Tally:
         part = self._reduced(keys, values, starts) if 2 * len(starts) < len(keys) else [keys, *values]
         self._parts.append(part)
         self.size += len(part[0])
-        if self.size > self._compact_at:
+        # Many tiny arrays that outlive their slices would fragment the heap.
+        if self.size > self._compact_at or _MOST_TINY_PARTS < len(self._parts) > self.size // _TINY_PART:
             self._parts = [self.take()]
             self.size = len(self._parts[0][0])
             self._compact_at = max(_COMPACT_ABOVE, 2 * self.size)
