@@ -14,8 +14,7 @@ LOOPS, REPEATS = 25_000, 12
 
 
 def pipe(**options):
-    """The lower quartile of short runs, since a virtual machine's neighbours only ever add time."""
-    return statistics.quantiles(pipe_ns_per_switch(LOOPS, **options) for _ in range(REPEATS))[0]
+    return measure.undisturbed(pipe_ns_per_switch(LOOPS, **options) for _ in range(REPEATS))
 
 
 def one_round(found):
