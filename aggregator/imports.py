@@ -11,6 +11,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -176,6 +177,17 @@ def _load(store: Store, runs: _Runs, staged: IO[bytes]) -> None:
 def _write_staged(
     store: Store, staged: IO[bytes], origin_of: Callable[[tuple[str, int]], Origin | None]
 ) -> None:
+    chunks = _chunks(staged, origin_of)
+    with ThreadPoolExecutor(1) as decoder:
+        upcoming = decoder.submit(next, chunks, None)
+        while chunk := upcoming.result():
+            upcoming = decoder.submit(next, chunks, None)
+            write(store.connection, *chunk)
+
+
+def _chunks(
+    staged: IO[bytes], origin_of: Callable[[tuple[str, int]], Origin | None]
+) -> Iterator[tuple[list[Batch], list[Origin]]]:
     batches: list[Batch] = []
     origins: list[Origin] = []
     size = 0
@@ -186,9 +198,9 @@ def _write_staged(
         origins.append(origin)
         size += sum(rows.nbytes for rows in batch.tables)
         if size >= CHUNK_BYTES or len(batches) >= CHUNK_BATCHES:
-            write(store.connection, batches, origins)
+            yield batches, origins
             batches, origins, size = [], [], 0
-    write(store.connection, batches, origins)
+    yield batches, origins
 
 
 def batch_files(paths: Iterable[Path]) -> list[Path]:

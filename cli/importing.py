@@ -24,7 +24,7 @@ from stallscope.schemas.batch import Batch
 from stallscope.schemas.errors import StallscopeError, UsageError
 
 QUIET_FOR_S = 3.0
-_BATCHES_AHEAD = 16
+_BATCHES_AHEAD = 32
 _REDRAW_S, _LOG_EVERY_S = 0.2, 5.0
 
 

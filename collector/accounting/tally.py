@@ -26,11 +26,11 @@ def distinct(values: Array) -> Array:
     return values.take(run_starts(values))
 
 
-def _sorted_with_order(keys: Array) -> tuple[Array, Array]:
-    """Sorting plain integers is several times faster than argsort, so the index rides in spare bits."""
+def sorted_with_order(keys: Array) -> tuple[Array, Array]:
+    """Stable. A plain sort is several times faster than argsort, so the index rides in spare bits."""
     bits = len(keys).bit_length()
-    if int(keys.max()) >> 63 - bits or keys.min() < 0:
-        order = keys.argsort()
+    if int(keys.max(initial=0)) >> 63 - bits or keys.min(initial=0) < 0:
+        order = keys.argsort(kind="stable")
         return keys.take(order), order
     keys = keys.astype(np.int64, copy=False) << bits
     keys += np.arange(len(keys))
@@ -94,7 +94,7 @@ class Tally:
             return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]
         keys, *values = (np.concatenate(column) for column in zip(*parts, strict=True))
         del parts
-        keys, order = _sorted_with_order(keys)
+        keys, order = sorted_with_order(keys)
         return self._reduced(keys, (column.take(order) for column in values), run_starts(keys))
 
     def _reduced(self, keys: Array, values: Iterable[Array], starts: Array) -> list[Array]:

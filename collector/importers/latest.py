@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from stallscope.collector.accounting.tally import sorted_with_order
 from stallscope.schemas.rows import Array
 
 
@@ -15,8 +16,8 @@ class Latest:
 
     def exchange(self, keys: Array, values: Array, writes: Array | None = None) -> Array:
         """Row by row: reads the key's value and then, unless `writes` is false there, replaces it."""
-        order = np.argsort(keys, kind="stable")
-        keys, values = keys.take(order), values.take(order).astype(np.int64)
+        keys, order = sorted_with_order(keys)
+        values = values.take(order).astype(np.int64)
         opens = np.ones(len(keys), bool)
         opens[1:] = keys[1:] != keys[:-1]
         carried = self._values[keys[opens]]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from stallscope.collector.accounting.tally import distinct
 from stallscope.collector.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.damage import Damage
@@ -70,7 +71,7 @@ class Survey:
     def _add_times(self, times: Array) -> None:
         if len(times):
             self.first, self.last = min(self.first, int(times.min())), max(self.last, int(times.max()))
-            self.stretches.update(np.unique(times // STRETCH_NS).tolist())
+            self.stretches.update(distinct(times // STRETCH_NS).tolist())
         if len(self.stretches) > MOST_STRETCHES:
             raise StallscopeError(
                 f"The trace's events are spread over more than {MOST_STRETCHES // 144} days",
@@ -80,7 +81,7 @@ class Survey:
     def _add_interrupts(self, kept: Array, kind: Array) -> None:
         for edge in (records.IRQ_ENTER, records.IRQ_EXIT):
             rows = np.flatnonzero(kind == edge)
-            for pair in np.unique(kept["ref"][rows] << 32 | kept["other_name"][rows]).tolist():
+            for pair in distinct(kept["ref"][rows] << 32 | kept["other_name"][rows]).tolist():
                 source, name = divmod(pair, 1 << 32)
                 self._edges.add((edge, source >> LAYER_SHIFT))
                 if name and len(self.handlers[source]) < _MOST_HANDLERS:
