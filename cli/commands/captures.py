@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @report_command(without=(*THREAD_FILTERS, "label", "live"))
 def command(
     request: Request,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these captures.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Only these captures.")] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Keep them for ever. This cannot be undone.")] = False,
 ) -> None:
     """List the stored captures with their causes, or pin some.

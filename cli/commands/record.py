@@ -16,7 +16,8 @@ from stallscope.schemas.errors import StallscopeError, UsageError
 def command(
     settings: Settings,
     program: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- CMD...]", help="Run this, and record until it exits.")
+        list[str] | None,
+        typer.Argument(metavar="CMD", help="Run this, given after --, and record until it exits."),
     ] = None,
     duration: DurationOption = None,
     store: StoreOption = DEFAULT_STORE,

@@ -47,7 +47,7 @@ def _show(page: Page) -> None:
 @with_broker
 def replay(
     broker: BrokerSettings,
-    ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="Default: all.")] = None,
+    ids: Annotated[list[int] | None, typer.Argument(metavar="ID", help="Default: all.")] = None,
 ) -> None:
     """Give them to the aggregators again, as after an upgrade. Those still bad come back with new ids."""
     from stallscope.aggregator.ingest.rejected import replay_rejected

@@ -16,7 +16,7 @@ def command(
     request: Request,
     query: Annotated[
         str | None,
-        typer.Argument(metavar="[QUERY]", help="ClickHouse SQL, or - to read it from standard input."),
+        typer.Argument(metavar="QUERY", help="ClickHouse SQL, or - to read it from standard input."),
     ] = None,
     show_views: Annotated[
         bool, typer.Option("--schema", help="List the views and their columns; QUERY may name one view.")

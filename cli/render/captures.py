@@ -41,7 +41,7 @@ def show_captures(page: Page, zone: str, store: str) -> None:
         Column("SUPPRESSED", "suppressed", units.count, hide_empty=True, spare=True),
         Column("KEPT", lambda row: "pinned" if row["pinned"] else "", hide_empty=True),
     ]
-    page.table("captures", f"Captures, newest first (times in {zone})", columns, "There is no such capture.")
+    page.table("captures", f"Captures, newest first (times in {zone})", columns, "No capture matches.")
     if rows := page.report["captures"]:
         page.command("To see the first:", _timeline(rows[0], store))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
@@ -84,6 +85,8 @@ def _lost_events(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterato
                 lost[probe, how][name] += count
     for (probe, how), counts in sorted(lost.items()):
         meaning = LOSSES.get(how, "events lost")
+        if counts.total() == 1:
+            meaning = re.sub(r"s\b", "", meaning, count=1)
         yield f"On {_worst_first(counts)}: {counts.total():,} {meaning} ({probe}, {how})"
 
 
