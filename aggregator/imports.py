@@ -11,12 +11,12 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
+from stallscope.aggregator.ahead import made_ahead
 from stallscope.aggregator.store import Store
 from stallscope.aggregator.store.native import block_of_records
 from stallscope.aggregator.store.writing import Origin, span, write
@@ -177,12 +177,9 @@ def _load(store: Store, runs: _Runs, staged: IO[bytes]) -> None:
 def _write_staged(
     store: Store, staged: IO[bytes], origin_of: Callable[[tuple[str, int]], Origin | None]
 ) -> None:
-    chunks = _chunks(staged, origin_of)
-    with ThreadPoolExecutor(1) as decoder:
-        upcoming = decoder.submit(next, chunks, None)
-        while chunk := upcoming.result():
-            upcoming = decoder.submit(next, chunks, None)
-            write(store.connection, *chunk)
+    with made_ahead(_chunks(staged, origin_of), 1) as chunks:
+        for batches, origins in chunks:
+            write(store.connection, batches, origins)
 
 
 def _chunks(

@@ -7,10 +7,8 @@ import stat
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import IO
@@ -24,7 +22,6 @@ from stallscope.schemas.batch import Batch
 from stallscope.schemas.errors import StallscopeError, UsageError
 
 QUIET_FOR_S = 3.0
-_BATCHES_AHEAD = 32
 _REDRAW_S, _LOG_EVERY_S = 0.2, 5.0
 
 
@@ -113,23 +110,6 @@ class TraceFile:
             yield f"  Its times name no zone and were read as {self._zone}; --tz gives another"
         elif start is None:
             yield f"  It dates its own start to {iso_time(trace.first + (trace.clock_offset or 0), UTC)}"
-
-
-@contextmanager
-def made_ahead(batches: Iterator[Batch]) -> Iterator[Iterator[Batch]]:
-    """Makes batches on a thread of its own, while the store opens and earlier ones are staged."""
-    maker = ThreadPoolExecutor(1)
-    ahead = deque(maker.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
-
-    def in_turn() -> Iterator[Batch]:
-        while (batch := ahead.popleft().result()) is not None:
-            ahead.append(maker.submit(next, batches, None))
-            yield batch
-
-    try:
-        yield in_turn()
-    finally:
-        maker.shutdown(cancel_futures=True)
 
 
 def _shown(lines: Unreadable) -> str:

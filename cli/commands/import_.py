@@ -19,6 +19,8 @@ from stallscope.schemas.subjects import checked_host
 if TYPE_CHECKING:
     from stallscope.aggregator.imports import ImportedRun
 
+_BATCHES_AHEAD = 32  # about as many as are accounted for while a new store is made
+
 
 def command(
     paths: Annotated[
@@ -44,9 +46,10 @@ def command(
     rds_tx_funccount printouts, plain or gzipped. Either everything is imported or nothing is. Importing
     twice changes nothing, and imported data never expires.
     """
+    from stallscope.aggregator.ahead import made_ahead
     from stallscope.aggregator.imports import batch_files, import_batches, read_batch
     from stallscope.aggregator.store import open_store
-    from stallscope.cli.importing import Progress, TraceFile, made_ahead
+    from stallscope.cli.importing import Progress, TraceFile
     from stallscope.collector.allocator import keep_freed_memory
 
     name, zone = None if host is None else checked_host(host), parse_zone(tz)
@@ -67,7 +70,10 @@ def command(
             print(*trace.notes(first), sep="\n", file=sys.stderr)
         distinct = {(file.trace.digest, file.trace.first): file for file in traces}.values()
         accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
-        with made_ahead(accounted) as batches, open_store(store, create=True, serve=True) as opened:
+        with (
+            made_ahead(accounted, _BATCHES_AHEAD) as batches,
+            open_store(store, create=True, serve=True) as opened,
+        ):
             runs = import_batches(opened, chain(map(read_batch, files), batches), name)
     print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 

@@ -67,7 +67,8 @@ class Tally:
         self._parts.append(part)
         self.size += len(part[0])
         # Many tiny arrays that outlive their slices would fragment the heap.
-        if self.size > self._compact_at or _MOST_TINY_PARTS < len(self._parts) > self.size // _TINY_PART:
+        scattered = len(self._parts) > max(_MOST_TINY_PARTS, self.size // _TINY_PART)
+        if self.size > self._compact_at or scattered:
             self._parts = [self.take()]
             self.size = len(self._parts[0][0])
             self._compact_at = max(_COMPACT_ABOVE, 2 * self.size)
