@@ -145,9 +145,9 @@ def figures(kept, scratch, span):
     return {"range": span, "store": of_the_store, "everything": of_everything}
 
 
-def _a_row_a_line(value, depth=0):
+def a_row_a_line(value, depth=0):
     if depth < 5 and value and isinstance(value, dict):
-        items = [f"{json.dumps(key)}: {_a_row_a_line(each, depth + 1)}" for key, each in value.items()]
+        items = [f"{json.dumps(key)}: {a_row_a_line(each, depth + 1)}" for key, each in value.items()]
         return "{\n" + ",\n".join(items) + "\n}"
     if depth < 5 and isinstance(value, list) and any(isinstance(each, dict) for each in value):
         return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
@@ -161,7 +161,7 @@ def keep(kept):
         trace(kept, Path(scratch))
     span = f"{since}..{math.floor(time.time())}"
     with tempfile.TemporaryDirectory() as scratch:
-        (kept / "figures.json").write_text(_a_row_a_line(figures(kept, Path(scratch), span)) + "\n")
+        (kept / "figures.json").write_text(a_row_a_line(figures(kept, Path(scratch), span)) + "\n")
 
 
 if __name__ == "__main__":
