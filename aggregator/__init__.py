@@ -1,1 +1,1 @@
-"""Owns the store: consumes, inserts, migrates and answers queries."""
+"""From the broker's streams into the store."""

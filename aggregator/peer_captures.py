@@ -10,15 +10,16 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from stallscope.aggregator.ingest import Ingest, StreamOptions
+from stallscope.aggregator.ingest import Ingest
 from stallscope.schemas.batch import Batch
-from stallscope.schemas.broker import BrokerSettings
-from stallscope.schemas.capture import LONGEST_LAST_NS, LONGEST_NEXT_NS, Request
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.tables.captures import CAPTURE_SPANS
+from stallscope.transport.broker import BrokerSettings
+from stallscope.transport.capture import LONGEST_LAST_NS, LONGEST_NEXT_NS, Request
+from stallscope.transport.streams import StreamOptions
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.store import Store
+    from stallscope.store import Store
 
 log = logging.getLogger(__name__)
 

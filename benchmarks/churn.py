@@ -17,8 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.pipeline.servers import Broker
 from tests.tracing import Recording, running
+from tests.transport.servers import Broker
 
 SAMPLES = 40
 ALLOWED_GROWTH = 0.1

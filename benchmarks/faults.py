@@ -9,7 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.pipeline.faults import run_faults
+from tests.aggregator.faults import run_faults
 
 
 def main():

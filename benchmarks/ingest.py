@@ -19,15 +19,15 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.simulated_fleet import WINDOW_S, Fleet, record
-from stallscope.aggregator.ingest.streams import StreamOptions, ensure_streams
-from stallscope.aggregator.store import open_store
 from stallscope.schemas.batch import encode
-from stallscope.schemas.broker import SENT_HEADER
 from stallscope.schemas.columns import Tier
-from stallscope.schemas.connection import connected
-from stallscope.schemas.subjects import subject
-from tests.pipeline.batches import detail
-from tests.pipeline.servers import STALLSCOPE, Broker, Process, eventually, free_port
+from stallscope.store import open_store
+from stallscope.transport.broker import SENT_HEADER
+from stallscope.transport.connection import connected
+from stallscope.transport.streams import StreamOptions, ensure_streams
+from stallscope.transport.subjects import subject
+from tests.aggregator.batches import detail
+from tests.transport.servers import STALLSCOPE, Broker, Process, eventually, free_port
 
 BATCH_ROWS = 50_000
 

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
-from stallscope.cli.local_broker import local_broker
 from stallscope.schemas.tables.health import HEALTH
+from stallscope.transport.local_broker import local_broker
 from tests.tracing import running, wait_until
 
 CPU = max(os.sched_getaffinity(0))

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from benchmarks.simulated_fleet import WINDOW_NS, WINDOW_S, WORKER, Fleet, record
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 from tests.tracing import stallscope, wait_until
 
 COMMANDS = ("thieves", f"thieves --comm {WORKER}*", "compare", f"compare --comm {WORKER}*", "rds")

@@ -8,8 +8,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from stallscope.aggregator.store import open_store
-from stallscope.aggregator.store.sharing import REPORT_QUERIES_AT_ONCE
+from stallscope.store import open_store
+from stallscope.store.sharing import REPORT_QUERIES_AT_ONCE
 from tests.store.servers import server
 from tests.store.support import holder, windows
 from tests.tracing import Daemon, wait_until

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import measure
-from stallscope.aggregator.store import open_store
 from stallscope.schemas.batch import Batch, decode, encode
+from stallscope.store import open_store
 from tests.tracing import running, stallscope
 
 MIXED = """

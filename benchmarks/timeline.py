@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stallscope.aggregator.store import open_store
 from stallscope.collector.events import EVENT, Kind, TaskState
-from tests.accounting.script import Script
+from stallscope.store import open_store
 from tests.browser import chromium, opened
+from tests.collector.core.script import Script
 from tests.tracing import STALLSCOPE
 
 CPUS, THREADS_ON_EACH, FRAMES = 8, 3, 30

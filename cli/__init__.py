@@ -1,1 +1,1 @@
-"""Commands, reports and renderers."""
+"""Parses arguments, calls one function, and prints."""

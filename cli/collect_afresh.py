@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from stallscope.cli.logs import LogLevel, set_up_logging
 from stallscope.cli.main import exit_with
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
-from stallscope.schemas.broker import BrokerSettings
+from stallscope.common.logs import LogLevel, set_up_logging
+from stallscope.transport.broker import BrokerSettings
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
@@ -58,8 +58,8 @@ def _collect(options: Options) -> int:
     with stop_on_signals() as stop:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         # Imported here, so that the first Python does not wait for numpy.
-        from stallscope.cli.collect import Job, collect_to_broker, collect_to_files
         from stallscope.collector.privileges import User
+        from stallscope.workflows.collect import Job, collect_to_broker, collect_to_files
 
         job = Job(
             options.settings,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.store import Store
+    from stallscope.store import Store
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from stallscope.cli import catalog, config
-from stallscope.cli.render.text import nearest
-from stallscope.schemas.errors import UsageError
+from stallscope.cli import catalog
+from stallscope.common import config
+from stallscope.common.errors import UsageError
+from stallscope.common.text import nearest
 
 
 def invoke(name: str, arguments: list[str]) -> int:

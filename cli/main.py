@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from stallscope import __version__
 from stallscope.cli import catalog
-from stallscope.schemas.errors import StallscopeError, UsageError
+from stallscope.common.errors import StallscopeError, UsageError
 
 INTERRUPTED = 130
 PIPE_CLOSED = 141
@@ -96,7 +96,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _explain(error: StallscopeError) -> None:
-    from stallscope.cli.render.text import plain
+    from stallscope.common.text import plain
 
     for label, message in (("error", error.cause), ("fix", error.fix)):
         if message:

@@ -18,8 +18,8 @@ from typing import Annotated, Any
 import typer
 
 from stallscope.cli.option_groups import with_options
-from stallscope.schemas.broker import BrokerSettings
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.transport.broker import BrokerSettings
 
 PASSWORD_VARIABLE = "STALLSCOPE_NATS_PASSWORD"
 

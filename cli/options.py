@@ -19,9 +19,9 @@ from typing import Annotated, Any
 
 import typer
 
-from stallscope.cli.logs import LogLevel
-from stallscope.cli.times import parse_duration
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.common.logs import LogLevel
+from stallscope.common.times import parse_duration
 
 # Not asked of the store's package, which a collector should never have to load.
 _DATA_HOME = os.environ.get("XDG_DATA_HOME", "")

@@ -8,9 +8,9 @@ import typer
 
 from stallscope.cli.option_groups import Command, with_options
 from stallscope.cli.options import duration, duration_option, size, size_option
-from stallscope.cli.times import parse_duration
 from stallscope.collector.recorder.settings import DEFAULT_THRESHOLDS_NS, RecorderSettings
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.common.times import parse_duration
 
 _DEFAULTS = RecorderSettings()
 _DEFAULT_TRIGGERS = ",".join(f"{cause}={ns // 10**9}s" for cause, ns in DEFAULT_THRESHOLDS_NS.items())

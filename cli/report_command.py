@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 import typer
 
-from stallscope.cli import times
+from stallscope.analysis.shared.result import Report
+from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection
 from stallscope.cli.embedding import caller, json_stream
 from stallscope.cli.options import (
     DEFAULT_STORE,
@@ -29,16 +30,15 @@ from stallscope.cli.options import (
     size,
     size_option,
 )
-from stallscope.cli.render.data import write_csv, write_json
-from stallscope.cli.render.table import Page
-from stallscope.cli.render.text import plain
-from stallscope.cli.reports.report import Report
-from stallscope.cli.reports.selection import DEFAULT_TOP, Selection
-from stallscope.schemas.errors import UsageError
+from stallscope.common import times
+from stallscope.common.errors import UsageError
+from stallscope.common.text import plain
+from stallscope.render.data import write_csv, write_json
+from stallscope.render.page import Page
 from stallscope.schemas.limits import Limits
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.store import Store
+    from stallscope.store import Store
 
 THREAD_FILTERS = ("comm", "cgroup", "pid", "tid")
 _LARGEST_ID = 2**32 - 1
@@ -73,10 +73,10 @@ class Request:
             return nullcontext(lent.store)
         # Imported here, so that help and wrong usage don't wait for ClickHouse.
         if self.live_ns is not None:
-            from stallscope.cli.live import live_store
+            from stallscope.workflows.live import live_store
 
             return live_store(self.live_ns, detail, stacks)
-        from stallscope.aggregator.store import open_store
+        from stallscope.store import open_store
 
         return open_store(self.store)
 

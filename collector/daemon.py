@@ -21,7 +21,7 @@ from stallscope.collector.rings import Layout
 from stallscope.collector.settings import Settings
 from stallscope.collector.sinks import Sink
 from stallscope.collector.stop import Stop
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.tables.health import ProbeState
 
 _TICK_NS = 10**9

@@ -12,7 +12,7 @@ from typing import Any
 from stallscope.collector.privileged import channel
 from stallscope.collector.privileged.loading import launch_arguments
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from stallscope.collector.daemon import Collector
 from stallscope.collector.recorder.recorder import Recorder
-from stallscope.schemas.capture import PEER, REQUEST
-from stallscope.schemas.metrics import Metric
+from stallscope.common.metrics import Metric
 from stallscope.schemas.tables.health import LOSSES, ProbeState
+from stallscope.transport.capture import PEER, REQUEST
 
 
 def collector_metrics(collector: Collector, recorder: Recorder) -> list[Metric]:

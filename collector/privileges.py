@@ -15,7 +15,7 @@ from pathlib import Path
 from stallscope.collector.kernel import Kernel
 from stallscope.collector.privileged import confinement
 from stallscope.collector.syscalls import syscall_names
-from stallscope.schemas.errors import StallscopeError, UsageError
+from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.schemas.tables import all_tables
 
 _DEFAULT_USERS = ("stallscope", "nobody")

@@ -6,8 +6,8 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stallscope.schemas.errors import UsageError
-from stallscope.schemas.subjects import checked_host
+from stallscope.common.errors import UsageError
+from stallscope.schemas.hosts import checked_host
 
 SHORTEST_WINDOW_NS = 100 * 10**6
 LONGEST_WINDOW_NS = 600 * 10**9

@@ -1,1 +1,1 @@
-"""What the parts agree on: tables, the batch format, subjects, migrations and views."""
+"""What the parts agree on: tables, the batch format, migrations and views."""

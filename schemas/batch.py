@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import zstandard
 
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.columns import Column, Retention, Table, Tier
-from stallscope.schemas.errors import StallscopeError
+from stallscope.schemas.hosts import checked_host
 from stallscope.schemas.packing import pack, unpack
 from stallscope.schemas.rows import Array, Rows, Text
-from stallscope.schemas.subjects import checked_host
 from stallscope.schemas.tables import all_tables
 
 MAGIC = b"STALLSCP"

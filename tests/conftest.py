@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.disks import NoSmallDisk, small_disk
 from tests.guest.lab import KERNELS, Guest
 from tests.tracing import TracedGuest, can_trace
 
@@ -44,6 +45,15 @@ def pytest_runtest_makereport(item):
     if report.skipped and needs_the_real_thing and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI may not skip this test: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def disk(tmp_path):
+    try:
+        with small_disk(tmp_path / "disk", 2**20) as path:
+            yield path
+    except NoSmallDisk as reason:
+        pytest.skip(str(reason))
 
 
 @pytest.fixture(scope="session", params=list(KERNELS))

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.logs import LogLevel, set_up_logging
 from stallscope.cli.nats_options import MetricsOption, with_broker
 from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, StoreOption, size_option
-from stallscope.schemas.broker import BrokerSettings
-from stallscope.schemas.errors import UsageError
-from stallscope.schemas.metrics import serve_metrics
+from stallscope.common.errors import UsageError
+from stallscope.common.logs import LogLevel, set_up_logging
+from stallscope.common.metrics import serve_metrics
+from stallscope.transport.broker import BrokerSettings
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,9 @@ def command(
     aggregators on the same broker.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
-    from stallscope.aggregator.ingest import StreamOptions
     from stallscope.aggregator.peer_captures import following_captures
-    from stallscope.aggregator.store import open_store
+    from stallscope.store import open_store
+    from stallscope.transport.streams import StreamOptions
 
     if stream_bytes is not None and not _SMALLEST_STREAM_BYTES <= stream_bytes < 2**60:
         raise UsageError("--stream-bytes is out of range", "Give 2MB or more, so that any batch fits")

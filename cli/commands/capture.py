@@ -7,16 +7,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from stallscope.cli import times
-from stallscope.cli.capture import ask, capture_report
 from stallscope.cli.nats_options import with_broker
 from stallscope.cli.options import DEFAULT_STORE, duration, duration_option
-from stallscope.cli.render.captures import show_answers
-from stallscope.cli.render.text import plain
 from stallscope.cli.report_command import print_report
-from stallscope.schemas.broker import BrokerSettings
-from stallscope.schemas.capture import SHIPPED, Request
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common import times
+from stallscope.common.errors import StallscopeError
+from stallscope.common.text import plain
+from stallscope.render.captures import show_answers
+from stallscope.transport.broker import BrokerSettings
+from stallscope.transport.capture import SHIPPED, Request
+from stallscope.workflows.capture import ask, capture_report
 
 
 @with_broker

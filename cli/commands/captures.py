@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stallscope.cli.render.captures import show_captures
+from stallscope.analysis.captures import report as captures
+from stallscope.analysis.shared.result import Report
 from stallscope.cli.report_command import THREAD_FILTERS, Request, report_command
-from stallscope.cli.reports import captures
-from stallscope.cli.reports.report import Report
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.render.captures import show_captures
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.store import Store
+    from stallscope.store import Store
 
 
 @report_command(without=(*THREAD_FILTERS, "label", "live"))

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli import times
-from stallscope.cli.render.compare import heat_map, tables
+from stallscope.analysis.compare.folding import DEFAULT_FOLD
+from stallscope.analysis.compare.report import TABLES, Question, compare
 from stallscope.cli.report_command import Request, print_warnings, report_command
-from stallscope.cli.reports.compare import TABLES, Question, compare
-from stallscope.cli.reports.compare.folding import DEFAULT_FOLD
-from stallscope.schemas.errors import UsageError
+from stallscope.common import times
+from stallscope.common.errors import UsageError
+from stallscope.render.compare import heat_map, tables
 
 
 @report_command(tables=TABLES, formats=("table", "json", "csv", "html"), without=("pid", "tid", "live"))

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.logs import LogLevel, set_up_logging
 from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
+from stallscope.common.logs import LogLevel, set_up_logging
 
 
 def command(
@@ -22,10 +22,10 @@ def command(
     set_up_logging(LogLevel.WARNING)
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
     if rds:
-        from stallscope.cli.demo_rds import demo_rds
+        from stallscope.workflows.demo_rds import demo_rds
 
         demo_rds(store)
     else:
-        from stallscope.cli.demo import demo
+        from stallscope.workflows.demo import demo
 
         demo(store, duration)

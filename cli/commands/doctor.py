@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 
 def command(
@@ -17,8 +17,8 @@ def command(
     Each probe is really loaded, and removed again. The status is 1 if the scheduler cannot be traced.
     """
     # Imported here, so that help and wrong usage don't wait for numpy.
-    from stallscope.cli.doctor import examine, show
     from stallscope.cli.report_command import print_report
+    from stallscope.workflows.doctor import examine, show
 
     report = examine()
     print_report(report, show, format)

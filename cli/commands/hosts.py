@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from stallscope.cli.render.hosts import show
+from stallscope.analysis.hosts.report import TABLES, hosts
 from stallscope.cli.report_command import THREAD_FILTERS, Request, report_command
-from stallscope.cli.reports.hosts import TABLES, hosts
+from stallscope.render.hosts import show
 
 
 @report_command(tables=TABLES, without=THREAD_FILTERS, top=0)

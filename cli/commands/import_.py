@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stallscope.cli.options import DEFAULT_STORE, StoreOption
-from stallscope.cli.render.text import counted, plain
-from stallscope.cli.times import epoch_warnings, parse_time, parse_zone
-from stallscope.schemas.errors import UsageError
-from stallscope.schemas.subjects import checked_host
+from stallscope.common.errors import UsageError
+from stallscope.common.text import counted, plain
+from stallscope.common.times import epoch_warnings, parse_time, parse_zone
+from stallscope.schemas.hosts import checked_host
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.imports import ImportedRun
+    from stallscope.store.imports import ImportedRun
 
 _BATCHES_AHEAD = 32  # about as many as are accounted for while a new store is made
 
@@ -46,11 +46,11 @@ def command(
     KTR, and rds_tx_funccount printouts, plain or gzipped. Either everything is imported or nothing is.
     Importing twice changes nothing, and imported data never expires.
     """
-    from stallscope.aggregator.ahead import made_ahead
-    from stallscope.aggregator.imports import batch_files, import_batches, read_batch
-    from stallscope.aggregator.store import open_store
-    from stallscope.cli.importing import Progress, TraceFile
     from stallscope.collector.allocator import keep_freed_memory
+    from stallscope.common.prefetch import made_ahead
+    from stallscope.store import open_store
+    from stallscope.store.imports import batch_files, import_batches, read_batch
+    from stallscope.workflows.importing import Progress, TraceFile
 
     name, zone = None if host is None else checked_host(host), parse_zone(tz)
     first = None if start is None else parse_time(start, zone, time.time_ns())

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.render.irqs import show
+from stallscope.analysis.irqs.report import irqs
 from stallscope.cli.report_command import Request, report_command
-from stallscope.cli.reports.irqs import irqs
+from stallscope.render.irqs import show
 
 
 @report_command()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stallscope.cli.options import DEFAULT_STORE, StoreOption
-from stallscope.cli.render.text import counted
+from stallscope.common.text import counted
 
 
 def command(
@@ -21,7 +21,7 @@ def command(
     A server needs this after each upgrade of stallscope, from a user who may change tables. A store in
     a directory is migrated whenever it is opened. Running it twice is safe.
     """
-    from stallscope.aggregator.store import migrate_store
+    from stallscope.store import migrate_store
 
     done = migrate_store(store, cluster=cluster, dry_run=dry_run)
     if dry_run:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stallscope.cli.broker_config import (
+from stallscope.common.errors import UsageError
+from stallscope.transport.broker_config import (
     DEFAULT_NODE,
     USERS_FILE,
     Node,
@@ -13,7 +14,6 @@ from stallscope.cli.broker_config import (
     write_servers,
     write_users,
 )
-from stallscope.schemas.errors import UsageError
 
 _DEFAULT_DATA = Path("/var/lib/nats")
 

@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from stallscope.cli import times
+from stallscope.analysis.rds import counters, findings
+from stallscope.analysis.rds.blocks import CLASSIC_NS, blocks
+from stallscope.analysis.rds.counters import By
+from stallscope.analysis.rds.lanes import Lanes
+from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN
+from stallscope.analysis.shared.result import Report
+from stallscope.analysis.shared.selection import Selection
 from stallscope.cli.options import duration, duration_option
-from stallscope.cli.render import rds as render
-from stallscope.cli.render.rds_funccount import Printout
-from stallscope.cli.render.table import Page
-from stallscope.cli.render.text import plain
 from stallscope.cli.report_command import THREAD_FILTERS, Request, print_report, report_command
-from stallscope.cli.reports.rds import counters, findings
-from stallscope.cli.reports.rds.blocks import CLASSIC_NS, blocks
-from stallscope.cli.reports.rds.counters import By
-from stallscope.cli.reports.rds.lanes import Lanes
-from stallscope.cli.reports.rds.rules import DEFAULT_SLOWER_THAN
-from stallscope.cli.reports.report import Report
-from stallscope.cli.reports.selection import Selection
-from stallscope.schemas.errors import StallscopeError, UsageError
+from stallscope.common import times
+from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.text import plain
+from stallscope.render.page import Page
+from stallscope.render.rds import tables as render
+from stallscope.render.rds.funccount import Printout
 
 if TYPE_CHECKING:
-    from stallscope.aggregator.store import Store
+    from stallscope.store import Store
 
 Result = TypeVar("Result")
 

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from stallscope.cli.collector_options import DurationOption, with_settings
-from stallscope.cli.logs import set_up_logging
 from stallscope.cli.options import DEFAULT_STORE, StoreOption
 from stallscope.collector.settings import DetailMode, Settings
-from stallscope.schemas.errors import StallscopeError, UsageError
+from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.logs import set_up_logging
 
 
 @with_settings(window="1s", detail=DetailMode.ALWAYS, keep=True)
@@ -28,7 +28,7 @@ def command(
     If the recording ends first, CMD is sent SIGTERM. If CMD fails, the recording is kept and the status is 1.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
-    from stallscope.cli.record import record
+    from stallscope.workflows.record import record
 
     if settings.detail is DetailMode.TRIGGERED:
         raise UsageError(

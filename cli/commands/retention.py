@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from stallscope.cli.options import DEFAULT_STORE, StoreOption
-from stallscope.cli.render.text import counted, plain
-from stallscope.cli.times import parse_duration
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.common.text import counted, plain
+from stallscope.common.times import parse_duration
 
 _DAY_NS = 86_400 * 10**9
 _HOLDS = {
@@ -35,8 +35,8 @@ def command(
 
     A change applies to what is already stored too: shortening a class deletes its older rows.
     """
-    from stallscope.aggregator.store import open_store
     from stallscope.schemas.columns import Retention
+    from stallscope.store import open_store
 
     given = {Retention.DETAIL: detail, Retention.CAPTURE: capture, Retention.SUMMARY: summary}
     changes = {kind: _whole_days(text) for kind, text in given.items() if text is not None}

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.render.sql import show_rows, show_schema
+from stallscope.analysis.sql.report import schema, sql
 from stallscope.cli.report_command import THREAD_FILTERS, Request, print_report, report_command
-from stallscope.cli.reports.sql import schema, sql
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.render.sql import show_rows, show_schema
 
 
 @report_command(without=("host", "label", *THREAD_FILTERS, "since", "until", "tz", "top"))

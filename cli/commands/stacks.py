@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.render.stacks import flame_graph, folded, tables
+from stallscope.analysis.stacks.events import events as list_events
+from stallscope.analysis.stacks.question import Order, Question
+from stallscope.analysis.stacks.totals import stacks
 from stallscope.cli.report_command import Request, print_report, print_warnings, report_command
-from stallscope.cli.reports.stacks.events import events as list_events
-from stallscope.cli.reports.stacks.question import Order, Question
-from stallscope.cli.reports.stacks.totals import stacks
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.render.stacks import flame_graph, folded, tables
 
 _GRAPHS = {"folded": folded.write, "html": flame_graph.write}
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.render.thieves import show
+from stallscope.analysis.thieves.report import TABLES, By, thieves
 from stallscope.cli.report_command import Request, report_command
-from stallscope.cli.reports.thieves import TABLES, By, thieves
+from stallscope.render.thieves import show
 
 
 @report_command(tables=TABLES)

@@ -25,6 +25,6 @@ def command(
     To look at this host now: sudo stallscope timeline --live 3s -o now.html
     """
     # Imported here, so that help does not wait for numpy.
-    from stallscope.cli.render.timeline.output import write_timeline
+    from stallscope.render.timeline.output import write_timeline
 
     write_timeline(request, output)

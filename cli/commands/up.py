@@ -3,11 +3,11 @@ from __future__ import annotations
 import shlex
 
 from stallscope.cli.collector_options import DurationOption, with_settings
-from stallscope.cli.logs import LogLevel, set_up_logging
 from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, StoreOption
 from stallscope.cli.recorder_options import with_recorder
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
+from stallscope.common.logs import LogLevel, set_up_logging
 
 
 @with_settings(window="1s", detail=DetailMode.ALWAYS)
@@ -25,9 +25,9 @@ def command(
     terminal. Everything runs as root; for a host in production, use `collect`.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
-    from stallscope.cli.live import say
-    from stallscope.cli.up import local_pipeline
     from stallscope.collector.stop import stop_on_signals
+    from stallscope.workflows.live import say
+    from stallscope.workflows.up import local_pipeline
 
     set_up_logging(log_level)
     with stop_on_signals() as stop, local_pipeline(store) as pipeline:

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from stallscope.cli.render.why import show
+from stallscope.analysis.why.report import TABLES, why
 from stallscope.cli.report_command import Request, print_report, report_command
-from stallscope.cli.reports.why import TABLES, why
+from stallscope.render.why import show
 
 
 @report_command(tables=TABLES, top=8)

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
+from stallscope.analysis.shared.selection import DEFAULT_TOP
+from stallscope.analysis.workqueues.events import DEFAULT_EVENTS, events_report
+from stallscope.analysis.workqueues.scope import Names
+from stallscope.analysis.workqueues.stalls import checked_threshold, stalls_report
+from stallscope.analysis.workqueues.totals import workqueues
 from stallscope.cli.options import duration_option
-from stallscope.cli.render.workqueues import show_events, show_stalls, show_totals
 from stallscope.cli.report_command import THREAD_FILTERS, Request, print_report, report_command
-from stallscope.cli.reports.selection import DEFAULT_TOP
-from stallscope.cli.reports.workqueues.events import DEFAULT_EVENTS, events_report
-from stallscope.cli.reports.workqueues.scope import Names
-from stallscope.cli.reports.workqueues.stalls import checked_threshold, stalls_report
-from stallscope.cli.reports.workqueues.totals import workqueues
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
+from stallscope.render.workqueues import show_events, show_stalls, show_totals
 from stallscope.schemas.tables.workqueues import SLOW_NS
 
 

@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 PARTIAL = ".partial"
 

@@ -15,10 +15,11 @@ from pathlib import Path
 from nats.aio.msg import Msg
 
 from stallscope.collector.delivery.spool import Entry, Spool
+from stallscope.common.metrics import Metric
 from stallscope.schemas.batch import BadBatch, Encoded, decode
-from stallscope.schemas.broker import CAPTURE_SUBJECT, SENT_HEADER, BrokerError, BrokerSettings
 from stallscope.schemas.columns import Tier
-from stallscope.schemas.connection import (
+from stallscope.transport.broker import CAPTURE_SUBJECT, SENT_HEADER, BrokerError, BrokerSettings
+from stallscope.transport.connection import (
     FAILURES,
     Connection,
     Denied,
@@ -28,8 +29,7 @@ from stallscope.schemas.connection import (
     pauses,
     stay_connected,
 )
-from stallscope.schemas.metrics import Metric
-from stallscope.schemas.subjects import subject
+from stallscope.transport.subjects import subject
 
 log = logging.getLogger(__name__)
 

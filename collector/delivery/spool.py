@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 from stallscope.collector.delivery.directory import PARTIAL, Directory, is_disk_full
 from stallscope.collector.delivery.losses import LossLedger, losses_with
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.batch import MAX_BYTES, SUFFIX
 from stallscope.schemas.columns import Tier
-from stallscope.schemas.errors import StallscopeError
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from stallscope.collector.importers.replay import SchedulerTrace
 from stallscope.collector.importers.source import Readable, read_lines
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.trace import Trace
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import printable
 
 LONGEST_PREAMBLE_BYTES = 4 << 20

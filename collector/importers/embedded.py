@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator
 
 from stallscope.collector.importers.lines import LONGEST_LINE, Lines
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 LARGEST_JSON = 256 << 20  # it is parsed whole
 PAGE = re.compile(rb"\s*(?:<!doctype html|<html)", re.IGNORECASE)

@@ -21,9 +21,9 @@ from stallscope.collector.importers.damage import Damage
 from stallscope.collector.importers.lines import Lines
 from stallscope.collector.importers.recorded import only
 from stallscope.collector.importers.trace import Trace
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.batch import Batch, Header
 from stallscope.schemas.columns import Retention, Tier
-from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import HEALTH
 from stallscope.schemas.tables.rds import RDS_ADDRESSES, RDS_WINDOWS, STAGES

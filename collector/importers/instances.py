@@ -7,7 +7,7 @@ import shlex
 
 from stallscope.collector.accounting.tally import distinct
 from stallscope.collector.importers.records import CPU_LIMIT
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable
 
 MOST_INSTANCES = 256

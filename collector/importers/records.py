@@ -36,7 +36,7 @@ import zlib
 import numpy as np
 
 from stallscope.collector.events import NO_CPU, NO_PRIO
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
 
 # Linux's own limits are 2**22 and 8,192.

@@ -14,7 +14,7 @@ import numpy as np
 import zstandard
 
 from stallscope.collector.importers.records import RECORD, join, take
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
 
 BLOCK_RECORDS = 1 << 17

@@ -16,7 +16,7 @@ import numpy as np
 
 from stallscope.collector.importers import embedded
 from stallscope.collector.importers.lines import LONGEST_LINE, Lines
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 CHUNK_BYTES = 1 << 20
 

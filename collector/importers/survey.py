@@ -11,7 +11,7 @@ from stallscope.collector.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.damage import Damage
 from stallscope.collector.importers.records import TID_LIMIT, Names, Running
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable
 
 STRETCH_NS = 600 * 10**9

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stallscope.collector.importers.damage import Damage
+from stallscope.common.errors import UsageError
 from stallscope.schemas.batch import Batch
-from stallscope.schemas.errors import UsageError
 
 # 2000-01-01 UTC: where a trace's clock has its zero if nothing ties it to the calendar.
 UNDATED_ZERO_NS = 946_684_800 * 10**9

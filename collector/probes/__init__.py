@@ -13,7 +13,7 @@ from stallscope.collector.analysis import Analysis, Context
 from stallscope.collector.kernel import Kernel
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
 from stallscope.collector.settings import Settings
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
 from stallscope.schemas.tables.health import ProbeState
 
 

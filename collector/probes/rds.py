@@ -16,7 +16,7 @@ from stallscope.collector.rds.addresses import own_addresses
 from stallscope.collector.rds.records import window_rows
 from stallscope.collector.rds.stalls import SendStalls
 from stallscope.collector.settings import Settings
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import ProbeState
 from stallscope.schemas.tables.rds import RDS_ADDRESSES

@@ -16,11 +16,11 @@ from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.tape import Frame, Tape
 from stallscope.collector.recorder.triggers import ThreadStalls, Triggers
 from stallscope.collector.settings import DetailMode, Settings
-from stallscope.schemas import capture as protocol
-from stallscope.schemas.capture import RECORDER_SPAN_NS, Answer, Request
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.captures import CAPTURE_SPANS
+from stallscope.transport import capture as protocol
+from stallscope.transport.capture import RECORDER_SPAN_NS, Answer, Request
 
 log = logging.getLogger(__name__)
 

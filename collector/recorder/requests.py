@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from stallscope.schemas.capture import REFUSED, Answer, Request
+from stallscope.transport.capture import REFUSED, Answer, Request
 
 log = logging.getLogger(__name__)
 

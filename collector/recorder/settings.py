@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
 
 # Each is well past what a busy but healthy host shows.
 DEFAULT_THRESHOLDS_NS = {"wait": 10**9, "blocked": 5 * 10**9, "work": 10 * 10**9, "rds": 3 * 10**9}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from stallscope.collector.analysis import Detail
 from stallscope.schemas.batch import Batch, Header, decode, encode_split
-from stallscope.schemas.capture import RECORDER_SPAN_NS
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows
+from stallscope.transport.capture import RECORDER_SPAN_NS
 
 # Python's own objects around a slice's arrays, which are most of an idle host's slice.
 _OVERHEAD_BYTES = 8192

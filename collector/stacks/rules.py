@@ -9,7 +9,7 @@ from functools import cache
 
 from stallscope.collector.events import TaskState
 from stallscope.collector.syscalls import MACHINES, syscall_names
-from stallscope.schemas.errors import UsageError
+from stallscope.common.errors import UsageError
 
 DEFAULT_RATE, HIGHEST_RATE = 2000, 1_000_000  # stacks a second on each CPU
 MOST_SYSCALLS = 15  # stacks.h has room for these and io_submit

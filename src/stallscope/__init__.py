@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import os
 
-from stallscope.schemas.errors import StallscopeError, UsageError
+from stallscope.common.errors import StallscopeError, UsageError
 
 TYPE_CHECKING = False  # importing typing would slow every command's start
 if TYPE_CHECKING:
-    from stallscope.cli.api import Reports
+    from stallscope.workflows.api import Reports
 
 __all__ = ["StallscopeError", "UsageError", "open"]
 __version__ = "0.1.0"
@@ -20,6 +20,6 @@ __version__ = "0.1.0"
 
 def open(store: str | os.PathLike[str] | None = None) -> Reports:
     """Opens a store's directory or a server's URL; by default, the store that the commands use."""
-    from stallscope.cli.api import Reports
+    from stallscope.workflows.api import Reports
 
     return Reports(store)

@@ -11,7 +11,7 @@ from stallscope.cli.main import run
 def no_settings(monkeypatch, tmp_path):
     """Keeps the developer's own configuration and zone out of the tests."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    monkeypatch.setattr("stallscope.cli.config.SYSTEM_FILE", tmp_path / "absent.toml")
+    monkeypatch.setattr("stallscope.common.config.SYSTEM_FILE", tmp_path / "absent.toml")
     monkeypatch.setenv("TZ", "UTC")
 
 
@@ -41,5 +41,5 @@ class Cli:
 @pytest.fixture
 def cli(store, capsys, monkeypatch):
     """For a module with a `store` fixture. Commands share its engine, which is slow to reopen."""
-    monkeypatch.setattr("stallscope.aggregator.store.open_store", lambda location: nullcontext(store))
+    monkeypatch.setattr("stallscope.store.open_store", lambda location: nullcontext(store))
     return Cli(store.location, capsys)

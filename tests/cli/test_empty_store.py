@@ -1,7 +1,7 @@
 import pytest
 
 from stallscope.cli.main import run
-from tests.cli.synthetic import stored
+from tests.analysis.synthetic import stored
 
 
 def test_an_empty_store_says_how_to_fill_it(tmp_path, capsys):

@@ -14,7 +14,7 @@ COMMAND = '''
 from typing import Annotated
 import typer
 from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
 
 def command(
     store: StoreOption = DEFAULT_STORE,

@@ -20,7 +20,7 @@ from stallscope.collector.recorder.triggers import Triggers
 from stallscope.collector.rings import Rings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
-from tests.accounting.script import Collected
+from tests.collector.core.script import Collected
 from tests.tracing import wait_until
 
 pytestmark = pytest.mark.kernel

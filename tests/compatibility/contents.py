@@ -34,7 +34,7 @@ def all_contents(store):
 
 
 def keep(directory):
-    from stallscope.aggregator.store import open_store
+    from stallscope.store import open_store
 
     with tempfile.TemporaryDirectory() as scratch:
         store = Path(scratch, "store")

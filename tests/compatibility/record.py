@@ -16,18 +16,24 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
+from tests.collector.probes.rds.cluster import ready, traffic
 from tests.compatibility import upgrade
 from tests.compatibility.contents import all_contents
 from tests.compatibility.upgrade import FILED, STREAMED
 from tests.guest.lab import BROKER_URL, LinkedGuests
-from tests.pipeline.servers import Broker
-from tests.rds.cluster import ready, traffic
 from tests.tracing import STALLSCOPE, Recording, running, stallscope, wait_until
+from tests.transport.servers import Broker
 
 TESTS = Path(__file__).resolve().parents[1]
-FAULTS = ["/usr/bin/python3", "-I", "-S", TESTS / "why/workloads.py"]
-INVERSION = ["/usr/bin/python3", "-I", "-S", TESTS / "timeline/inversion.py", "--real-time"]
+FAULTS = ["/usr/bin/python3", "-I", "-S", TESTS / "analysis/why/workloads.py"]
+INVERSION = [
+    "/usr/bin/python3",
+    "-I",
+    "-S",
+    TESTS / "collector/probes/priorities/inversion.py",
+    "--real-time",
+]
 # Rows expire by their own time, even as they arrive, and this is the longest that a store can keep them.
 RETENTION = ["--detail", "3650d", "--capture", "3650d", "--summary", "3650d"]
 STARTING_S = 600

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 from tests.compatibility.contents import contents
 from tests.tracing import stallscope
 

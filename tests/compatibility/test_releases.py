@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 from tests.compatibility import upgrade
 from tests.compatibility.contents import contents
 

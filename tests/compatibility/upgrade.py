@@ -5,9 +5,9 @@ import subprocess
 from contextlib import closing
 
 from stallscope.collector.delivery.publisher import NatsSink
-from stallscope.schemas.broker import STREAMS
-from tests.pipeline.servers import Broker
+from stallscope.transport.broker import STREAMS
 from tests.tracing import Recording, running, stallscope, wait_until
+from tests.transport.servers import Broker
 
 # The first host's run begins in the store and ends in the spool. The second wrote batch files.
 STREAMED, FILED = "node1", "node2"

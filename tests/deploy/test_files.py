@@ -11,16 +11,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stallscope.aggregator.store import open_store
 from stallscope.cli import main
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.rds import RDS_WINDOWS
-from tests.accounting.script import TIMER
-from tests.pipeline.servers import free_port
-from tests.recorder.support import Rig, taking_turns
+from stallscope.store import open_store
+from tests.collector.core.script import TIMER
+from tests.collector.recorder.support import Rig, taking_turns
 from tests.store.support import SECOND, START, batch_of
 from tests.tracing import STALLSCOPE
+from tests.transport.servers import free_port
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -44,7 +44,7 @@ def started_with(monkeypatch):
         raise Reached(*arguments)
 
     monkeypatch.setattr("stallscope.cli.commands.collect.restart_with", reach)
-    monkeypatch.setattr("stallscope.aggregator.store.open_store", reach)
+    monkeypatch.setattr("stallscope.store.open_store", reach)
     monkeypatch.setattr("stallscope.cli.commands.aggregate.set_up_logging", lambda level: None)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # `collect` sets it, so have it put back
 

@@ -16,9 +16,9 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
-from stallscope.aggregator.store import open_store
 from stallscope.cli.main import run
 from stallscope.schemas.batch import decode
+from stallscope.store import open_store
 from tests.compatibility.record import a_row_a_line
 from tests.compatibility.upgrade import open_kept_store
 
@@ -49,7 +49,7 @@ def printed(store, command):
 
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
     with (
-        patch("stallscope.aggregator.store.open_store", lent),
+        patch("stallscope.store.open_store", lent),
         patch.dict("os.environ", TZ="UTC"),
         redirect_stdout(out),
         redirect_stderr(err),

@@ -5,10 +5,10 @@ import re
 import tarfile
 from pathlib import Path
 
-from stallscope.aggregator.store import open_store
-from stallscope.aggregator.store.embedded import EmbeddedEngine
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.migrations import all_views, stored_tables
+from stallscope.store import open_store
+from stallscope.store.embedded import EmbeddedEngine
 
 RELEASED = Path(__file__).parents[1] / "compatibility/format1/store.tar.xz"
 EVERY_STEP = bool(os.environ.get("STALLSCOPE_TEST_EVERY_STEP"))

@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 from tests.store.servers import PASSWORD, shared_server
 from tests.store.support import holder
 

@@ -14,8 +14,8 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from stallscope.aggregator.store import open_store
-from tests.pipeline.servers import certificate, free_port
+from stallscope.store import open_store
+from tests.transport.servers import certificate, free_port
 
 PASSWORD = "correct horse"
 # Each user but `default` has PASSWORD, and the profile of its name.

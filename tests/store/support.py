@@ -110,7 +110,7 @@ def python(*arguments):
 def holder(path, serve=True):
     """Another process that holds the store until its standard input is closed."""
     script = (
-        "import sys\nfrom stallscope.aggregator.store import open_store\n"
+        "import sys\nfrom stallscope.store import open_store\n"
         f"with open_store(sys.argv[1], create=True, serve={serve}):\n"
         "    print('ready', flush=True)\n    sys.stdin.read()"
     )

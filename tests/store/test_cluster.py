@@ -6,11 +6,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from stallscope.aggregator.store import migrate_store, open_store
 from stallscope.cli.main import run
-from tests.cli.synthetic import Run, S, pick, thief, thread
-from tests.pipeline.servers import free_port
+from stallscope.store import migrate_store, open_store
+from tests.analysis.synthetic import Run, S, pick, thief, thread
 from tests.store.servers import older_engine, run_sql, server
+from tests.transport.servers import free_port
 
 pytestmark = [pytest.mark.waits, pytest.mark.one_engine]
 

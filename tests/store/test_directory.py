@@ -11,18 +11,16 @@ from threading import Event
 
 import pytest
 
-from stallscope.aggregator.store import StoreUnavailable, directory, open_store
-from stallscope.aggregator.store.errors import engine_error
-from stallscope.schemas.errors import StallscopeError
+from stallscope.common.errors import StallscopeError
+from stallscope.store import StoreUnavailable, directory, open_store
+from stallscope.store.errors import engine_error
 from tests.store.support import START, holder, python, shown, windows
 
 pytestmark = pytest.mark.waits
 
 
 def test_importing_the_package_loads_no_database():
-    script = (
-        "import sys, stallscope.aggregator.store; print({'chdb', 'clickhouse_connect'} & set(sys.modules))"
-    )
+    script = "import sys, stallscope.store; print({'chdb', 'clickhouse_connect'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
@@ -95,7 +93,7 @@ def test_a_short_command_waits_for_the_lock_and_says_so(embedded_location, monke
 WRITER = """
 import itertools, sys
 sys.path.insert(0, sys.argv[4])
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 from tests.store.support import windows
 with open_store(sys.argv[1], create=True, serve=True) as store:
     for second in itertools.count():
@@ -141,7 +139,7 @@ def test_a_full_disk_is_worth_retrying(message):
 
 ENDLESS = """
 import signal, sys, threading
-from stallscope.aggregator.store import open_store
+from stallscope.store import open_store
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 def announce(store):
     while not store.query("SELECT 1 FROM system.processes WHERE query LIKE 'SELECT sum(%'"):

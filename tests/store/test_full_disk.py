@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from stallscope.schemas.batch import encode_split
-from tests.pipeline.disks import fill, small_disk
+from tests.disks import fill, small_disk
 from tests.store.support import noise
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits, pytest.mark.one_engine]
 
-TRACE = Path(__file__).parents[1] / "importers/samples/tracefs.txt"
+TRACE = Path(__file__).parents[1] / "collector/importers/samples/tracefs.txt"
 MERGE = """import chdb, sys
 chdb.connect(sys.argv[1]).query("OPTIMIZE TABLE stallscope.thread_intervals_data FINAL")"""
 

@@ -3,14 +3,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from stallscope.aggregator import imports
-from stallscope.aggregator.imports import import_batches
-from stallscope.aggregator.store import StoreUnavailable
 from stallscope.cli.main import run
+from stallscope.common.errors import StallscopeError
 from stallscope.schemas.batch import encode
-from stallscope.schemas.errors import StallscopeError
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.sched import THREAD_INTERVALS
+from stallscope.store import StoreUnavailable, imports
+from stallscope.store.imports import import_batches
 from tests.store.support import START, batch_of, intervals, shown, windows
 
 pytestmark = pytest.mark.slow

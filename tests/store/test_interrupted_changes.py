@@ -13,11 +13,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from stallscope.aggregator.store import StoreUnavailable, held, open_store
-from stallscope.aggregator.store.embedded import EmbeddedEngine, load_chdb
-from stallscope.aggregator.store.repair import repair
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.tables import all_tables
+from stallscope.store import StoreUnavailable, held, open_store
+from stallscope.store.embedded import EmbeddedEngine, load_chdb
+from stallscope.store.repair import repair
 from tests.store.changes import around_each_statement, change, contents, released_store, steps_to_try
 from tests.store.support import batch_of, noise, random_rows
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from stallscope.aggregator.store import QueryFailed, StoreUnavailable, open_store
-from stallscope.aggregator.store.sharing import REPORT_QUERIES_AT_ONCE
 from stallscope.cli.main import run
 from stallscope.schemas.limits import Limits
+from stallscope.store import QueryFailed, StoreUnavailable, open_store
+from stallscope.store.sharing import REPORT_QUERIES_AT_ONCE
 from tests.store.support import holder, python, shown, windows
 
 pytestmark = pytest.mark.waits
@@ -59,8 +59,8 @@ def test_no_query_outlives_its_report(store):
 
 CLIENT = f"""
 import signal, sys
-from stallscope.aggregator.store import open_store
-from stallscope.cli.reports.alongside import alongside
+from stallscope.store import open_store
+from stallscope.common.background import alongside
 from stallscope.schemas.limits import Limits
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 try:

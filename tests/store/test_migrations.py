@@ -3,15 +3,15 @@ from dataclasses import replace
 
 import pytest
 
-from stallscope.aggregator.store import migrate_store, open_store
 from stallscope.cli.main import run
+from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.schemas import migrations
 from stallscope.schemas.columns import Column, Table, Tier
-from stallscope.schemas.errors import StallscopeError, UsageError
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.sched import THREAD_WINDOWS, ThiefKind
 from stallscope.schemas.views import parse_view, public_views
+from stallscope.store import migrate_store, open_store
 from tests.store.support import START, batch_of
 
 pytestmark = pytest.mark.slow

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from stallscope.aggregator.store import open_store
 from stallscope.cli.main import run
+from stallscope.common.errors import UsageError
 from stallscope.schemas.columns import Retention
-from stallscope.schemas.errors import UsageError
+from stallscope.store import open_store
 from tests.store.support import DAY, SECOND, START, intervals, shown
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from stallscope.aggregator.store import QueryFailed
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.sched import THREAD_WINDOWS
+from stallscope.store import QueryFailed
 from tests.store.support import HOSTILE, SECOND, START, batch_of, intervals, random_rows, shown, windows
 
 

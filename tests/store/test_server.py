@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from stallscope.aggregator.store import AccessDenied, QueryFailed, StoreUnavailable, open_store
-from stallscope.aggregator.store.embedded import load_chdb
+from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.schemas.columns import Retention
-from stallscope.schemas.errors import StallscopeError, UsageError
 from stallscope.schemas.limits import Limits
+from stallscope.store import AccessDenied, QueryFailed, StoreUnavailable, open_store
+from stallscope.store.embedded import load_chdb
 from tests.store.servers import PASSWORD, behind_tls
 from tests.store.support import shown, windows
 

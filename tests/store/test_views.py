@@ -3,8 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from stallscope.aggregator.store.values import bind
-from stallscope.cli.reports.scope import moment
+from stallscope.analysis.shared.scope import moment
 from stallscope.schemas.migrations import all_views
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import HEALTH, ProbeState
@@ -16,6 +15,7 @@ from stallscope.schemas.tables.sched import (
     ThiefKind,
 )
 from stallscope.schemas.views import public_views
+from stallscope.store.values import bind
 from tests.store.support import SECOND, START, batch_of
 
 

@@ -1,6 +1,0 @@
-"""The store: ClickHouse, embedded in a directory or on a server. docs/store.md is its manual."""
-
-from stallscope.aggregator.store.errors import AccessDenied, QueryFailed, StoreUnavailable
-from stallscope.aggregator.store.store import Store, migrate_store, open_store
-
-__all__ = ["AccessDenied", "QueryFailed", "Store", "StoreUnavailable", "migrate_store", "open_store"]

@@ -1,0 +1,122 @@
+"""Messages into the store. Everything here blocks, so it runs on a thread of its own."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nats.aio.msg import Msg
+
+from stallscope.schemas.batch import BadBatch, Batch, decode
+from stallscope.store.errors import QueryFailed
+from stallscope.transport.broker import SENT_HEADER
+from stallscope.transport.subjects import subject
+
+if TYPE_CHECKING:
+    from stallscope.store import Store
+
+log = logging.getLogger(__name__)
+
+INSERT_BYTES = 64 * 2**20
+_DECODED_OVERHEAD_BYTES = 200  # for each column; most of a small batch's memory
+# Only these blame the batch. Anything else, such as a missing table, would set every batch aside.
+_BAD_DATA = re.compile(
+    r"CANNOT_(PARSE|CONVERT|READ_ALL)\w*|INCORRECT_DATA|TOO_LARGE_\w+|\w*(OVERFLOW|OUT_OF_\w+)"
+)
+
+Rejection = tuple[Msg, str]
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    message: Msg
+    batch: Batch
+
+
+class Writer:
+    def __init__(self, store: Store, on_stored: Callable[[Batch], None] | None) -> None:
+        self._store, self._on_stored = store, on_stored
+        self.batches: Counter[str] = Counter()
+        self.rows: Counter[str] = Counter()
+        self.bytes: Counter[str] = Counter()
+        self.lag_s: dict[str, float] = {}
+        self.insert_s = 0.0
+
+    def write_some(self, waiting: deque[Msg]) -> list[Rejection]:
+        """Stores one insert's worth from the front, and returns those of them that cannot be stored.
+
+        If the store fails, this raises and `waiting` is as it was.
+        """
+        arrivals, rejections, size = [], [], 0
+        for message in waiting:
+            try:
+                batch = _checked(message)
+            except BadBatch as error:
+                rejections.append((message, str(error)))
+                continue
+            arrivals.append(_Arrival(message, batch))
+            size += sum(rows.nbytes + len(rows.columns) * _DECODED_OVERHEAD_BYTES for rows in batch.tables)
+            if size >= INSERT_BYTES:
+                break
+        taken = len(arrivals) + len(rejections)
+        rejections += self._insert(arrivals) if arrivals else []
+        for _ in range(taken):
+            waiting.popleft()
+        return rejections
+
+    def _insert(self, arrivals: list[_Arrival]) -> list[Rejection]:
+        received_ns = [int(arrival.message.metadata.timestamp.timestamp() * 1e9) for arrival in arrivals]
+        began = time.monotonic()
+        try:
+            self._store.insert(
+                [arrival.batch for arrival in arrivals],
+                sent_ns=[_sent_ns(arrival.message) for arrival in arrivals],
+                received_ns=received_ns,
+            )
+        except QueryFailed as error:
+            if not _BAD_DATA.fullmatch(error.name):
+                raise
+            reason = error.cause
+        except (ValueError, OverflowError) as error:
+            reason = str(error)
+        else:
+            self.lag_s[arrivals[0].batch.header.tier.value] = time.time() - min(received_ns) / 1e9
+            for arrival in arrivals:
+                self._note_stored(arrival)
+            return []
+        finally:
+            self.insert_s += time.monotonic() - began
+        if len(arrivals) == 1:
+            return [(arrivals[0].message, f"The store refused the batch: {reason}")]
+        half = len(arrivals) // 2
+        return self._insert(arrivals[:half]) + self._insert(arrivals[half:])
+
+    def _note_stored(self, arrival: _Arrival) -> None:
+        tier = arrival.batch.header.tier.value
+        self.batches[tier] += 1
+        self.rows[tier] += sum(map(len, arrival.batch.tables))
+        self.bytes[tier] += len(arrival.message.data)
+        if self._on_stored:
+            try:
+                self._on_stored(arrival.batch)
+            except Exception as error:
+                log.warning("Acting on a stored batch failed: %r", error)
+
+
+def _checked(message: Msg) -> Batch:
+    batch = decode(message.data)
+    # The broker vouches for the subject; the batch's own word for its host is only a claim.
+    if subject(batch.header.tier, batch.header.host) != message.subject:
+        claim = f"{batch.header.tier.value} of the host {batch.header.host!r}"
+        raise BadBatch(f"The batch claims to be {claim}, but came on {message.subject}")
+    return batch
+
+
+def _sent_ns(message: Msg) -> int | None:
+    text = (message.headers or {}).get(SENT_HEADER, "")
+    return int(text) if re.fullmatch(r"[0-9]{1,19}", text) and int(text) < 2**63 else None

@@ -1,0 +1,87 @@
+"""The tables with a row for each host, or for each of its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from stallscope.analysis.compare.blame import Blame
+from stallscope.analysis.compare.figures import PLATFORM, Figures
+from stallscope.analysis.compare.onset import series, step_length
+from stallscope.analysis.compare.peers import Against, Peers
+from stallscope.analysis.compare.rule import BLOCKED, STEAL, STOLEN, Measure
+from stallscope.analysis.shared import histograms
+from stallscope.analysis.shared.result import Row, share
+from stallscope.analysis.shared.scope import Scope
+
+_SERIES_STEPS = 120
+_PERCENTS = (50, 90, 99)
+
+
+def verdict(host: Figures, peers: Peers | None, measures: Collection[Measure]) -> Row:
+    """`outlier` is None for a host that was not ranked, and one of two hosts never is."""
+    norm = peers.norm(STOLEN) if peers and host.value(STOLEN) is not None else None
+    judged = peers is not None and peers.against is not Against.OTHER
+    return {
+        "host": host.host,
+        "group": host.group,
+        "status": host.status.value,
+        "outlier": Measure.STOLEN in measures if judged and norm else None,
+        "flags": [measure.value for measure in Measure if judged and measure in measures],
+        "stolen_share": host.share(STOLEN),
+        "usual_share": norm.usual if norm else None,
+    }
+
+
+def wait_percentiles(scope: Scope, hosts: Collection[str]) -> dict[str, Row]:
+    merged = {
+        row["host"]: histograms.from_merged(row["counts"])
+        for row in scope.query(
+            f"""SELECT host, {histograms.merged("waits")} AS counts FROM thread_windows
+                WHERE host IN {{chosen:Array(String)}} AND {scope.windows} AND {scope.threads}
+                GROUP BY host""",
+            chosen=hosts,
+        )
+    }
+    return {
+        host: {f"wait_p{p}_ns": histograms.percentile(merged.get(host, {}), p) for p in _PERCENTS}
+        for host in hosts
+    }
+
+
+def particulars(host: Figures, blame: Blame | None) -> Row:
+    runnable = host.ratios[STOLEN].whole if host.totals else None
+    top = blame.described(blame.stolen.most_common(1)[0][0]) if blame and blame.stolen else {}
+    return {
+        "top_thief": top.get("name"),
+        "top_thief_relation": top.get("relation"),
+        **{
+            f"{relation}_share": share(blame.relations[relation], runnable) if blame else None
+            for relation in ("neighbour", "own", "quota")
+        },
+        "irq_share": share(host.totals.get("interrupted"), runnable),
+        "steal_share": host.share(STEAL),
+        "blocked_share": host.share(BLOCKED),
+        "migrations": host.totals.get("migrated"),
+        "runnable_ns": runnable,
+        "observed_ns": host.covered.observed_ns,
+        **{name: host.health[f"last_{name}"] or None for name in PLATFORM},
+    }
+
+
+def series_rows(scope: Scope, hosts: Sequence[Figures]) -> list[Row]:
+    """A step in which none of the workload was seen to be runnable has no row."""
+    step_ns = step_length(scope, hosts, _SERIES_STEPS)
+    found = series(scope, [host.host for host in hosts], STOLEN, step_ns)
+    times = {start: scope.iso(start) for start in {start for steps in found.values() for start in steps}}
+    return [
+        {
+            "host": host.host,
+            "time": times[start],
+            "duration_ns": step_ns,
+            "stolen_share": ratio.value,
+            "runnable_ns": ratio.whole,
+        }
+        for host in hosts
+        for start, ratio in found.get((host.host, ""), {}).items()
+        if ratio.whole
+    ]

@@ -1,0 +1,161 @@
+"""Stalls: symptoms that belong together, under the one peer or host that they have in common."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from stallscope.analysis.rds.lanes import ALL_LANES, Lanes, Owners
+from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN, Connection, Kind, Symptom, symptoms
+from stallscope.analysis.rds.scheduler import scheduler_rows
+from stallscope.analysis.rds.suspects import MOST_WINDOWS, suspect_histories
+from stallscope.analysis.rds.watched import rds_warnings, report_range
+from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.selection import Selection
+from stallscope.common import times
+from stallscope.common.text import counted, listed
+
+if TYPE_CHECKING:
+    from stallscope.store import Store
+
+_SLOWER_THAN_NS = times.parse_duration(DEFAULT_SLOWER_THAN)
+_SAME_TIME_NS = 2 * times.SECOND
+_WORDS = {
+    Kind.NOT_TRANSMITTING: "messages were queued but nothing was transmitted",
+    Kind.NO_COMPLETIONS: "transmits did not complete",
+    Kind.CONGESTED: "the receiver did not keep up, so senders blocked",
+    Kind.GROWING_QUEUE: "the send queue kept growing",
+    Kind.BLOCKED: "senders blocked on a full send buffer",
+    Kind.RECONNECTS: "an established connection broke",
+    Kind.ERRORS: "sends failed",
+    Kind.SLOW: "messages were far slower than usual",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    symptoms: tuple[Symptom, ...]
+    peer_hosts: dict[Connection, str | None]  # for each of its connections
+
+    @property
+    def start(self) -> int:
+        return min(symptom.start for symptom in self.symptoms)
+
+    @property
+    def end(self) -> int:
+        return max(symptom.end for symptom in self.symptoms)
+
+    @property
+    def kind(self) -> Kind:
+        return min((symptom.kind for symptom in self.symptoms), key=list(Kind).index)
+
+    @property
+    def connections(self) -> list[Connection]:
+        return sorted(self.peer_hosts)
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted({connection.host for connection in self.peer_hosts})
+
+    @property
+    def peers(self) -> list[str]:
+        """Each by its host's name, or else its address."""
+        return sorted({name or connection.peer for connection, name in self.peer_hosts.items()})
+
+    @property
+    def summary(self) -> str:
+        hosts, peers, what = self.hosts, self.peers, _WORDS[self.kind]
+        if len(hosts) > 1:
+            return f"{len(hosts):,} hosts stalled toward {peers[0]} ({listed(hosts)}): {what}"
+        if len(peers) > 1:
+            return f"{hosts[0]} stalled toward {len(peers):,} peers ({listed(peers)}): {what}"
+        first, *others = self.connections
+        lane = f"{first.local} to {first.peer}, TOS {first.tos}"
+        where = counted(len(self.connections), "connection") if others else lane
+        return f"{hosts[0]} stalled toward {peers[0]} ({where}): {what}"
+
+
+def find_stalls(
+    scope: Scope, lanes: Lanes = ALL_LANES, slower_than_ns: int = _SLOWER_THAN_NS
+) -> tuple[list[Finding], list[str]]:
+    """The stalls on the scope's hosts in its range, earliest first, and warnings about the search."""
+    histories, cut = suspect_histories(lanes.bind(scope), lanes, slower_than_ns)
+    found = [symptom for history in histories for symptom in symptoms(history, slower_than_ns)]
+    warnings = [f"Only the latest {MOST_WINDOWS:,} suspect windows were examined. Narrow the range"] * cut
+    if not found:
+        return [], warnings
+    owners = Owners(scope)
+    single = [
+        Finding((each,), {each.connection: owners.of(each.connection.peer, each.connection.host)})
+        for each in found
+    ]
+    by_peer = list(_joined(single, lambda finding: finding.peers[0]))
+    # What is left points at the sender, if it stalled toward several peers at once.
+    alone = _joined((each for each in by_peer if len(each.hosts) == 1), lambda finding: finding.hosts[0])
+    findings = [*(each for each in by_peer if len(each.hosts) > 1), *alone]
+    return sorted(findings, key=lambda finding: (finding.start, finding.summary)), warnings
+
+
+def _joined(findings: Iterable[Finding], subject: Callable[[Finding], str]) -> Iterator[Finding]:
+    """Makes one of those that have the same subject and touch in time."""
+    groups: defaultdict[str, list[list[Finding]]] = defaultdict(list)
+    reach: dict[str, int] = {}
+    for finding in sorted(findings, key=lambda finding: finding.start):
+        name = subject(finding)
+        if finding.start > reach.get(name, -1):
+            groups[name].append([])
+        groups[name][-1].append(finding)
+        slack = max(_SAME_TIME_NS, finding.symptoms[0].window_ns)
+        reach[name] = max(reach.get(name, 0), finding.end + slack)
+    for group in (group for found in groups.values() for group in found):
+        yield Finding(
+            tuple(symptom for finding in group for symptom in finding.symptoms),
+            {connection: name for finding in group for connection, name in finding.peer_hosts.items()},
+        )
+
+
+def stalls(
+    store: Store, selection: Selection, lanes: Lanes = ALL_LANES, slower_than_ns: int = _SLOWER_THAN_NS
+) -> Report:
+    scope = resolve(store, selection)
+    found, warnings = find_stalls(scope, lanes, slower_than_ns)
+    longest = sorted(found, key=lambda finding: finding.start - finding.end)[: selection.top or None]
+    report: Report = {"range": report_range(scope), "findings": [], "evidence": [], "scheduler": []}
+    for number, finding in enumerate(sorted(longest, key=lambda finding: finding.start), 1):
+        report["findings"].append({"finding": number, **_finding_row(scope, finding)})
+        report["evidence"] += [{"finding": number, **row} for row in _evidence_rows(scope, finding)]
+        context = scheduler_rows(scope, finding.connections, finding.start, finding.end)
+        report["scheduler"] += [{"finding": number, **row} for row in context]
+    omitted = {"findings": len(found) - len(longest)}
+    return report | {"omitted": omitted, "warnings": warnings + rds_warnings(scope)}
+
+
+def _span(scope: Scope, start: int, end: int) -> Row:
+    return {"start": scope.iso(start), "end": scope.iso(end), "duration_ns": end - start}
+
+
+def _finding_row(scope: Scope, finding: Finding) -> Row:
+    window_ns = max(symptom.window_ns for symptom in finding.symptoms)
+    return {
+        "kind": finding.kind.value,
+        "hosts": finding.hosts,
+        "peers": finding.peers,
+        **_span(scope, finding.start, finding.end),
+        "ongoing": any(
+            scope.end_for(each.connection.host) - each.end < window_ns for each in finding.symptoms
+        ),
+        "summary": finding.summary,
+    }
+
+
+def _evidence_rows(scope: Scope, finding: Finding) -> list[Row]:
+    return [
+        symptom.connection._asdict()
+        | {"transport": symptom.connection.transport or None, "kind": symptom.kind.value}
+        | _span(scope, symptom.start, symptom.end)
+        | {"summary": symptom.evidence}
+        for symptom in sorted(finding.symptoms, key=lambda symptom: (symptom.start, symptom.connection))
+    ]

@@ -1,0 +1,90 @@
+"""What a piece of a thread's time is put down to, and which of those count as lost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.services import cgroup_name
+
+# Lost time that names something to act on. A task's relation is `neighbour` or `own`.
+ACCUSABLE = ("task", "irq", "softirq", "throttled", "other", "blocked", "work", "rds", "steal")
+# Time that may have been lost, but is nobody's doing as far as the trace shows.
+UNEXPLAINED = ("wakeup", "unknown")
+
+_RELATIONS = {"irq": "interrupt", "softirq": "interrupt", "throttled": "quota"}
+
+
+@dataclass(frozen=True)
+class Blame:
+    kind: str
+    name: str
+    cgroup: str | None = None
+    own: bool = False
+    pid: int | None = None
+    tid: int | None = None
+    real_time: bool = False
+
+    @property
+    def accusable(self) -> bool:
+        return self.kind in ACCUSABLE
+
+    @property
+    def relation(self) -> str:
+        if self.kind in ("task", "other"):
+            return "own" if self.own else "neighbour"
+        return _RELATIONS.get(self.kind, self.kind)
+
+    def fields(self) -> Row:
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "relation": self.relation,
+            "pid": self.pid,
+            "tid": self.tid,
+            "cgroup": self.cgroup,
+            "unit": cgroup_name(self.cgroup) if self.cgroup else None,
+        }
+
+
+RUNNING = Blame("run", "running")
+WAKEUP = Blame("wakeup", "waking an idle CPU")
+UNKNOWN = Blame("unknown", "events lost")
+STEAL = Blame("steal", "hypervisor")
+SMALL_THIEVES = "small thieves"
+
+
+def quota(cgroup: str) -> Blame:
+    return Blame("throttled", cgroup, cgroup)
+
+
+def call_name(syscall: str) -> str:
+    return {"": "no system call", "?": "an unrecorded call"}.get(syscall, syscall)
+
+
+def asleep(syscall: str) -> Blame:
+    return Blame("sleep", call_name(syscall))
+
+
+def blocked(reason: str, syscall: str) -> Blame:
+    """Without a stack there is no reason, and the system call is the best name."""
+    return Blame("blocked", reason or call_name(syscall))
+
+
+def item_name(item: Row) -> str:
+    function = item["function"] or "an unnamed item"
+    return f"{function} on {item['workqueue']}" if item["workqueue"] else str(function)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thread of a wake-up chain. Each was woken by the next."""
+
+    tid: int | None
+    comm: str
+    state: str  # run, wait, blocked, sleep or unknown; for the waker that ends a chain, irq or softirq
+    syscall: str | None = None
+    work: str | None = None  # the work item that the previous thread was waiting for
+
+
+Chain = tuple[Step, ...]

@@ -1,0 +1,154 @@
+"""Gathers the evidence on some threads, and ranks what cost them time, directly or through a waker."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.why import blame, causes, links, naming, stays, steal
+from stallscope.analysis.why.blame import Blame, Chain
+from stallscope.analysis.why.chains import Stay
+from stallscope.analysis.why.episodes import OF_WANTED, is_stall
+
+FULL_DETAIL = 0.99
+
+
+@dataclass
+class Culprit:
+    cause: Blame
+    ns: int = 0
+    chains: Counter[Chain] = field(default_factory=Counter)  # the part that came through wakers
+
+    @property
+    def chain(self) -> Chain:
+        """The way in which it did the most harm; empty if that was directly."""
+        through = self.chains.total()
+        return self.chains.most_common(1)[0][0] if through > self.ns - through else ()
+
+
+@dataclass
+class Evidence:
+    scope: Scope
+    split: causes.Split
+    followed: stays.Followed
+    detail: dict[str, float]
+    steal: list[Row] | None
+    steal_ns: int | None
+    culprits: list[Culprit] = field(default_factory=list)
+
+    @property
+    def lost_ns(self) -> int:
+        return sum(culprit.ns for culprit in self.culprits)
+
+    @property
+    def run_ns(self) -> int:
+        return self.split.total("run") - (self.steal_ns or 0)
+
+    @property
+    def elapsed_ns(self) -> int:
+        """Idle threads beside a stalled one must not dilute it, so this is never more than the range."""
+        return min(self.split.ns.total(), self.scope.end - self.scope.start)
+
+    @property
+    def stalled(self) -> bool:
+        """By one relation alone: small losses of several kinds add up to no culprit."""
+        if not self.culprits:
+            return False
+        first = self.culprits[0]
+        lost_ns = sum(each.ns for each in self.culprits if each.cause.relation == first.cause.relation)
+        # What wakers lost is weighed against what they got done.
+        useful_ns = self.run_ns + (_wakers_run_ns(self.followed) if first.chain else 0)
+        return is_stall(lost_ns, useful_ns, self.elapsed_ns)
+
+
+def gather(scope: Scope) -> Evidence:
+    split = causes.split(scope)
+    detail = stays.detail_shares(scope)
+    followed = stays.followed(scope) if any(detail.values()) else stays.Followed({})
+    cpus = steal.steal_rows(scope)
+    steal_ns = None if cpus is None else 0
+    if cpus:
+        steal_ns = min(split.total("run"), steal.steal_in_runs(scope, min(detail.values()) >= FULL_DETAIL))
+    evidence = Evidence(scope, split, followed, detail, cpus, steal_ns)
+    evidence.culprits = _culprits(evidence)
+    return evidence
+
+
+def counts_as_stall(stay: Stay) -> bool:
+    """A sleep does only if its wakers lost a good part of it: all of them lose a little."""
+    return stay.row["state"] != "sleep" or stay.lost_ns >= OF_WANTED * stay.ns
+
+
+def of_stay(stay: Stay) -> list[Culprit]:
+    return _ranked(
+        Culprit(cause, ns, Counter({chain: ns}))
+        for (chain, cause), ns in stay.went.items()
+        if cause.accusable
+    )
+
+
+def _ranked(parts: Iterable[Culprit]) -> list[Culprit]:
+    """Tasks of one name and cgroup are one culprit, however many pids they go by.
+
+    Relations are ranked first, so that thirty small neighbours come before one middling interrupt.
+    """
+    found: dict[Blame, Culprit] = {}
+    totals: Counter[str] = Counter()
+    for part in (part for part in parts if part.ns > 0):
+        culprit = found.setdefault(replace(part.cause, pid=None, tid=None), Culprit(part.cause))
+        if culprit.cause.tid != part.cause.tid or culprit.cause.pid != part.cause.pid:
+            pid = part.cause.pid if culprit.cause.pid == part.cause.pid else None
+            culprit.cause = replace(part.cause, pid=pid, tid=None)
+        culprit.ns += part.ns
+        culprit.chains += part.chains
+        totals[part.cause.relation] += part.ns
+    return sorted(
+        found.values(),
+        key=lambda c: (-totals[c.cause.relation], c.cause.kind == "other", -c.ns, c.cause.name),
+    )
+
+
+def _culprits(evidence: Evidence) -> list[Culprit]:
+    split = evidence.split
+    lost = Counter({cause: ns for cause, ns in split.ns.items() if cause.accusable})
+    lost[blame.STEAL] = evidence.steal_ns or 0
+    lost += links.stuck_sends(evidence.scope, split)
+    found = {cause: Culprit(cause, ns) for cause, ns in lost.items()}
+    # An estimate may come out above what there is to explain, and the summaries know how much that is.
+    room = Counter({cause: ns for cause, ns in split.ns.items() if cause.kind in ("sleep", "blocked")})
+    for direct, inherited in _inherited(evidence.followed).items():
+        scale = min(1.0, room[direct] / inherited.total())
+        for (chain, cause), estimate in inherited.items():
+            ns = int(estimate * scale)
+            if ns and direct.accusable:
+                found[direct].ns -= ns
+            culprit = found.setdefault(cause, Culprit(cause))
+            culprit.ns += ns
+            culprit.chains[chain] += ns
+    better = naming.better_names(evidence.scope, list(found), any(evidence.detail.values()))
+    return _ranked(replace(part, cause=better.get(cause, cause)) for cause, part in found.items())
+
+
+def _wakers_run_ns(followed: stays.Followed) -> int:
+    return int(
+        sum(
+            ns * weight
+            for stay, weight in followed.weights.items()
+            for (_, cause), ns in stay.went.items()
+            if cause == blame.RUNNING
+        )
+    )
+
+
+def _inherited(followed: stays.Followed) -> dict[Blame, Counter[tuple[Chain, Blame]]]:
+    """For each cause of the split, the part of it that some waker lost."""
+    inherited: defaultdict[Blame, Counter[tuple[Chain, Blame]]] = defaultdict(Counter)
+    for stay, weight in followed.weights.items():
+        if weight and stay.cause and counts_as_stall(stay):
+            for (chain, cause), ns in stay.went.items():
+                if cause.accusable and len(chain) > 1 and chain[1].state not in ("irq", "softirq"):
+                    inherited[stay.cause][chain, cause] += int(ns * weight)
+    return inherited

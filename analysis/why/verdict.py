@@ -1,0 +1,145 @@
+"""The one sentence that comes first. docs/why.md has the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.why import blame, wording
+from stallscope.analysis.why.chains import Stay
+from stallscope.analysis.why.culprits import FULL_DETAIL, Culprit, Evidence, of_stay
+from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
+from stallscope.common.units import duration, percent
+
+# A second relation is named too if it cost this much of what the first did.
+_RUNNER_UP = 0.5
+_OTHERS = {
+    "neighbour": "behind other neighbours",
+    "interrupt": "in other interrupts",
+    "quota": "under other quotas",
+    "blocked": "blocked for other reasons",
+    "work": "behind other items",
+    "rds": "on other connections",
+}
+
+
+def stalled(evidence: Evidence, whole_range: bool) -> Row:
+    scope, threads = evidence.scope, evidence.split.threads
+    when = "" if whole_range else f" from {scope.clock(scope.start)} to {scope.clock(scope.end)[11:]}"
+    text = f"{wording.subject(threads)} was stalled{when}: {accusation(evidence)}."
+    return _row(evidence, "stalled", text, evidence.culprits)
+
+
+def accusation(evidence: Evidence) -> str:
+    return _accusation(evidence.culprits, evidence.split.ns.total(), len(evidence.split.threads) == 1)
+
+
+def stalled_once(evidence: Evidence, stay: Stay) -> Row:
+    scope, begins, culprits = evidence.scope, stay.row["begins"], of_stay(stay)
+    text = f"{wording.subject([stay.row])} was stalled at {scope.clock(begins)}: {of_one_stay(stay)}."
+    judged = {"since": scope.iso(begins), "until": scope.iso(begins + stay.ns), "observed_ns": stay.ns}
+    return _row(evidence, "stalled", text, culprits) | _who([stay.row]) | judged | {"lost_ns": stay.lost_ns}
+
+
+def named_in(stay: Stay) -> list[Culprit]:
+    """None, if nearly all of it was a slow wake-up or has no record."""
+    return of_stay(stay) if stay.lost_ns >= OF_WANTED * stay.ns else []
+
+
+def of_one_stay(stay: Stay) -> str:
+    if culprits := named_in(stay):
+        return _accusation(culprits, stay.ns, one_thread=True)
+    (chain, cause), ns = stay.went.most_common(1)[0]
+    return f"it spent {duration(ns)} of {duration(stay.ns)} {wording.story(chain, cause)}"
+
+
+def not_stalled(evidence: Evidence) -> Row:
+    split = evidence.split
+    who, whole = wording.subject(split.threads), split.ns.total()
+    unexplained = split.total(*blame.UNEXPLAINED)
+    if is_stall(unexplained, evidence.run_ns, evidence.elapsed_ns):
+        cause = max((blame.WAKEUP, blame.UNKNOWN), key=lambda cause: split.ns[cause])
+        spent = f"{duration(split.ns[cause])} of {duration(whole)} {wording.doing(cause)}"
+        return _row(evidence, "unclear", f"{who} has no culprit to name, but spent {spent}.")
+    if is_stall(evidence.lost_ns, evidence.run_ns + split.total("sleep"), evidence.elapsed_ns):
+        lost = f"{duration(evidence.lost_ns)} of {duration(whole)}"
+        return _row(evidence, "unclear", f"{who} lost {lost}, but to no cause that stands out.")
+    parts = [f"ran for {_part(evidence.run_ns, whole)}"]
+    sleeps = [cause for cause, _ in split.ns.most_common() if cause.kind == "sleep"]
+    if sleeps:
+        mostly = "" if len(sleeps) == 1 else "mostly "
+        parts.append(f"slept for {_part(split.total('sleep'), whole)} {mostly}in {sleeps[0].name}")
+    caveat = ""
+    if sleeps and min(evidence.detail.values()) < FULL_DETAIL:
+        caveat = " as far as summaries show"
+    lost = _part(evidence.lost_ns + unexplained, whole)
+    text = f"{who} was not stalled{caveat}: of {duration(whole)} it {', '.join(parts)} and lost {lost}."
+    return _row(evidence, "healthy", text)
+
+
+def none_stalled(scope: Scope) -> Row:
+    text = f"No thread lost {duration(LONG_STALL)} or more in one stall, waiting for a CPU or blocked."
+    blank = dict.fromkeys(("kind", "name", "relation", "host", "pid", "tid", "comm", "threads"))
+    judged = {"since": scope.iso(scope.start), "until": scope.iso(scope.end)}
+    amounts = dict.fromkeys(("observed_ns", "lost_ns", "steal_ns"))
+    return {"text": text, "status": "healthy", **blank, **judged, **amounts}
+
+
+def _part(ns: int, whole: int) -> str:
+    return percent(ns / whole) if whole else "0"
+
+
+def _accusation(culprits: Sequence[Culprit], whole: int, one_thread: bool) -> str:
+    relations: dict[str, list[Culprit]] = {}
+    for culprit in culprits:
+        relations.setdefault(culprit.cause.relation, []).append(culprit)
+    first, *others = relations.values()
+    named = [first, *(group for group in others[:1] if _total(group) >= _RUNNER_UP * _total(first))]
+    phrases = [_phrase(group, whole if group is first else None, one_thread) for group in named]
+    return f"it spent {', and '.join(phrases)}"
+
+
+def _phrase(group: list[Culprit], whole: int | None, one_thread: bool) -> str:
+    top, total = group[0], _total(group)
+    # Own threads are one culprit whatever their names. Of others, the rest are mentioned if they matter.
+    ns = total if top.cause.own else top.ns
+    amount = duration(ns) + (f" of {duration(whole)} ({_part(ns, whole)})" if whole and ns < whole else "")
+    how = wording.story(top.chain, top.cause) if top.chain else wording.doing(top.cause, one_thread)
+    rest = (
+        f", and {duration(total - ns)} {_OTHERS[top.cause.relation]}" if total - ns > ns * _RUNNER_UP else ""
+    )
+    return f"{amount} {how}{rest}"
+
+
+def _total(group: list[Culprit]) -> int:
+    return sum(culprit.ns for culprit in group)
+
+
+def _who(threads: Sequence[Row]) -> Row:
+    def shared(*keys: str) -> object:
+        values = {tuple(row[key] for key in keys) for row in threads}
+        return (values.pop()[-1] or None) if len(values) == 1 else None
+
+    return {
+        "host": shared("host"),
+        "pid": shared("host", "pid"),
+        "tid": shared("host", "tid"),
+        "comm": shared("comm"),
+        "threads": len(threads),
+    }
+
+
+def _row(evidence: Evidence, status: str, text: str, culprits: Sequence[Culprit] = ()) -> Row:
+    cause = culprits[0].cause.fields() if culprits else {}
+    return {
+        "text": text,
+        "status": status,
+        **{key: cause.get(key) for key in ("kind", "name", "relation")},
+        **_who(evidence.split.threads),
+        "since": evidence.scope.iso(evidence.scope.start),
+        "until": evidence.scope.iso(evidence.scope.end),
+        "observed_ns": evidence.split.ns.total(),
+        "lost_ns": evidence.lost_ns,
+        "steal_ns": evidence.steal_ns,
+    }

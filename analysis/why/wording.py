@@ -1,0 +1,72 @@
+"""Causes and chains in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.services import cgroup_name
+from stallscope.analysis.why.blame import Blame, Chain, Step
+
+
+def subject(threads: Sequence[Row]) -> str:
+    hosts = {row["host"] for row in threads}
+    where = f"on {threads[0]['host']}" if len(hosts) == 1 else f"on {len(hosts):,} hosts"
+    if len(threads) == 1:
+        return f"{threads[0]['comm']} (tid {threads[0]['tid']}) {where}"
+    leader = max(threads, key=lambda row: (row["tid"] == row["pid"], row["ran"]))
+    if leader["pid"] and len({(row["host"], row["pid"]) for row in threads}) == 1:
+        return f"{leader['comm']} (pid {leader['pid']}, {len(threads):,} threads) {where}"
+    others = "" if len({row["comm"] for row in threads}) == 1 else " and others"
+    return f"{leader['comm']}{others} ({len(threads):,} threads) {where}"
+
+
+def doing(cause: Blame, one_thread: bool = True) -> str:
+    """What follows an amount of time: `1.2s waiting for a CPU behind ...`."""
+    if cause.kind in ("task", "other"):
+        whose = "its" if one_thread else "the process's"
+        if cause.own:
+            named = "" if cause.kind == "other" else f" ({cause.name})"
+            return f"waiting for a CPU behind {whose} own threads{named}"
+        return (
+            f"waiting for a CPU behind {'many small neighbours' if cause.kind == 'other' else _task(cause)}"
+        )
+    return {
+        "run": "running",
+        "irq": f"held up by the interrupt {cause.name}",
+        "softirq": f"held up by the softirq {cause.name}",
+        "throttled": f"throttled by the CPU quota of {cgroup_name(cause.name)}",
+        "blocked": f"blocked ({cause.name})",
+        "sleep": f"asleep in {cause.name}",
+        "work": f"behind the work item {cause.name}",
+        "rds": f"unable to send on the RDS connection {cause.name}",
+        "steal": "on a virtual CPU that the hypervisor had taken away (steal, estimated)",
+        "wakeup": "waiting for an idle CPU to wake",
+        "unknown": "with no record",
+    }[cause.kind]
+
+
+def _task(cause: Blame) -> str:
+    unit = cgroup_name(cause.cgroup) if cause.cgroup and cause.cgroup != "/" else ""
+    about = ", ".join(filter(None, [f"pid {cause.pid}" if cause.pid else "", unit]))
+    return f"the {'real-time ' * cause.real_time}neighbour {cause.name}" + (f" ({about})" if about else "")
+
+
+def story(chain: Chain, cause: Blame) -> str:
+    """`asleep in futex until holder (tid 7) woke it, which was waiting for a CPU behind ...`."""
+    if len(chain) > 1 and chain[-1].state in ("irq", "softirq"):
+        waker = "interrupt" if chain[-1].state == "irq" else "softirq"
+        return f"{story(chain[:-1], cause)} until the {waker} {chain[-1].comm} woke it"
+    if len(chain) <= 1:
+        return doing(cause)
+    return f"{_waiting(chain[0])} for {_waker(chain[1])}, which was {story(chain[1:], cause)}"
+
+
+def _waiting(step: Step) -> str:
+    state = "blocked" if step.state == "blocked" else "asleep"
+    return f"{state} in {step.syscall}" if step.syscall else state
+
+
+def _waker(step: Step) -> str:
+    thread = step.comm if step.tid is None else f"{step.comm} (tid {step.tid})"
+    return f"the work item {step.work} in {thread}" if step.work else thread

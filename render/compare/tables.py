@@ -1,0 +1,161 @@
+"""The `compare` report for a terminal: the answer first, then the evidence."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from stallscope.analysis.compare.wording import thief_phrase
+from stallscope.analysis.shared.result import Report, Row
+from stallscope.common import units
+from stallscope.common.text import listed
+from stallscope.render.page import Column, Page
+
+_PROPERTIES = {"kernel": "Kernel", "cpus": "CPUs", "machine": "Architecture"}
+
+
+def show(page: Page) -> None:
+    report = page.report
+    page.header()
+    if baseline := report["range"]["baseline"]:
+        page.note(f"Baseline: {span(baseline)}")
+    page.lines("findings", finding_lines(report))
+    page.table("groups", "Groups, each by its median host", _GROUP_COLUMNS)
+    page.table("hosts", "Hosts, by the share of runnable time that was stolen", _host_columns(report))
+    page.table("differences", "Thieves that take more than on the host's peers", _DIFFERENCE_COLUMNS)
+    page.table("appeared", "Programs that appeared when it began", _APPEARED_COLUMNS)
+    if lines := platform_lines(report):
+        page.lines("platforms", lines)
+    if "series" in report:
+        page.table("series", "", _SERIES_COLUMNS)
+
+
+def span(covered: Row) -> str:
+    since, until = units.clock(covered["since"]), units.clock(covered["until"])
+    length = units.duration(covered["duration_ns"])
+    return f"{since} to {until.removeprefix(since[:11])} {covered['tz']} ({length})"
+
+
+def finding_lines(report: Report) -> list[str]:
+    lines = [f"{row['summary']}.{_when(row, report)}" for row in report["findings"]]
+    lines += [
+        f"The group {row['group'] or 'with no label'} as a whole loses {units.percent(row['stolen_share'])}."
+        for row in report["groups"]
+        if row["outlier"]
+    ]
+    if more := report["omitted"]["findings"]:
+        lines.append(f"And {more:,} more; --top 0 shows all.")
+    if lines:
+        return lines
+    if all(row["usual_share"] is None for row in report["hosts"]):
+        return ["No host could be compared."]
+    return [
+        "No host is worse than in the baseline." if report["range"]["baseline"] else "No host stands out."
+    ]
+
+
+def _when(finding: Row, report: Report) -> str:
+    def clock(time: str) -> str:
+        covered = report["range"]
+        return units.clock(time)[11 if covered["since"][:10] == covered["until"][:10] else 0 :]
+
+    began, ended = finding["began"], finding["ended"]
+    if not began:
+        return f" It ended at {clock(ended)}." if ended else ""
+    new = [
+        row["name"] for row in report["appeared"] if (row["host"], row["time"]) == (finding["host"], began)
+    ]
+    cause = f", when {listed(new)} appeared" if new else ""
+    end = f"{',' if new else ''} and ended at {clock(ended)}" if ended else ""
+    return f" It began at {clock(began)}{cause}{end}."
+
+
+def platform_lines(report: Report) -> list[str]:
+    hosts = defaultdict(list)
+    for row in report["platforms"]:
+        hosts[row["property"], row["value"], row["usual"]].append(row["host"])
+    where = "in the baseline" if report["range"]["baseline"] else "elsewhere"
+    lines = [
+        f"{_PROPERTIES[name]}: {value} on {listed(names)}; {usual} {where}."
+        for (name, value, usual), names in hosts.items()
+    ]
+    more = report["omitted"]["platforms"]
+    return [*lines, f"And {more:,} more such differences; --top 0 shows all."] if more else lines
+
+
+def mark(row: Row) -> str:
+    if row["status"] != "ok":
+        return f"({row['status']})"
+    return ",".join("OUTLIER" if flag == "stolen" else flag for flag in row["flags"])
+
+
+def top_thief(row: Row) -> str | None:
+    relation, name = row["top_thief_relation"], row["top_thief"]
+    if relation in ("own", "quota"):
+        return f"{name} ({relation})"
+    return f"({name})" if relation in ("wakeup", "other", "unknown") else name
+
+
+def _noticeable(field: str) -> Column:
+    """A column that shows only if it reaches 0.1% on some host."""
+    heading = field.removesuffix("_share").upper()
+    return Column(heading, lambda row: row[field] and round(row[field], 3), units.percent, hide_empty=True)
+
+
+def _host_columns(report: Report) -> list[Column]:
+    return [
+        Column("HOST", "host"),
+        Column("GROUP", "group", hide_empty=True),
+        Column("STOLEN", "stolen_share", units.percent),
+        *([Column("BEFORE", "usual_share", units.percent)] if report["range"]["baseline"] else []),
+        _noticeable("own_share"),
+        _noticeable("quota_share"),
+        Column("IRQ", "irq_share", units.percent),
+        _noticeable("steal_share"),
+        _noticeable("blocked_share"),
+        Column("P50", "wait_p50_ns", units.duration, spare=True),
+        Column("P99", "wait_p99_ns", units.duration),
+        Column("MIGR", "migrations", units.count, spare=True),
+        Column("TOP THIEF", top_thief),
+        Column("", mark, hide_empty=True, wrap=True),
+    ]
+
+
+def _cpus(used: float) -> str:
+    return f"{used:.2f}"
+
+
+_GROUP_COLUMNS = [
+    Column("GROUP", "group"),
+    Column("HOSTS", "hosts", units.count),
+    Column("OUTLIERS", "outliers", units.count),
+    Column("STOLEN", "stolen_share", units.percent),
+    Column("", lambda row: "OUTLIER" if row["outlier"] else "", hide_empty=True),
+]
+_DIFFERENCE_COLUMNS = [
+    Column("HOST", "host"),
+    Column("HERE", "share", units.percent),
+    Column("USUAL", "usual_share", units.percent),
+    Column("HIGHEST", "highest_share", units.percent),
+    Column("RELATION", "relation"),
+    Column("THIEF", lambda row: row["name"] if row["kind"] == "task" else thief_phrase(row)),
+    Column(
+        "CGROUP",
+        lambda row: row["unit"] if row["kind"] == "task" and row["unit"] != "/" else "",
+        hide_empty=True,
+    ),
+]
+_APPEARED_COLUMNS = [
+    Column("HOST", "host"),
+    Column("TIME", lambda row: units.clock(row["time"])),
+    Column("CPUS", "cpus", _cpus),
+    Column("BEFORE", "earlier_cpus", _cpus),
+    Column("PID", "pid", str),
+    Column("NAME", "name"),
+    Column("CGROUP", lambda row: "" if row["unit"] == "/" else row["unit"], hide_empty=True),
+]
+_SERIES_COLUMNS = [
+    Column("HOST", "host"),
+    Column("TIME", lambda row: units.clock(row["time"])),
+    Column("STOLEN", "stolen_share", units.percent),
+    Column("RUNNABLE", "runnable_ns", units.duration),
+]

@@ -1,0 +1,171 @@
+"""Reports as text for a terminal. Nothing is styled, so no name can act as markup."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, TextIO
+
+from rich.cells import cell_len
+
+from stallscope.analysis.shared.result import Report, Row
+from stallscope.common import units
+from stallscope.common.text import counted, plain
+
+WIDTH = 100
+MISSING = "-"
+_NARROWEST_NAME = 10
+_BAR = 40
+
+
+@dataclass(frozen=True)
+class Column:
+    """With a `unit` it holds numbers, set right and never cut; without, text that is cut to fit."""
+
+    heading: str
+    field: str | Callable[[Row], Any]
+    unit: Callable[[Any], str] | None = None
+    hide_empty: bool = False  # left out if every row has nothing or zero in it
+    wrap: bool = False  # prose, which goes on in the next line instead of being cut
+    spare: bool = False  # left out, before any name is cut, if the table is too wide
+
+    def value(self, row: Row) -> Any:
+        return row[self.field] if isinstance(self.field, str) else self.field(row)
+
+    def text(self, row: Row) -> str:
+        value = self.value(row)
+        return MISSING if value is None else plain((self.unit or str)(value))
+
+
+class Page:
+    """One report on one stream. With `only`, everything but that table is left out."""
+
+    def __init__(self, report: Report, stream: TextIO, only: str | None = None) -> None:
+        self.report = report
+        self._stream = stream
+        self._only = only
+        self._started = False
+        self._width = max(WIDTH, shutil.get_terminal_size().columns if stream.isatty() else 0)
+
+    def header(self) -> None:
+        covered = self.report["range"]
+        since, until = units.clock(covered["since"]), units.clock(covered["until"])
+        until = until.removeprefix(since[:11])
+        length = units.duration(covered["duration_ns"])
+        hosts = covered["host"] or counted(covered["hosts"], "host")
+        self._block(self._wrapped(f"{hosts}, {since} to {until} {covered['tz']} ({length})"))
+
+    def host_column(self) -> list[Column]:
+        """A HOST column, unless the header has named the only host."""
+
+        def host(row: Row) -> str:
+            return row["host"] or counted(row["hosts"], "host")
+
+        return [] if self.report["range"]["host"] else [Column("HOST", host)]
+
+    def shows(self, name: str) -> bool:
+        return self._only in (None, name)
+
+    def note(self, text: str, table: str = "") -> None:
+        """A paragraph; with `table`, one that stands for that table."""
+        if self.shows(table):
+            self._block(self._wrapped(text))
+
+    def lines(self, name: str, lines: Sequence[str]) -> None:
+        """Lines that stand for the table of this name. One that is too long goes on under itself."""
+        if self.shows(name):
+            self._block([piece for line in lines for piece in self._wrapped(line, hanging=True)])
+
+    def command(self, lead: str, line: str) -> None:
+        """One to copy, so never wrapped."""
+        self._block([*self._wrapped(lead), f"  {plain(line)}"])
+
+    def table(
+        self, name: str, title: str, columns: Sequence[Column], empty: str = "", fit: bool = True
+    ) -> None:
+        """The report's table of this name. Without rows it prints `empty`, or nothing."""
+        rows = self.report[name]
+        if not self.shows(name) or not (rows or empty):
+            return
+        if not rows:
+            self._block(self._wrapped(empty))
+            return
+        if omitted := self.report.get("omitted", {}).get(name):
+            title = f"{title} (top {len(rows):,} of {len(rows) + omitted:,}; --top 0 shows all)".strip()
+        self._block([*self._wrapped(title), *_grid(rows, columns, self._width if fit else None)])
+
+    def rows(self, name: str, title: str, rows: Sequence[Row], columns: Sequence[Column]) -> None:
+        """Rows that were derived from the report's table of this name."""
+        if self.shows(name) and rows:
+            self._block([*self._wrapped(title), *_grid(rows, columns, self._width)])
+
+    def histogram(self, name: str, title: str, rows: Sequence[Row]) -> None:
+        """Rows of from_ns, to_ns and count, as bars."""
+        most = max((row["count"] for row in rows), default=0)
+        columns = [
+            Column("FROM", "from_ns", units.duration),
+            Column("TO", "to_ns", units.duration),
+            Column("COUNT", "count", units.count),
+            Column("", lambda row: "#" * -(-row["count"] * _BAR // most)),
+        ]
+        self.rows(name, title, rows, columns)
+
+    def _wrapped(self, text: str, hanging: bool = False) -> list[str]:
+        indent = " " * (len(text) - len(text.lstrip(" ")) + 3) * hanging
+        return textwrap.wrap(plain(text), self._width, break_on_hyphens=False, subsequent_indent=indent)
+
+    def _block(self, lines: Sequence[str]) -> None:
+        self._stream.write("\n" * self._started)
+        self._stream.writelines(f"{line}\n" for line in lines)
+        self._started = True
+
+
+def _grid(rows: Sequence[Row], columns: Sequence[Column], limit: int | None) -> list[str]:
+    shown = [c for c in columns if not c.hide_empty or any(c.value(row) for row in rows)]
+    cells = [[plain(column.heading), *map(column.text, rows)] for column in shown]
+    widths = [max(map(cell_len, texts)) for texts in cells]
+
+    def excess(gap: int) -> int:
+        return 0 if limit is None else sum(widths) + gap * (len(widths) - 1) - limit
+
+    for index in reversed(range(len(shown))):
+        if shown[index].spare and excess(1) > 0:
+            del shown[index], cells[index], widths[index]
+    gap = 2 if excess(2) <= 0 or any(column.wrap for column in shown) else 1
+    names = [index for index, column in enumerate(shown) if column.unit is None]
+    while names and excess(gap) > 0:
+        widest = max(names, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST_NAME:
+            break
+        widths[widest] -= 1
+    lines = []
+    for texts in zip(*cells, strict=True):
+        pieces = [
+            (textwrap.wrap(text, width) or [""]) if column.wrap else [text]
+            for column, text, width in zip(shown, texts, widths, strict=True)
+        ]
+        for line in zip_longest(*pieces, fillvalue=""):
+            fitted = (
+                fitted_cell(t, w, right=bool(c.unit)) for c, t, w in zip(shown, line, widths, strict=True)
+            )
+            lines.append((" " * gap).join(fitted).rstrip())
+    return lines
+
+
+def fitted_cell(text: str, width: int, right: bool) -> str:
+    if cell_len(text) > width:
+        # Cut in the middle: the hosts, units and paths of one fleet differ at either end.
+        head = _leading(text, width // 2)
+        text = f"{head}…{_leading(text[::-1], width - 1 - cell_len(head))[::-1]}"
+    padding = " " * (width - cell_len(text))
+    return padding + text if right else text + padding
+
+
+def _leading(text: str, width: int) -> str:
+    text = text[:width]
+    while cell_len(text) > width:
+        text = text[:-1]
+    return text

@@ -1,0 +1,95 @@
+"""The `thieves` report as tables."""
+
+from __future__ import annotations
+
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.thieves.report import By
+from stallscope.common import units
+from stallscope.render.irqs import show_irqs
+from stallscope.render.page import Column, Page
+
+_RELATIONS = {
+    "neighbour": "neighbours",
+    "own": "own threads",
+    "quota": "cgroup quota",
+    "interrupt": "interrupts",
+    "wakeup": "waking an idle CPU",
+    "other": "small thieves",
+    "unknown": "unknown",
+}
+_UNNAMED = {"wakeup": "(waking an idle CPU)", "other": "(small thieves)", "unknown": "(not recorded)"}
+_HISTOGRAMS = {"on_cpu": "On the CPU", "off_cpu": "Off the CPU", "wait": "Waiting for a CPU"}
+
+
+def show(page: Page, by: By) -> None:
+    page.header()
+    page.table("threads", "Victims, by WAIT + IRQ", _victim_columns(page, by))
+    page.table("thieves", "Thieves", _thief_columns(page, by), empty="Nothing took any time from them.")
+    if relations := page.report["relations"]:
+        total = units.duration(sum(row["stolen_ns"] for row in relations))
+        parts = ", ".join(f"{_RELATIONS[row['relation']]} {units.percent(row['share'])}" for row in relations)
+        page.note(f"{total} stolen in all: {parts}.", "relations")
+    if "irqs" in page.report:
+        show_irqs(page, "Interrupts that hit them while they ran")
+    for row in page.report.get("percentiles", ()):
+        if row["count"]:
+            points = ", ".join(f"p{p} {units.duration(row[f'p{p}_ns'])}" for p in (50, 90, 99))
+            title = f"{_HISTOGRAMS[row['name']]}: {points}"
+            page.histogram(
+                "histograms", title, [r for r in page.report["histograms"] if r["name"] == row["name"]]
+            )
+            if not page.shows("histograms"):
+                page.note(title, "percentiles")
+
+
+def _victim_columns(page: Page, by: By) -> list[Column]:
+    pid, threads = Column("PID", "pid", str), Column("THREADS", "threads", units.count)
+    names = {
+        By.THREAD: [pid, Column("TID", "tid", str), Column("COMM", "comm")],
+        By.PROCESS: [pid, Column("COMM", "comm"), threads],
+        By.COMM: [Column("COMM", "comm"), threads],
+        By.CGROUP: [Column("CGROUP", lambda row: row["unit"] or None), threads],
+        By.HOST: [threads],
+    }
+    return [
+        *([Column("HOST", "host")] if by is By.HOST else page.host_column()),
+        *names[by],
+        Column("RUN", "run_ns", units.duration),
+        Column("WAIT", "wait_ns", units.duration),
+        Column("IRQ", "irq_ns", units.duration),
+        Column("BLOCKED", "blocked_ns", units.duration),
+        Column("SLEEP", "sleep_ns", units.duration),
+        Column("UNKNOWN", "unknown_ns", units.duration, hide_empty=True),
+        Column("SWITCHES", "switches", units.count, spare=True),
+        Column("MIGR", "migrations", units.count),
+        Column("STEAL", "host_steal_share", units.percent),
+    ]
+
+
+def _thief_columns(page: Page, by: By) -> list[Column]:
+    pid = Column("PID", "pid", str)
+    ids = {By.THREAD: [pid, Column("TID", "tid", str)], By.PROCESS: [pid]}
+    return [
+        *page.host_column(),
+        Column("STOLEN", "stolen_ns", units.duration),
+        Column("SHARE", "share", units.percent),
+        Column("COUNT", "count", units.count),
+        Column("RELATION", "relation"),
+        *ids.get(by, []),
+        Column("NAME", lambda row: _thief_name(row, by)),
+        *([Column("CGROUP", _thief_unit, hide_empty=True)] if by in ids else []),
+    ]
+
+
+def _thief_name(row: Row, by: By) -> str | None:
+    if row["kind"] == "task" and by is By.THREAD and row["tid"] is None:
+        return f"{row['name']} (folded)"
+    if row["kind"] == "throttled":
+        return f"quota of {row['unit']}"
+    if row["kind"] in ("irq", "softirq"):
+        return f"{row['kind']} {row['name']}"
+    return _UNNAMED.get(row["kind"], row["name"] or None)
+
+
+def _thief_unit(row: Row) -> str:
+    return row["unit"] if row["kind"] == "task" and row["unit"] != "/" else ""

@@ -1,0 +1,96 @@
+"""The `why` report: the verdict, then its evidence."""
+
+from __future__ import annotations
+
+from stallscope.analysis.shared.result import Row
+from stallscope.common import units
+from stallscope.render.page import Column, Page
+
+_FRAMES_SHOWN = 8
+_LABELS = {
+    "task": "behind {name}",
+    "other": "behind {name}",
+    "irq": "irq {name}",
+    "softirq": "softirq {name}",
+    "throttled": "quota of {unit}",
+    "blocked": "blocked: {name}",
+    "sleep": "asleep in {name}",
+    "work": "work item {name}",
+    "rds": "RDS {name}",
+    "steal": "steal (estimated)",
+    "unknown": "unknown ({name})",
+}
+
+
+def show(page: Page, targeted: bool = True) -> None:
+    page.note(page.report["verdict"][0]["text"], "verdict")
+    page.header()
+    if not targeted:
+        page.table(
+            "stalls", "The worst stalls, one for each process", _stall_columns(page, "LOST", "lost_ns")
+        )
+    title = "Where the time went" if targeted else "Where the time of the worst went"
+    page.table("causes", title, _cause_columns("TIME"))
+    for row in [row for row in page.report["causes"] if row["frames"]][:1]:
+        frames = " < ".join(row["frames"][:_FRAMES_SHOWN]) + " < ..." * (len(row["frames"]) > _FRAMES_SHOWN)
+        page.note(f"The largest stack of {_label(row)}: {frames}", "causes")
+    culprits = page.report["culprits"]
+    # Where they only repeat the causes, they are left to --table and JSON.
+    if _adds_to_causes(page.report["causes"], culprits) or not page.shows("causes"):
+        through = Column("THROUGH", _through, hide_empty=True)
+        page.table("culprits", "Culprits, with what the wakers lost", [*_cause_columns("LOST"), through])
+    if targeted and (page.report["verdict"][0]["status"] != "healthy" or not page.shows("causes")):
+        page.table("stalls", "The longest stalls", _stall_columns(page, "LENGTH", "duration_ns"))
+    steal = [
+        *page.host_column(),
+        Column("CPU", "cpu", str),
+        Column("STEAL", "steal_ns", units.duration),
+        Column("SHARE", "share", units.percent),
+        Column("WORST WINDOW", lambda row: units.clock(row["worst_time"])),
+        Column("ITS SHARE", "worst_share", units.percent),
+    ]
+    page.table("steal", "Taken by the hypervisor, which lies inside the times above", steal)
+
+
+def _adds_to_causes(causes: list[Row], culprits: list[Row]) -> bool:
+    direct = {(row["kind"], row["name"], row["ns"]) for row in causes}
+    return bool(culprits) and (culprits[0]["kind"], culprits[0]["name"], culprits[0]["ns"]) not in direct
+
+
+def _cause_columns(heading: str) -> list[Column]:
+    return [
+        Column(heading, "ns", units.duration),
+        Column("SHARE", "share", units.percent),
+        Column("CAUSE", _label),
+        Column(
+            "RELATION",
+            lambda row: row["relation"] if row["kind"] in ("task", "other") else "",
+            hide_empty=True,
+        ),
+        Column("PID", lambda row: row["pid"] or "", str, hide_empty=True),
+        Column("CGROUP", _unit, hide_empty=True),
+    ]
+
+
+def _stall_columns(page: Page, heading: str, field: str) -> list[Column]:
+    one_day = page.report["range"]["since"][:10] == page.report["range"]["until"][:10]
+    return [
+        *page.host_column(),
+        Column("START", lambda row: units.clock(row["time"])[11 if one_day else 5 :], str),
+        Column(heading, field, units.duration),
+        Column("TID", "tid", str),
+        Column("COMM", "comm"),
+        Column("VERDICT", "verdict", wrap=True),
+    ]
+
+
+def _label(row: Row) -> str:
+    return _LABELS.get(row["kind"], "{name}").format(name=row["name"], unit=row["unit"] or "its cgroup")
+
+
+def _unit(row: Row) -> str:
+    return row["unit"] if row["kind"] == "task" and row["unit"] not in (None, "/") else ""
+
+
+def _through(row: Row) -> str:
+    return " < ".join(step["comm"] for step in row["chain"][1:])

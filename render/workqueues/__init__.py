@@ -1,0 +1,98 @@
+"""The `workqueues` reports as tables."""
+
+from __future__ import annotations
+
+from stallscope.analysis.shared.result import Row
+from stallscope.common import units
+from stallscope.render.page import MISSING, Column, Page
+
+_ARROWS = {"begin": "→", "end": "←", "instant": "↔"}
+_NAMES = (
+    Column("WORKQUEUE", lambda row: row["workqueue"] or None),
+    Column("FUNCTION", lambda row: row["function"] or None),
+)
+_POOL = Column("POOL", lambda row: row["pool"] or None)
+
+
+def show_totals(page: Page) -> None:
+    page.header()
+    waits = [
+        Column("COUNT", "count", units.count),
+        Column("TOTAL", "wait_ns", units.duration),
+        *_spread("wait"),
+        *(Column(n.upper(), n, units.count, hide_empty=True) for n in ("held", "cancelled", "rescued")),
+    ]
+    title, names = "From queueing to start", [*page.host_column(), *_NAMES]
+    page.table("workqueues", title, [*names, *waits], empty="No work item was queued or started.")
+    runs = [
+        Column("TOTAL", "run_ns", units.duration),
+        Column("ON CPU", "on_cpu_ns", units.duration),
+        Column("BLOCKED", "blocked_ns", units.duration),
+        Column("PREEMPTED", "preempted_ns", units.duration, spare=True),
+        *_spread("run"),
+    ]
+    page.rows("workqueues", "From start to end", page.report["workqueues"], [*names, *runs])
+    figures = {
+        "STARTED": "started",
+        "BACKLOG": "max_backlog",
+        "HELD": "max_held",
+        "WORKERS": "max_workers",
+        "BUSY": "max_busy",
+        "IDLE": "min_idle",
+        "CREATED": "created",
+        "EXITED": "exited",
+    }
+    pools = [
+        *page.host_column(),
+        Column("WINDOW", lambda row: units.clock(row["time"])[11:]),
+        _POOL,
+        *(Column(heading, field, units.count) for heading, field in figures.items()),
+    ]
+    page.table("pools", "Pools in each window, at their worst", pools)
+
+
+def _spread(stage: str) -> list[Column]:
+    return [Column(name.upper(), f"{name}_{stage}_ns", units.duration) for name in ("p50", "p99", "max")]
+
+
+def show_stalls(page: Page) -> None:
+    page.header()
+    numbers = {id(row): number for number, row in enumerate(page.report["stalls"], 1)}
+    number = Column("#", lambda row: numbers[id(row)], str)
+    columns = [
+        number,
+        *page.host_column(),
+        Column("FROM", lambda row: row["time"][11:23], str),
+        *_NAMES,
+        _POOL,
+        Column("STATE", "state"),
+        Column("WAIT", "wait_ns", units.duration),
+        Column("RUN", "run_ns", units.duration),
+    ]
+    page.table("stalls", "Stalls", columns, empty="No work item waited or ran that long.")
+    page.rows("stalls", "", page.report["stalls"], [number, Column("MEANWHILE", "meanwhile", wrap=True)])
+
+
+def show_events(page: Page) -> None:
+    page.header()
+    columns = [
+        Column("", lambda row: _ARROWS[row["phase"]]),
+        Column("SECONDS", "offset_ns", lambda ns: f"{ns / 1e9:.6f}"),
+        *page.host_column(),
+        Column("COMMAND", "comm"),
+        Column("TID", "tid", str),
+        Column("EVENT", "event"),
+        Column("W/I/B", _counts),
+        Column("", "text"),
+    ]
+    if rows := page.report["events"]:
+        page.note(f"Seconds from {rows[0]['time']}. W/I/B: the pool's workers, idle workers and backlog.")
+    page.table(
+        "events", "Events, earliest first", columns, empty="No workqueue event was recorded.", fit=False
+    )
+
+
+def _counts(row: Row) -> str:
+    return "/".join(
+        MISSING if row[name] is None else str(row[name]) for name in ("workers", "idle", "backlog")
+    )

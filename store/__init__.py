@@ -1,0 +1,6 @@
+"""The store: ClickHouse, embedded in a directory or on a server. docs/store.md is its manual."""
+
+from stallscope.store.errors import AccessDenied, QueryFailed, StoreUnavailable
+from stallscope.store.store import Store, migrate_store, open_store
+
+__all__ = ["AccessDenied", "QueryFailed", "Store", "StoreUnavailable", "migrate_store", "open_store"]

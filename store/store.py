@@ -1,0 +1,213 @@
+"""The store as the rest of stallscope sees it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from stallscope.common.errors import UsageError
+from stallscope.schemas.columns import Retention
+from stallscope.schemas.limits import Limits
+from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days
+from stallscope.store.callers import Caller
+from stallscope.store.changes import OPERATIONS
+from stallscope.store.connection import DEFAULT_DATABASE, MAX_USER_BYTES, MAX_USER_ROWS, Engine
+from stallscope.store.directory import ENGINE_FOLDER, DirectoryConnection
+from stallscope.store.errors import AccessDenied, EngineError, QueryFailed
+from stallscope.store.locations import directory_of, is_server
+from stallscope.store.read_only import checked_query
+from stallscope.store.schema import make_roles, migrate, read_state, require_current
+from stallscope.store.values import Result, parse_result, select_rows
+from stallscope.store.writing import Origin, write
+
+if TYPE_CHECKING:
+    from stallscope.schemas.batch import Batch
+
+# A part is rewritten whole, and ClickHouse waits for a tenth more room than it takes, and a megabyte.
+_EXPIRY_PROGRESS = """
+    WITH (SELECT groupArrayArray(arrayMap(part -> (table, part), parts_to_do_names)) FROM system.mutations
+          WHERE database = currentDatabase() AND NOT is_done) AS waiting
+    SELECT count() AS parts, (SELECT count() FROM system.merges WHERE database = currentDatabase()) AS busy,
+        countIf(bytes_on_disk * 1.1 + 1048576 < (SELECT max(unreserved_space) FROM system.disks)) AS fitting,
+        (SELECT max(latest_fail_reason) FROM system.mutations
+         WHERE database = currentDatabase() AND NOT is_done) AS failure
+    FROM system.parts WHERE database = currentDatabase() AND active AND has(waiting, (table, name))
+"""
+
+
+class Store:
+    """Thread-safe. A call that raised `StoreUnavailable` can be repeated on the same object."""
+
+    def __init__(
+        self, connection: DirectoryConnection | Engine, location: str, caller: Caller | None = None
+    ) -> None:
+        self.connection = connection
+        self.location = location  # safe to print
+        self._caller = caller or Caller()
+
+    @contextmanager
+    def limited(self, limits: Limits) -> Iterator[Store]:
+        """The store for one report. Each query has these limits, and none outlives the block."""
+        caller = Caller(limits)
+        try:
+            yield Store(self.connection, self.location, caller)
+        finally:
+            caller.leave()
+
+    def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+        """Run one of stallscope's own queries, with `{name:Type}` parameters.
+
+        Values are None, bool, int, float, str (enumerations too), list, tuple and dict. A time is a
+        `datetime` in UTC, which holds microseconds: select `toUnixTimestamp64Nano(time)` for all of it.
+        """
+        with self._naming_limits():
+            return select_rows(self.connection, sql, parameters, self._caller)
+
+    def user_query(self, sql: str) -> Result:
+        """The result of a user's query, if it only reads. Times are ISO 8601 text, in full.
+
+        A result past the limits is an error, and is never cut short.
+        """
+        canonical = checked_query(self.connection, sql)
+        with self._naming_limits():
+            return parse_result(self.connection.select(canonical, self._caller, limit_result=True), str)
+
+    def insert(
+        self,
+        batches: Sequence[Batch],
+        *,
+        sent_ns: Sequence[int | None] | None = None,
+        received_ns: Sequence[int | None] | None = None,
+    ) -> None:
+        """Store the batches, durably. Storing one again changes nothing.
+
+        `sent_ns` and `received_ns` each give a UTC time for every batch, or None where there is none,
+        and become `sent` and `received` in the view `batches`. `sent_ns` is the host's own clock as it
+        sent the batch. `received_ns` is the clock of whoever took it from the host (the broker), and
+        defaults to now. So `received - end` is the host's lag and `sent - received` its clock's skew.
+        """
+        unknown = [None] * len(batches)
+        stamps = zip(sent_ns or unknown, received_ns or unknown, strict=True)
+        write(self.connection, batches, [Origin(sent_ns=sent, received_ns=got) for sent, got in stamps])
+
+    def retention(self) -> dict[Retention, int]:
+        """The days for which each class is kept. KEEP is absent: it never expires."""
+        return retention_days(read_state(self.connection))
+
+    def set_retention(self, days: Mapping[Retention, int]) -> None:
+        """Change these classes, for the rows already stored too."""
+        self._operate("set_days", days={kind.name: count for kind, count in days.items()})
+
+    def pin(self, host: str, since_ns: int, until_ns: int, retention: Retention = Retention.KEEP) -> None:
+        """Raise the class of the host's stored detail that touches this range. No class is ever lowered."""
+        self._operate("pin", host=host, since_ns=since_ns, until_ns=until_ns, retention=int(retention))
+
+    def finish_changes(self) -> str:
+        """Finish any change of retention or pin that was interrupted. Returns why it can't be, or nothing."""
+        return self._operate("finish")
+
+    def wait_for_expiry(self) -> str:
+        """Wait while a change of retention reaches the stored rows. Returns what holds it up, or nothing."""
+        while True:
+            try:
+                (progress,) = self.query(_EXPIRY_PROGRESS)
+            except AccessDenied:
+                return "this user may not follow its progress"
+            if not progress["parts"] or progress["failure"]:
+                return str(progress["failure"] or "")[:240]
+            if not progress["busy"] and not progress["fitting"]:
+                return "the disk lacks the room to rewrite them"
+            time.sleep(0.1)
+
+    def _operate(self, operation: str, **arguments: Any) -> str:
+        if isinstance(self.connection, DirectoryConnection):
+            return self.connection.request({"do": operation, "arguments": arguments}).decode()
+        return OPERATIONS[operation](self.connection, **arguments) or ""
+
+    @contextmanager
+    def _naming_limits(self) -> Iterator[None]:
+        try:
+            yield
+        except EngineError as error:
+            if error.name == "TOO_MANY_ROWS_OR_BYTES":
+                raise QueryFailed(
+                    f"The result is over the limit of {MAX_USER_ROWS:,} rows or {MAX_USER_BYTES >> 20} MiB",
+                    "Add a LIMIT, or aggregate",
+                ) from error
+            limits, narrow = self._caller.limits, "Narrow it by host and time, or raise"
+            if limits and error.name in ("TIMEOUT_EXCEEDED", "TOO_SLOW"):
+                raise QueryFailed(
+                    f"A query ran past the limit of {limits.seconds:g} s{self._unless_lower()}",
+                    f"{narrow} --max-time",
+                ) from error
+            if limits and error.name == "MEMORY_LIMIT_EXCEEDED" and "(total)" not in error.cause:
+                raise QueryFailed(
+                    f"A query needed more than the limit of {limits.memory_bytes / 2**20:g} MB of memory"
+                    + self._unless_lower(),
+                    f"{narrow} --max-memory",
+                ) from error
+            raise
+
+    def _unless_lower(self) -> str:
+        return ", or a lower one that the server sets" if is_server(self.location) else ""
+
+
+@contextmanager
+def open_store(location: str | None, *, create: bool = False, serve: bool = False) -> Iterator[Store]:
+    """Open a directory, a server's URL, or for None the default directory.
+
+    `create` makes and migrates the store; without it a missing one is an error. `serve` is for
+    long-lived processes: while one holds a directory, it answers the others on a socket there.
+    """
+    if not is_server(location):
+        path = directory_of(location)
+        with closing(DirectoryConnection(path, create=create, serve=serve)) as connection:
+            yield Store(connection, str(path))
+        return
+    with closing(_server(str(location))) as engine:
+        state = read_state(engine)
+        # On a server only the first tables come unasked. Upgrades take rights that a writer lacks.
+        if create and "digest" not in state:
+            migrate(engine, state)
+        else:
+            require_current(state, "Run `stallscope migrate` with the same --store")
+        yield Store(engine, str(location))
+
+
+@dataclass(frozen=True)
+class Migrated:
+    statements: list[str]  # those that ran, or in a dry run would have
+    warnings: list[str] = field(default_factory=list)
+    version: int = field(default_factory=latest_version)
+
+
+def migrate_store(location: str | None, *, cluster: str = "", dry_run: bool = False) -> Migrated:
+    """Make or upgrade the store, and on a server its roles."""
+    if is_server(location):
+        with closing(_server(str(location))) as engine:
+            statements = migrate(engine, read_state(engine), cluster, dry_run=dry_run)
+            try:
+                return Migrated(statements + make_roles(engine, cluster, dry_run=dry_run))
+            except (QueryFailed, AccessDenied) as error:
+                # Managing access is a right of its own, and the tables work without the roles.
+                fix = "Run this again as a user who may create roles"
+                return Migrated(statements, [f"The roles were not made: {error.cause}. {fix}"])
+    if cluster:
+        raise UsageError("--cluster needs a server", "Give --store the URL of one of the cluster's nodes")
+    path = directory_of(location)
+    if dry_run and not (path / ENGINE_FOLDER).exists():
+        target = Target(DEFAULT_DATABASE)
+        return Migrated([create_database(target), *plan(target, {}, {})])
+    with closing(DirectoryConnection(path, create=True, serve=False, upgrade=False)) as connection:
+        if (held := connection.engine) is None:  # its holder migrated it as it opened it
+            return Migrated([])
+        return Migrated(migrate(held, read_state(held), dry_run=dry_run))
+
+
+def _server(url: str) -> Engine:
+    from stallscope.store.server import ServerEngine
+
+    return ServerEngine(url)

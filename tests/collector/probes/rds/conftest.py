@@ -1,0 +1,1 @@
+from tests.cli.conftest import cli, no_settings  # noqa: F401

@@ -1,0 +1,139 @@
+"""Everything that the guest tests ask about, played once on one pair of guests."""
+
+import signal
+import time
+from dataclasses import dataclass, field
+
+from tests.collector.probes.rds.cluster import cluster, ready, sent, traffic
+
+HELD_CONNECTIONS = 16384
+FLOOD = 17000
+BLOCKED_THREADS = 40
+SLOW_MS = 200  # each way
+# Each send is refused for its size, so nothing leaves the guest and no connection is set up.
+_FLOOD = f"""
+import socket
+sender = socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)
+sender.setsockopt(276, 8, 0)
+sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+sender.bind(("10.8.0.21", 0))
+payload = bytes(1 << 16)
+for n in range({FLOOD}):
+    try:
+        sender.sendto(payload, (f"10.9.{{n >> 8}}.{{n & 255}}", 4000))
+    except OSError:
+        pass
+"""
+
+
+@dataclass
+class Played:
+    store: object
+    periods: dict = field(default_factory=dict)
+    sent: dict = field(default_factory=dict)  # by case and host, the senders' own counts
+    pids: dict = field(default_factory=dict)
+    modules_at_start: str = ""
+
+    def note(self, senders):
+        for key, process in senders.items():
+            self.sent[key], self.pids[key] = sent(process), process.pid
+
+
+def play(directory):
+    played = Played(directory / "store")
+    with cluster(directory, played.store) as nodes:
+        played.periods = nodes.periods
+        with nodes.period("no rds"):
+            time.sleep(5)
+            played.modules_at_start = nodes.pair.a.run(["ls", "/sys/module"]).stdout
+        _modules_come_late(nodes, played)
+        ready([traffic(g, "receive", local=[*g.addresses, g.addresses6[0]]) for g in nodes.pair.guests])
+        with nodes.period("counts"):
+            _exact_counts(nodes, played)
+        _blocked_senders(nodes, played)
+        _link_faults(nodes, played)
+        with nodes.period("flood"):
+            nodes.pair.a.run(["/usr/bin/python3", "-I", "-S", "-c", _FLOOD])
+    return played
+
+
+def _modules_come_late(nodes, played):
+    """TCP traffic runs on rds alone, and on through the loading of rds_rdma."""
+    nodes.load_modules(rdma=False)
+    guests = nodes.pair.guests
+    ready([traffic(guest, "receive", local=guest.addresses[2], transport="tcp") for guest in guests])
+    senders = {
+        ("tcp", guest.name): traffic(
+            guest,
+            "send",
+            local=guest.addresses[2],
+            peer=[nodes.other(guest).addresses[2], guest.addresses[2]],
+            transport="tcp",
+            rate=20,
+        )
+        for guest in guests
+    }
+    ready(senders.values())
+    with nodes.period("rds alone"):
+        time.sleep(3)
+    nodes.load_modules(rdma=True)
+    for sender in senders.values():
+        sender.signal(signal.SIGTERM)
+    played.note(senders)
+
+
+def _exact_counts(nodes, played):
+    senders = {}
+    for guest in nodes.pair.guests:
+        peer = nodes.other(guest)
+        near, far = guest.addresses, peer.addresses
+        cases = {
+            "lanes": {"tos": [1, 2, 3], "count": 100, "size": 5000},
+            "shared socket": {"peer": [far[0], far[0], far[0], far[1]], "tos": 4, "threads": 2},
+            "connected": {"tos": 5, "connect": True},
+            "ipv6": {"local": guest.addresses6[0], "peer": peer.addresses6[0], "tos": 6},
+            "empty": {"tos": 7, "size": 0, "count": 20},
+        }
+        for case, options in cases.items():
+            given = {"local": near[0], "peer": far[0], "count": 200} | options
+            senders[case, guest.name] = traffic(guest, "send", **given)
+    played.note(senders)
+
+
+def _blocked_senders(nodes, played):
+    """A receiver that stops reading congests its port, and every thread that sends to it blocks."""
+    a, b = nodes.pair.guests
+    lane = {"local": a.addresses[1], "peer": b.addresses[1], "port": 4001}
+    (receiver,) = ready([traffic(b, "receive", local=b.addresses[1], port=4001)])
+    receiver.signal(signal.SIGSTOP)
+    with nodes.period("congested"):
+        # With no count, so that no thread can finish before the receiver's buffer is full.
+        (sender,) = ready([traffic(a, "send", **lane, tos=8, size=4000, threads=BLOCKED_THREADS)])
+        too_large = traffic(a, "send", **lane, tos=9, size=2**20 + 1, count=30)
+        time.sleep(8)
+        sender.signal(signal.SIGTERM)
+        receiver.signal(signal.SIGCONT)
+        played.note({("blocked", a.name): sender, ("too large", a.name): too_large})
+    time.sleep(1)
+
+
+def _link_faults(nodes, played):
+    a, b = nodes.pair.guests
+    # Set up from the other end first: under emulation that can take long enough to be a stall.
+    opener = traffic(b, "send", local=b.addresses[0], peer=a.addresses[1], tos=10, count=1, linger=60)
+    played.note({("opener", b.name): opener})
+    time.sleep(2)
+    (sender,) = ready([traffic(a, "send", local=a.addresses[1], peer=b.addresses[0], tos=10, rate=25)])
+    with nodes.period("healthy"):
+        time.sleep(10)
+    with nodes.period("slow"):
+        nodes.pair.slow_link(delay_ms=SLOW_MS)
+        time.sleep(10)
+        nodes.pair.link_up()
+    time.sleep(6)
+    with nodes.period("down"):
+        nodes.pair.link_down()
+        time.sleep(10)
+        nodes.pair.link_up()
+    sender.signal(signal.SIGTERM)
+    played.note({("faults", a.name): sender})

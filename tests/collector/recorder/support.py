@@ -1,0 +1,88 @@
+"""The real pipeline and recorder over written-out events, on a clock that the test moves."""
+
+from stallscope.collector.analysis import Analysis, Context
+from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.probes.sched import analyses
+from stallscope.collector.recorder.recorder import Recorder
+from stallscope.collector.recorder.requests import Requests
+from stallscope.collector.recorder.settings import RecorderSettings
+from stallscope.collector.settings import DetailMode, Settings
+from stallscope.schemas.columns import Tier
+from stallscope.schemas.tables.health import ProbeState
+from stallscope.transport.capture import Answer, Request
+from tests.collector.core.script import MS, Collected, Script, ScriptedHost
+from tests.store.support import SECOND, START
+
+VICTIM, HOG = 10, 20
+
+
+def taking_turns(end_ms, turn_ms=100):
+    script = Script(cpus=1)
+    script.start(1, 0, HOG, "hog")
+    script.thread(VICTIM, "victim", 1)
+    script.wake(2, 0, VICTIM, new=True)
+    for turn in range(1, int(end_ms / turn_ms)):
+        script.switch(2 + turn * turn_ms, 0, *((HOG, VICTIM) if turn % 2 else (VICTIM, HOG)))
+    return script
+
+
+class Reporting(Analysis):
+    def __init__(self):
+        self.found = []
+
+    def stalls(self, thresholds_ns):
+        return self.found
+
+
+class Rig:
+    def __init__(self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, **own):
+        self.now, self.pressed, self.sink, self.probe = 0, False, Collected(), Reporting()
+        context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
+        settings, found = Settings(host, detail=detail), [*analyses(context), self.probe]
+        self.pipeline = Pipeline(settings, 1, context, found, self.sink, 0, lambda: offset)
+        self.pipeline.accountant.feed(script.array())
+        self.requests = Requests(host)
+        self.recorder = Recorder(
+            settings,
+            RecorderSettings(**own),
+            self.pipeline,
+            context,
+            found,
+            self.requests,
+            lambda: self.pressed,
+        )
+
+    def run_to(self, ms):
+        while self.now < ms * MS:
+            self.now = min(self.now + SECOND // 4, ms * MS)
+            self.pipeline.accountant.advance(self.now)
+            while self.recorder.step(self.now, self.now) == self.now and not self.pressed:
+                pass
+        return self
+
+    def ask(self, last_ms=30_000, next_ms=0, **more):
+        """The list to which the answers will be added."""
+        answers = []
+        request = Request(last_ns=last_ms * MS, next_ns=next_ms * MS, **more)
+        self.requests.put(request.encode(), lambda answer: answers.append(Answer.decode(answer)))
+        self.recorder.step(self.now, self.now)
+        return answers
+
+    def finish(self):
+        self.pipeline.accountant.finish(self.now)
+        self.recorder.finish()
+        self.requests.close()
+        return self
+
+    @property
+    def captures(self):
+        return self.sink.tables["capture_spans"]
+
+    @property
+    def detail_batches(self):
+        return [batch for batch in self.sink.batches if batch.header.tier is Tier.DETAIL]
+
+    def shipped_ms(self):
+        """Where the detail begins and ends, and how much there is, a repeat counting twice."""
+        spans = [(row["time"] - START, row["duration_ns"]) for row in self.sink.tables["cpu_spans"]]
+        return min(spans)[0] / MS, sum(max(spans)) / MS, sum(ns for _, ns in spans) / MS

@@ -1,0 +1,1 @@
+from tests.analysis.stacks.conftest import store  # noqa: F401

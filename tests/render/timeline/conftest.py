@@ -1,0 +1,1 @@
+from tests.analysis.timeline.conftest import store  # noqa: F401

@@ -1,0 +1,1 @@
+"""NATS: connections, subjects, streams, credentials and capture requests."""
