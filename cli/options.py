@@ -11,7 +11,6 @@ Reports get theirs from `stallscope.cli.report_command`.
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -22,12 +21,6 @@ import typer
 from stallscope.common.errors import UsageError
 from stallscope.common.logs import LogLevel
 from stallscope.common.times import parse_duration
-
-# Not asked of the store's package, which a collector should never have to load.
-_DATA_HOME = os.environ.get("XDG_DATA_HOME", "")
-DEFAULT_STORE = os.path.join(
-    _DATA_HOME if os.path.isabs(_DATA_HOME) else os.path.expanduser("~/.local/share"), "stallscope", "store"
-)
 
 StoreOption = Annotated[
     str,

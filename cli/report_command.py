@@ -21,17 +21,10 @@ import typer
 from stallscope.analysis.shared.result import Report
 from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection
 from stallscope.cli.embedding import caller, json_stream
-from stallscope.cli.options import (
-    DEFAULT_STORE,
-    StoreOption,
-    duration,
-    duration_option,
-    parse_labels,
-    size,
-    size_option,
-)
+from stallscope.cli.options import StoreOption, duration, duration_option, parse_labels, size, size_option
 from stallscope.common import times
 from stallscope.common.errors import UsageError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import plain
 from stallscope.render.data import write_csv, write_json
 from stallscope.render.page import Page

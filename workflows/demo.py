@@ -11,10 +11,10 @@ import time
 from contextlib import ExitStack
 
 from stallscope.cli.main import run
-from stallscope.cli.options import DEFAULT_STORE
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import stop_on_signals
 from stallscope.common.errors import StallscopeError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.workflows import demo_workload
 from stallscope.workflows.live import say
 from stallscope.workflows.up import local_pipeline

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from stallscope.cli.options import DEFAULT_STORE
 from stallscope.collector.kernel import require_privileges
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop, stop_on_signals
 from stallscope.common.errors import StallscopeError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.store import Store, open_store
 from stallscope.workflows.live import recording, say
 

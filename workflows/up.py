@@ -11,12 +11,12 @@ from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
 from stallscope.aggregator.peer_captures import following_captures
-from stallscope.cli.options import DEFAULT_STORE
 from stallscope.collector.kernel import require_privileges
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
 from stallscope.common.errors import StallscopeError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.store import Store, open_store
 from stallscope.store.locations import is_server
 from stallscope.transport.broker import BrokerSettings

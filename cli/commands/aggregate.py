@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from stallscope.cli.nats_options import MetricsOption, with_broker
-from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, StoreOption, size_option
+from stallscope.cli.options import LogLevelOption, StoreOption, size_option
 from stallscope.common.errors import UsageError
 from stallscope.common.logs import LogLevel, set_up_logging
 from stallscope.common.metrics import serve_metrics
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.transport.broker import BrokerSettings
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 from stallscope.cli.nats_options import with_broker
-from stallscope.cli.options import DEFAULT_STORE, duration, duration_option
+from stallscope.cli.options import duration, duration_option
 from stallscope.cli.report_command import print_report
 from stallscope.common import times
 from stallscope.common.errors import StallscopeError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import plain
 from stallscope.render.captures import show_answers
 from stallscope.transport.broker import BrokerSettings

@@ -8,12 +8,13 @@ import typer
 from stallscope.cli.collect_afresh import Options, restart_with
 from stallscope.cli.collector_options import DurationOption, with_settings
 from stallscope.cli.nats_options import MetricsOption, with_broker
-from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, size, size_option
+from stallscope.cli.options import LogLevelOption, size, size_option
 from stallscope.cli.recorder_options import with_recorder
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.common.errors import UsageError
 from stallscope.common.logs import LogLevel
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.transport.broker import BrokerSettings
 from stallscope.transport.subjects import host_token
 

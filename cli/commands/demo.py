@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
+from stallscope.cli.options import StoreOption, duration, duration_option
 from stallscope.common.logs import LogLevel, set_up_logging
+from stallscope.common.paths import DEFAULT_STORE
 
 
 def command(

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stallscope.cli.options import DEFAULT_STORE, StoreOption
+from stallscope.cli.options import StoreOption
 from stallscope.common.errors import UsageError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted, plain
 from stallscope.common.times import epoch_warnings, parse_time, parse_zone
 from stallscope.schemas.hosts import checked_host

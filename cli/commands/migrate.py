@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.options import DEFAULT_STORE, StoreOption
+from stallscope.cli.options import StoreOption
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted
 
 

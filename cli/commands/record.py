@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from stallscope.cli.collector_options import DurationOption, with_settings
-from stallscope.cli.options import DEFAULT_STORE, StoreOption
+from stallscope.cli.options import StoreOption
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.logs import set_up_logging
+from stallscope.common.paths import DEFAULT_STORE
 
 
 @with_settings(window="1s", detail=DetailMode.ALWAYS, keep=True)

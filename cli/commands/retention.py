@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from stallscope.cli.options import DEFAULT_STORE, StoreOption
+from stallscope.cli.options import StoreOption
 from stallscope.common.errors import UsageError
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted, plain
 from stallscope.common.times import parse_duration
 

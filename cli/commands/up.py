@@ -3,11 +3,12 @@ from __future__ import annotations
 import shlex
 
 from stallscope.cli.collector_options import DurationOption, with_settings
-from stallscope.cli.options import DEFAULT_STORE, LogLevelOption, StoreOption
+from stallscope.cli.options import LogLevelOption, StoreOption
 from stallscope.cli.recorder_options import with_recorder
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.common.logs import LogLevel, set_up_logging
+from stallscope.common.paths import DEFAULT_STORE
 
 
 @with_settings(window="1s", detail=DetailMode.ALWAYS)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 
 from stallscope.analysis.shared.result import Row
-from stallscope.cli.options import DEFAULT_STORE
 from stallscope.common import units
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.render.page import Column, Page
 
 _SPAN = (

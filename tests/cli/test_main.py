@@ -13,7 +13,8 @@ from stallscope.cli.main import run
 COMMAND = '''
 from typing import Annotated
 import typer
-from stallscope.cli.options import DEFAULT_STORE, StoreOption, duration, duration_option
+from stallscope.cli.options import StoreOption, duration, duration_option
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.errors import StallscopeError
 
 def command(
