@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stallscope.collector.events import EVENT, Kind, TaskState
+from stallscope.collector.core.events import EVENT, Kind, TaskState
 from stallscope.store import open_store
 from tests.browser import chromium, opened
 from tests.collector.core.script import Script

@@ -58,7 +58,7 @@ def _collect(options: Options) -> int:
     with stop_on_signals() as stop:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         # Imported here, so that the first Python does not wait for numpy.
-        from stallscope.collector.privileges import User
+        from stallscope.collector.live.privileges import User
         from stallscope.workflows.collect import Job, collect_to_broker, collect_to_files
 
         job = Job(

@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from stallscope.collector.allocator import keep_freed_memory
-from stallscope.collector.analysis import Context
-from stallscope.collector.kernel import Kernel
-from stallscope.collector.live_host import Clock, LiveHost
+from stallscope.collector.delivery.sink import Sink
+from stallscope.collector.live.host import Clock, LiveHost
+from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.live.ring_feed import RingFeed
+from stallscope.collector.live.rings import Layout
 from stallscope.collector.pipeline import Pipeline
 from stallscope.collector.privileged.keeper import NICE
 from stallscope.collector.probes import Session, all_probes, chosen_probes
 from stallscope.collector.recorder.recorder import Recorder
-from stallscope.collector.ring_feed import RingFeed
-from stallscope.collector.rings import Layout
+from stallscope.collector.row_builder import Context
 from stallscope.collector.settings import Settings
-from stallscope.collector.sinks import Sink
 from stallscope.collector.stop import Stop
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.tables.health import ProbeState
@@ -38,33 +38,35 @@ class Collector:
             probes = chosen_probes(settings.probes)
             keep_freed_memory(largest_array=1 << 20, in_all=6 << 20)
             self._clock = Clock()
-            self.kernel = stack.enter_context(closing(Kernel([probe.spec(settings) for probe in probes])))
+            self.keeper = stack.enter_context(
+                closing(KeeperClient([probe.spec(settings) for probe in probes]))
+            )
             states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
             values: dict[str, int] = {}
             if together := [probe for probe in probes if not probe.separate]:
-                loaded = self.kernel.load([probe.name for probe in together])
+                loaded = self.keeper.load([probe.name for probe in together])
                 states.update({probe.name: probe.state(settings, loaded) for probe in together})
                 values = loaded["values"]
-            self.context = context = Context(LiveHost(self.kernel), states)
-            session = Session(settings, context, self.kernel, values)
+            self.context = context = Context(LiveHost(self.keeper), states)
+            session = Session(settings, context, self.keeper, values)
             started = [probe for probe in probes if probe.separate or context.is_active(probe.name)]
-            self.analyses = [analysis for probe in started for analysis in probe.start(session)]
+            self.builders = [builder for probe in started for builder in probe.start(session)]
             if together and not self.active_probes():
                 raise StallscopeError(*loaded["refused"][together[0].name])
 
             self._feed, live_from = None, None
             if context.is_active("sched"):
-                self._feed = RingFeed(self.kernel, Layout.for_host(settings.ring_bytes), context, self._clock)
+                self._feed = RingFeed(self.keeper, Layout.for_host(settings.ring_bytes), context, self._clock)
                 stack.callback(self._feed.mapped.close)
                 live_from = self._feed.live_from
-            self._misses: dict[str, int] = self.kernel.call("probes.misses")
+            self._misses: dict[str, int] = self.keeper.call("probes.misses")
             self.run_id = secrets.randbits(63) + 1
             self.started = self._clock.now() + 1
             self.pipeline = Pipeline(
                 settings,
                 self.run_id,
                 context,
-                self.analyses,
+                self.builders,
                 sink,
                 self.started,
                 self._clock.offset,
@@ -86,7 +88,7 @@ class Collector:
         census = self._feed.census if self._feed else None
         doorbell = [self._feed.mapped.doorbell] if self._feed else []
         for_work = _poller(stop.fileno(), *doorbell, *([recorder.fileno()] if recorder else []))
-        for_keeper = _poller(self.kernel.fileno(), *doorbell)
+        for_keeper = _poller(self.keeper.fileno(), *doorbell)
         next_tick = 0
         with ahead_of_the_crowd():
             while not stop.requested and (now := clock.now()) < deadline:
@@ -139,12 +141,12 @@ class Collector:
     def _tend(self) -> None:
         if self._feed:
             self._feed.count_map_full()
-        for analysis in self.analyses:
-            analysis.poll()
+        for builder in self.builders:
+            builder.poll()
 
     def _count_misses(self) -> None:
         """Only as a window closes: every second, this would be a third of an idle collector's work."""
-        before, self._misses = self._misses, self.kernel.call("probes.misses")
+        before, self._misses = self._misses, self.keeper.call("probes.misses")
         for probe, misses in self._misses.items():
             earlier = before.get(probe, 0)
             self.context.losses[probe, "recursion"] += misses - earlier if misses >= earlier else misses

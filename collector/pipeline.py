@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stallscope import __version__
-from stallscope.collector.accounting.accountant import Accountant
-from stallscope.collector.accounting.slices import Slice, Window
-from stallscope.collector.analysis import Analysis, Context, Detail
+from stallscope.collector.core.accountant import Accountant
+from stallscope.collector.core.slices import Slice, Window
+from stallscope.collector.delivery.sink import Sink
+from stallscope.collector.row_builder import Context, Detail, RowBuilder
 from stallscope.collector.settings import DetailMode, Settings
-from stallscope.collector.sinks import Sink
 from stallscope.schemas.batch import Batch, Header, encode_split
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows
@@ -49,13 +49,13 @@ class Pipeline:
         settings: Settings,
         run: int,
         context: Context,
-        analyses: Sequence[Analysis],
+        builders: Sequence[RowBuilder],
         sink: Sink,
         start: int,
         clock_offset: Callable[[], int],
         warm_up_from: int | None = None,
     ) -> None:
-        self._settings, self._context, self._analyses, self._sink = settings, context, analyses, sink
+        self._settings, self._context, self._builders, self._sink = settings, context, builders, sink
         self._events = 0
         self.totals = Totals()
         self.shipper = Shipper(settings, run, sink)
@@ -66,15 +66,15 @@ class Pipeline:
 
     def on_slice(self, sliced: Slice) -> None:
         self._events += len(sliced.events)
-        for analysis in self._analyses:
-            analysis.add(sliced)
+        for builder in self._builders:
+            builder.add(sliced)
         if self._settings.detail is not DetailMode.OFF:
             self.on_detail(
-                sliced, [detail for analysis in self._analyses for detail in analysis.detail(sliced)]
+                sliced, [detail for builder in self._builders for detail in builder.detail(sliced)]
             )
 
     def on_window(self, window: Window, last: bool) -> None:
-        tables = [rows for analysis in self._analyses for rows in analysis.close_window(window)]
+        tables = [rows for builder in self._builders for rows in builder.close_window(window)]
         self.shipper.ship([*tables, self._health(window, last)], Retention.SUMMARY, window.clock_offset)
 
     def _ship_detail(self, sliced: Slice, details: list[Detail]) -> None:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from stallscope.collector import privileges
 from stallscope.collector.daemon import Collector, ahead_of_the_crowd
 from stallscope.collector.delivery.files import FileSink
-from stallscope.collector.kernel import require_privileges
+from stallscope.collector.live import privileges
+from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.metrics import collector_metrics
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
@@ -44,8 +44,8 @@ def collect_to_files(job: Job, output: Path) -> None:
         closing(FileSink(output)) as sink,
         closing(Collector(job.settings, sink)) as collector,
     ):
-        privileges.confine_keeper(collector.kernel, output)
-        sink.write = partial(privileges.write_through_keeper, collector.kernel)
+        privileges.confine_keeper(collector.keeper, output)
+        sink.write = partial(privileges.write_through_keeper, collector.keeper)
         _run(job, collector, requests, str(output), list, lambda: None)
     log.info("stopped")
 
@@ -61,7 +61,7 @@ def collect_to_broker(job: Job, broker: BrokerSettings, spool: Path, spool_bytes
         if job.user:
             sink.give_spool_to(job.user.uid, job.user.gid)
         with closing(Collector(job.settings, sink)) as collector:
-            privileges.confine_keeper(collector.kernel)
+            privileges.confine_keeper(collector.keeper)
             # The sink says why if it cannot connect, and tracing need not wait for that.
             _run(job, collector, requests, ",".join(broker.urls), sink.metrics, lambda: sink.start(0))
     log.info("stopped")
@@ -80,7 +80,7 @@ def _run(
         job.recorder,
         collector.pipeline,
         collector.context,
-        collector.analyses,
+        collector.builders,
         requests,
         collector.is_pressed,
     )

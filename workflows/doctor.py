@@ -8,7 +8,7 @@ import socket
 from contextlib import closing
 
 from stallscope.analysis.shared.result import Report, Row
-from stallscope.collector.kernel import Kernel
+from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.spec import Loaded
 from stallscope.collector.probes import Probe, all_probes
 from stallscope.collector.settings import Settings
@@ -33,8 +33,8 @@ def examine() -> Report:
 def _try(probes: list[Probe], settings: Settings) -> list[Row]:
     names = [probe.name for probe in probes]
     try:
-        with closing(Kernel([probe.spec(settings) for probe in probes])) as kernel:
-            loaded = kernel.load(names)
+        with closing(KeeperClient([probe.spec(settings) for probe in probes])) as keeper:
+            loaded = keeper.load(names)
     except StallscopeError as error:
         loaded = Loaded(refused=dict.fromkeys(names, (error.cause, error.fix)), skipped={}, values={})
     return [

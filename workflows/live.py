@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from stallscope.collector.daemon import Collector
-from stallscope.collector.kernel import require_privileges
+from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.collector.stop import Stop, stop_on_signals
 from stallscope.common.text import plain

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from stallscope.collector.kernel import require_privileges
+from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop, stop_on_signals
 from stallscope.common.errors import StallscopeError

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
 from stallscope.aggregator.peer_captures import following_captures
-from stallscope.collector.kernel import require_privileges
+from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop

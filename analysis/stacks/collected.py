@@ -9,10 +9,10 @@ from stallscope.analysis.shared.coverage import coverage
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.stacks.question import Question
-from stallscope.collector.stacks.rules import STATES, Rules
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
+from stallscope.schemas.stack_rules import STATES, Rules
 
 
 def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tier) -> list[str]:

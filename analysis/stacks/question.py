@@ -9,9 +9,9 @@ from typing import Literal
 
 from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.scope import Scope
-from stallscope.collector.stacks.rules import SUBMIT_SYSCALLS, known_syscalls, nearest_names
 from stallscope.common import globs
 from stallscope.common.errors import UsageError
+from stallscope.schemas.stack_rules import SUBMIT_SYSCALLS, known_syscalls, nearest_names
 
 Order = Literal["count", "time"]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.collector.workqueues.events import pool_name, pool_of_worker
 from stallscope.common.units import duration
+from stallscope.schemas.pools import pool_name, pool_of_worker
 from stallscope.schemas.tables.workqueues import POOL_COUNTS
 
 _PHASES = {

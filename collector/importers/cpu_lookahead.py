@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.extent import Extent

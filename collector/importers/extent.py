@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU
+from stallscope.collector.core.events import NO_CPU
 from stallscope.collector.importers.records import TID_LIMIT
 from stallscope.collector.importers.survey import Survey
 from stallscope.schemas.rows import Array

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskState
+from stallscope.collector.core.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskState
 from stallscope.collector.importers import records
 from stallscope.collector.importers.latest import Latest
 from stallscope.collector.importers.placed import Place, PlacedEvents

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from stallscope.collector.accounting.tally import distinct
+from stallscope.collector.core.tally import distinct
 from stallscope.collector.importers.records import CPU_LIMIT
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable

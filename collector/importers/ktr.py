@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU, NO_PRIO, TaskState
+from stallscope.collector.core.events import NO_CPU, NO_PRIO, TaskState
 from stallscope.collector.importers import records
 from stallscope.collector.importers.lines import Lines
 from stallscope.collector.importers.records import NO_BODY, NO_HEAD, NO_TID, body, head

@@ -14,7 +14,7 @@ from itertools import starmap
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU, NO_PRIO, UNKNOWN_TID, TaskState
+from stallscope.collector.core.events import NO_CPU, NO_PRIO, UNKNOWN_TID, TaskState
 from stallscope.collector.importers import records
 from stallscope.collector.importers.ktr import IDLE_THREAD, NOT_SEEN_TO_BEGIN, WHOLE_PROCESS
 from stallscope.collector.importers.records import Running

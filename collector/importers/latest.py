@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.accounting.tally import run_starts, sorted_with_order
+from stallscope.collector.core.tally import run_starts, sorted_with_order
 from stallscope.schemas.rows import Array
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU
+from stallscope.collector.core.events import NO_CPU
 from stallscope.collector.importers import records
 from stallscope.collector.importers.gaps import Gaps
 from stallscope.collector.importers.instances import Instances

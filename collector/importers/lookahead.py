@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stallscope.collector.events import TaskState
+from stallscope.collector.core.events import TaskState
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.cpu_lookahead import CpuStays, InterruptPairs

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stallscope.collector.events import EVENT, join, take
+from stallscope.collector.core.events import EVENT, join, take
 from stallscope.schemas.rows import Array
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from stallscope.collector.analysis import Host
-from stallscope.collector.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.extent import Extent
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.probes import all_probes
+from stallscope.collector.row_builder import Host
 from stallscope.schemas.tables.health import TRACE_LACKS, ProbeState
 
 # A line's flags can say that an interrupt was running without saying which.

@@ -35,7 +35,7 @@ import zlib
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU, NO_PRIO
+from stallscope.collector.core.events import NO_CPU, NO_PRIO
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
 

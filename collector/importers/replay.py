@@ -10,8 +10,7 @@ from typing import IO, Protocol
 
 import numpy as np
 
-from stallscope.collector.accounting.tally import run_starts
-from stallscope.collector.analysis import Analysis, Context
+from stallscope.collector.core.tally import run_starts
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.ktr_switches import Switches
@@ -24,10 +23,12 @@ from stallscope.collector.importers.task_states import meanings
 from stallscope.collector.importers.trace import Trace
 from stallscope.collector.importers.translator import Translator
 from stallscope.collector.pipeline import Pipeline, Shipper
-from stallscope.collector.probes import priorities, sched
+from stallscope.collector.probes.priorities import probe as priorities
+from stallscope.collector.probes.sched import probe as sched
+from stallscope.collector.probes.workqueues.builder import Workqueues
+from stallscope.collector.probes.workqueues.events import TraceSource
+from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
-from stallscope.collector.workqueues.analysis import Workqueues
-from stallscope.collector.workqueues.events import TraceSource
 from stallscope.schemas.batch import Batch, Encoded, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Array, Rows
@@ -154,11 +155,11 @@ class _Run:
     ) -> None:
         work_names = TraceSource()
         work_names.records_activations = survey.has(records.WORK_ACTIVATE) and not survey.hides_work
-        analyses: list[Analysis] = [*sched.analyses(context), *priorities.analyses(context)]
+        builders: list[RowBuilder] = [*sched.row_builders(context), *priorities.row_builders(context)]
         if context.is_active("workqueues"):
-            analyses.append(Workqueues(context, work_names))
+            builders.append(Workqueues(context, work_names))
         self._context, self._outbox = context, _Outbox(settings, run)
-        pipeline = Pipeline(settings, run, context, analyses, self._outbox, start, lambda: offset)
+        pipeline = Pipeline(settings, run, context, builders, self._outbox, start, lambda: offset)
         pipeline.shipper = self._outbox
         self._accountant, self._translator = pipeline.accountant, Translator(survey, work_names)
         self._window_ns, self._offset, self._last = settings.window_ns, offset, start

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from stallscope.collector.accounting.tally import distinct
-from stallscope.collector.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.tally import distinct
 from stallscope.collector.importers import records
 from stallscope.collector.importers.damage import Damage
 from stallscope.collector.importers.records import TID_LIMIT, Names, Running

@@ -12,7 +12,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from stallscope.collector.events import TaskState
+from stallscope.collector.core.events import TaskState
 from stallscope.schemas.rows import Array
 
 # Codes beyond TaskState: the two in doubt, and states whose spelling settles the doubt.

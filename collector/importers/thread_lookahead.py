@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stallscope.collector.events import NO_CPU, TaskState
+from stallscope.collector.core.events import NO_CPU, TaskState
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.extent import Extent

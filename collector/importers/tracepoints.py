@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from stallscope.collector.analysis import SOFTIRQS, VECTORS
-from stallscope.collector.events import LAYER_SHIFT, NO_CPU, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, NO_CPU, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.records import NO_BODY, Names, body
 from stallscope.collector.importers.task_states import state_code
+from stallscope.collector.row_builder import SOFTIRQS, VECTORS
 
 _CACHED_BODIES, _LONGEST_CACHED = 1 << 16, 512
 _FIELDS = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.events import (
+from stallscope.collector.core.events import (
     LAYER_SHIFT,
     NO_CPU,
     NO_PRIO,
@@ -21,8 +21,8 @@ from stallscope.collector.importers.identities import Identities
 from stallscope.collector.importers.placed import Place, PlacedEvents
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.wakers import Causes
-from stallscope.collector.probes import priorities
-from stallscope.collector.workqueues.events import WORK, TraceSource, WorkKind, payload
+from stallscope.collector.probes.priorities import probe as priorities
+from stallscope.collector.probes.workqueues.events import WORK, TraceSource, WorkKind, payload
 from stallscope.schemas.rows import Array, printable
 from stallscope.schemas.tables.workqueues import Origin
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.collector.analysis import VECTORS
-from stallscope.collector.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.latest import Latest
 from stallscope.collector.importers.recorded import UNNAMED
 from stallscope.collector.importers.records import Running
 from stallscope.collector.importers.survey import Survey
+from stallscope.collector.row_builder import VECTORS
 from stallscope.schemas.rows import Array
 
 _TIMER = Layer.VECTOR << LAYER_SHIFT | VECTORS.index("local_timer")

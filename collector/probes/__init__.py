@@ -1,4 +1,4 @@
-"""The probes. Each module here that defines `PROBE` is one, beside its .bpf.c file."""
+"""The probes. Each folder here is one: its C, its `probe.py`, which defines `PROBE`, and its row builders."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stallscope.collector.analysis import Analysis, Context
-from stallscope.collector.kernel import Kernel
+from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
+from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
 from stallscope.common.errors import UsageError
 from stallscope.schemas.tables.health import ProbeState
@@ -23,7 +23,7 @@ class Session:
 
     settings: Settings
     context: Context
-    kernel: Kernel
+    keeper: KeeperClient
     values: dict[str, int]  # the macros that the C sources were given
 
 
@@ -38,7 +38,7 @@ class Probe:
     def spec(self, settings: Settings) -> ProbeSpec:
         raise NotImplementedError
 
-    def start(self, session: Session) -> Sequence[Analysis]:
+    def start(self, session: Session) -> Sequence[RowBuilder]:
         return ()
 
     def limits(self, settings: Settings, skipped: list[str]) -> str:
@@ -57,10 +57,8 @@ def source(file_name: str) -> str:
 
 def all_probes() -> list[Probe]:
     """Each comes after those that it requires."""
-    modules = (
-        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
-    )
-    probes: list[Probe] = [module.PROBE for module in modules if hasattr(module, "PROBE")]
+    folders = [found.name for found in pkgutil.iter_modules(__path__) if found.ispkg]
+    probes: list[Probe] = [importlib.import_module(f"{__name__}.{name}.probe").PROBE for name in folders]
     return sorted(probes, key=lambda probe: (probe.separate, len(probe.requires), probe.name))
 
 

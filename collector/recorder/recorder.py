@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from stallscope.collector.accounting.slices import Slice
-from stallscope.collector.analysis import Analysis, Context, Detail, Stall
+from stallscope.collector.core.slices import Slice
 from stallscope.collector.pipeline import Pipeline
 from stallscope.collector.recorder.requests import MOST_AT_ONCE, TOO_MANY, Reply, Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.tape import Frame, Tape
 from stallscope.collector.recorder.triggers import ThreadStalls, Triggers
+from stallscope.collector.row_builder import Context, Detail, RowBuilder, Stall
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.rows import Rows
@@ -56,13 +56,13 @@ class Recorder:
         own: RecorderSettings,
         pipeline: Pipeline,
         context: Context,
-        analyses: Sequence[Analysis],
+        builders: Sequence[RowBuilder],
         requests: Requests,
         pressed: Callable[[], bool],
     ) -> None:
         self._host, self._mode, self._cpu_percent = settings.host, settings.detail, own.cpu_percent
         self._shipper, self._accountant = pipeline.shipper, pipeline.accountant
-        self._thread_stalls, self._analyses = ThreadStalls(context.threads, own.thresholds_ns), analyses
+        self._thread_stalls, self._builders = ThreadStalls(context.threads, own.thresholds_ns), builders
         self._requests, self._pressed = requests, pressed
         self._streaming = settings.detail is DetailMode.ALWAYS
         self._began: int | None = None  # where the first slice did
@@ -125,7 +125,7 @@ class Recorder:
 
     def _probes_stalls(self) -> list[Stall]:
         thresholds_ns = self.triggers.thresholds_ns
-        return [stall for analysis in self._analyses for stall in analysis.stalls(thresholds_ns)]
+        return [stall for builder in self._builders for stall in builder.stalls(thresholds_ns)]
 
     def _consider(self, stalls: Iterable[Stall], now: int) -> None:
         for stall in stalls:

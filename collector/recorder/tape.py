@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from stallscope.collector.analysis import Detail
+from stallscope.collector.row_builder import Detail
 from stallscope.schemas.batch import Batch, Header, decode, encode_split
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows

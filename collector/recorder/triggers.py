@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stallscope.collector.accounting.slices import Slice
-from stallscope.collector.accounting.states import BLOCKED, WAIT
-from stallscope.collector.accounting.threads import ThreadTable, grown
-from stallscope.collector.analysis import Stall
-from stallscope.collector.events import NO_PRIO
+from stallscope.collector.core.events import NO_PRIO
+from stallscope.collector.core.slices import Slice
+from stallscope.collector.core.states import BLOCKED, WAIT
+from stallscope.collector.core.threads import ThreadTable, grown
+from stallscope.collector.row_builder import Stall
 from stallscope.schemas.tables.sched import Cause
 
 _NICE_0 = 120

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stallscope.collector.core.events import Kind
 from stallscope.collector.daemon import Collector
-from stallscope.collector.events import Kind
-from stallscope.collector.kernel import Kernel
+from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.live.rings import Rings
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.triggers import Triggers
-from stallscope.collector.rings import Rings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
 from tests.collector.core.script import Collected
@@ -86,7 +86,7 @@ class Host:
     def collect(self, seconds):
         collector, own = self._collector, RecorderSettings(thresholds_ns={"wait": SECOND, "blocked": SECOND})
         with closing(Requests("test")) as requests, closing(Stop()) as stop:
-            parts = collector.pipeline, collector.context, collector.analyses
+            parts = collector.pipeline, collector.context, collector.builders
             recorder = Recorder(self._settings, own, *parts, requests, collector.is_pressed)
             collector.run(stop, seconds * SECOND, recorder)
 
@@ -166,7 +166,7 @@ def test_a_thread_that_is_starved_or_blocked_shows_in_every_window_and_fires(hos
 
 def test_a_keeper_that_is_slower_than_checks_are_due_does_not_hold_up_the_windows(host, monkeypatch):
     host.attach(window_s=1)
-    answer, ask, windows_before = Kernel.answer, Kernel.ask, []
+    answer, ask, windows_before = KeeperClient.answer, KeeperClient.ask, []
 
     def asked(kernel, *question):
         if "check" in question:
@@ -178,7 +178,7 @@ def test_a_keeper_that_is_slower_than_checks_are_due_does_not_hold_up_the_window
             time.sleep(1.1)
         return result
 
-    monkeypatch.setattr(Kernel, "ask", asked)
-    monkeypatch.setattr(Kernel, "answer", slow)
+    monkeypatch.setattr(KeeperClient, "ask", asked)
+    monkeypatch.setattr(KeeperClient, "answer", slow)
     host.collect(seconds=6)
     assert windows_before[-1] > 0

@@ -7,9 +7,9 @@ import pytest
 from stallscope.aggregator.peer_captures import CaptureFollower
 from stallscope.analysis.captures.report import captures, pin
 from stallscope.analysis.shared.selection import Selection
-from stallscope.collector.accounting.slices import Window
-from stallscope.collector.analysis import Stall
-from stallscope.collector.rds.stalls import SendStalls
+from stallscope.collector.core.slices import Window
+from stallscope.collector.probes.rds.stalls import SendStalls
+from stallscope.collector.row_builder import Stall
 from stallscope.collector.settings import DetailMode
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Rows

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stallscope.collector.stacks.catalog import Stack
+from stallscope.collector.probes.stacks.catalog import Stack
 from stallscope.schemas.batch import Batch, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows

@@ -3,10 +3,11 @@
 import itertools
 from dataclasses import replace
 
-from stallscope.collector.analysis import Context
-from stallscope.collector.events import Flag, Kind, TaskState
+from stallscope.collector.core.events import Flag, Kind, TaskState
 from stallscope.collector.pipeline import Pipeline
-from stallscope.collector.probes import priorities, sched
+from stallscope.collector.probes.priorities import probe as priorities
+from stallscope.collector.probes.sched import probe as sched
+from stallscope.collector.row_builder import Context
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Tier
@@ -64,8 +65,8 @@ class Scene(Script):
         context = Context(ScriptedHost(), dict.fromkeys(PROBES, (ProbeState.ACTIVE, "")))
         settings = Settings(host, detail=detail, keep=True)
         object.__setattr__(settings, "window_ns", WINDOW)  # shorter than --window allows
-        analyses = [*sched.analyses(context), *priorities.analyses(context)]
-        accountant = Pipeline(settings, next(_runs), context, analyses, collected, 0, clock_offset).accountant
+        builders = [*sched.row_builders(context), *priorities.row_builders(context)]
+        accountant = Pipeline(settings, next(_runs), context, builders, collected, 0, clock_offset).accountant
         accountant.feed(self.array())
         for cpu, start, stop in self.gaps:
             accountant.lose(cpu, start * MS, stop * MS)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stallscope.collector.events import Kind
+from stallscope.collector.core.events import Kind
 from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 from stallscope.cli.main import run
-from stallscope.collector.workqueues.events import WorkFlag
+from stallscope.collector.probes.workqueues.events import WorkFlag
 from tests.analysis.synthetic import T0, Run, pick
 from tests.collector.probes.workqueues.script import MS, WorkScript
 from tests.store.servers import new_store

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from stallscope.collector.events import LAYER_SHIFT, Kind
+from stallscope.collector.core.events import LAYER_SHIFT, Kind
 from tests.collector.core.script import ScriptedHost
 
 

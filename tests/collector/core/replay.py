@@ -6,7 +6,7 @@ It leaves out execs, ksoftirqd, folding and the kinds of event that only imports
 
 from collections import defaultdict
 
-from stallscope.collector.events import PAYLOAD, Flag, Kind, TaskState
+from stallscope.collector.core.events import PAYLOAD, Flag, Kind, TaskState
 from tests.collector.core.ledger import Ledger, Stay, Thread
 from tests.collector.core.script import MS
 

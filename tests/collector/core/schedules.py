@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stallscope.collector.events import Kind
+from stallscope.collector.core.events import Kind
 from tests.collector.core.script import DISK, MS, NET_RX, TIMER, Script
 
 

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from stallscope.collector.analysis import Context, Host
-from stallscope.collector.events import (
+from stallscope.collector.core.events import (
     EVENT,
     LAYER_SHIFT,
     PAYLOAD,
@@ -16,7 +15,8 @@ from stallscope.collector.events import (
     TaskState,
 )
 from stallscope.collector.pipeline import Pipeline
-from stallscope.collector.probes.sched import analyses
+from stallscope.collector.probes.sched.probe import row_builders
+from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import Settings
 from stallscope.schemas.batch import decode
 from stallscope.schemas.tables.health import ProbeState
@@ -156,7 +156,9 @@ class Script:
         collected = Collected()
         context = Context(ScriptedHost(), dict.fromkeys(probes, (ProbeState.ACTIVE, "")))
         settings = Settings("test", window_ns=window_ms * MS)
-        pipeline = Pipeline(settings, 1, context, analyses(context), collected, start * MS, clock_offset, 0)
+        pipeline = Pipeline(
+            settings, 1, context, row_builders(context), collected, start * MS, clock_offset, 0
+        )
         return pipeline.accountant, collected
 
     def account(self, end, **options):

@@ -9,7 +9,7 @@ import random
 import numpy as np
 import pytest
 
-from stallscope.collector.events import PAYLOAD, Kind
+from stallscope.collector.core.events import PAYLOAD, Kind
 from tests.collector.core import figures
 from tests.collector.core.figures import WINDOW_MS
 from tests.collector.core.replay import Replay

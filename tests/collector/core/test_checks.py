@@ -2,7 +2,7 @@
 
 import pytest
 
-from stallscope.collector.events import Kind
+from stallscope.collector.core.events import Kind
 from tests.collector.core.script import MS, Script
 
 VICTIM, HOG = 10, 20

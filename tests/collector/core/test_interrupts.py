@@ -1,4 +1,4 @@
-from stallscope.collector.events import Flag
+from stallscope.collector.core.events import Flag
 from tests.collector.core.script import DISK, MS, NET_RX, TIMER, Script
 
 

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from stallscope.collector.events import Flag, Kind, TaskState
+from stallscope.collector.core.events import Flag, Kind, TaskState
 from tests.collector.core.script import MS, TIMER, Script
 
 VICTIM, HOG, THIRD = 10, 20, 30

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from stallscope.collector.accounting import accountant, crowds, thefts
-from stallscope.collector.summaries import thieves
+from stallscope.collector.core import accountant, crowds, thefts
+from stallscope.collector.probes.sched import thieves
 from tests.collector.core.figures import WINDOW_MS, check_sums, thread_figures, window_of
 from tests.collector.core.replay import Replay
 from tests.collector.core.schedules import Scheduler

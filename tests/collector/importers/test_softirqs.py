@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stallscope.collector.accounting import accountant
+from stallscope.collector.core import accountant
 from tests.collector.importers.support import US, Imported, line, switch, wake
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stallscope.collector.events import TaskState
+from stallscope.collector.core.events import TaskState
 from stallscope.collector.importers.records import Names
 from stallscope.collector.importers.task_states import state_code
 from stallscope.collector.importers.tracepoints import Bodies

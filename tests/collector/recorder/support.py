@@ -1,11 +1,11 @@
 """The real pipeline and recorder over written-out events, on a clock that the test moves."""
 
-from stallscope.collector.analysis import Analysis, Context
 from stallscope.collector.pipeline import Pipeline
-from stallscope.collector.probes.sched import analyses
+from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
+from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import ProbeState
@@ -26,7 +26,7 @@ def taking_turns(end_ms, turn_ms=100):
     return script
 
 
-class Reporting(Analysis):
+class Reporting(RowBuilder):
     def __init__(self):
         self.found = []
 
@@ -38,7 +38,7 @@ class Rig:
     def __init__(self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, **own):
         self.now, self.pressed, self.sink, self.probe = 0, False, Collected(), Reporting()
         context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
-        settings, found = Settings(host, detail=detail), [*analyses(context), self.probe]
+        settings, found = Settings(host, detail=detail), [*row_builders(context), self.probe]
         self.pipeline = Pipeline(settings, 1, context, found, self.sink, 0, lambda: offset)
         self.pipeline.accountant.feed(script.array())
         self.requests = Requests(host)

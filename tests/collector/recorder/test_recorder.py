@@ -3,11 +3,11 @@ import time
 
 import pytest
 
-from stallscope.collector.analysis import Stall
-from stallscope.collector.events import Kind
+from stallscope.collector.core.events import Kind
+from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.recorder.requests import MOST_AT_ONCE
+from stallscope.collector.row_builder import Stall
 from stallscope.collector.settings import DetailMode
-from stallscope.collector.workqueues.analysis import Workqueues
 from stallscope.schemas.columns import Retention
 from tests.collector.core.script import MS, Script
 from tests.collector.probes.workqueues.script import WorkScript
@@ -217,9 +217,9 @@ def test_a_work_item_is_reported_by_name_while_it_runs(monkeypatch):
     script.begin(200, 1, "slow_flush", 50)
     found, add = [], Workqueues.add
 
-    def add_and_ask(analysis, sliced):
-        add(analysis, sliced)
-        found.extend([*analysis.stalls({"work": 2 * SECOND}), *analysis.stalls({})])
+    def add_and_ask(builder, sliced):
+        add(builder, sliced)
+        found.extend([*builder.stalls({"work": 2 * SECOND}), *builder.stalls({})])
 
     monkeypatch.setattr(Workqueues, "add", add_and_ask)
     script.account(2_500)

@@ -54,7 +54,7 @@ def test_a_module_can_still_be_imported_from_a_private_directory(tmp_path):
     (tmp_path / "code" / "late.py").write_text("import os; print(os.getuid() != 0)")
     (tmp_path / "code" / "late.py").chmod(0o644)
     tmp_path.chmod(0o700)
-    code = "from stallscope.collector.privileges import *; become(User.find('nobody')); import late"
+    code = "from stallscope.collector.live.privileges import *; become(User.find('nobody')); import late"
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "code"), "OPENBLAS_NUM_THREADS": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"True\n"
 

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from stallscope.collector.accounting.slices import Window
-from stallscope.collector.analysis import Context, Host
+from stallscope.collector.core.slices import Window
 from stallscope.collector.probes import Session
-from stallscope.collector.probes.rds import RdsAnalysis
-from stallscope.collector.rds import modules
-from stallscope.collector.rds.records import CONNECTION, TALLY, TOP_SENDERS, Tally, window_rows
+from stallscope.collector.probes.rds import modules
+from stallscope.collector.probes.rds.probe import RdsRows
+from stallscope.collector.probes.rds.records import CONNECTION, TALLY, TOP_SENDERS, Tally, window_rows
+from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import Settings
 from stallscope.schemas.tables.health import ProbeState
 
@@ -51,7 +51,7 @@ class Keeper:
 def host(tmp_path, monkeypatch):
     monkeypatch.setattr(modules, "DIRECTORY", str(tmp_path))
     host = SimpleNamespace(now=S, keeper=Keeper(), context=Context(Host(), {}))
-    analysis = RdsAnalysis(Session(Settings("a"), host.context, host.keeper, {}), lambda: host.now)
+    builder = RdsRows(Session(Settings("a"), host.context, host.keeper, {}), lambda: host.now)
 
     def modprobe(name, state="live"):
         (tmp_path / name).mkdir(exist_ok=True)
@@ -59,8 +59,8 @@ def host(tmp_path, monkeypatch):
 
     def window(end_s, late_s=0):
         host.now = (end_s + late_s) * S
-        analysis.poll()
-        tables = analysis.close_window(Window((end_s - 1) * S, end_s * S, 0))
+        builder.poll()
+        tables = builder.close_window(Window((end_s - 1) * S, end_s * S, 0))
         return [row for rows in tables if rows.table.name == "rds_windows" for row in rows.records()]
 
     host.modprobe, host.window = modprobe, window

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stallscope.collector.accounting import accountant
-from stallscope.collector.events import Kind, TaskState
-from stallscope.collector.probes.sched import analyses
-from stallscope.collector.stacks import catalog
-from stallscope.collector.stacks.catalog import ID_MARK, KEPT_STACKS, OVER_RATE
-from stallscope.collector.stacks.summary import StackSummary
+from stallscope.collector.core import accountant
+from stallscope.collector.core.events import Kind, TaskState
+from stallscope.collector.probes.sched.probe import row_builders
+from stallscope.collector.probes.stacks import catalog
+from stallscope.collector.probes.stacks.catalog import ID_MARK, KEPT_STACKS, OVER_RATE
+from stallscope.collector.probes.stacks.summary import StackSummary
 from tests.collector.core.schedules import Scheduler
 from tests.collector.core.script import MS, Script
 
@@ -43,9 +43,9 @@ def account(script, end, keeper=None, **options):
     def with_stacks(context):
         summary = StackSummary(context, keeper or Keeper())
         summary.poll()
-        return [*analyses(context), summary]
+        return [*row_builders(context), summary]
 
-    with patch("tests.collector.core.script.analyses", with_stacks):
+    with patch("tests.collector.core.script.row_builders", with_stacks):
         return script.account(end, **options)
 
 

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallscope.collector.privileged.operations import symbols
-from stallscope.collector.stacks.reasons import wait_reason
-from stallscope.collector.stacks.rules import Rules, known_syscalls
+from stallscope.collector.probes.stacks.probe import rule_constants
+from stallscope.collector.probes.stacks.reasons import wait_reason
 from stallscope.common.errors import UsageError
+from stallscope.schemas.stack_rules import Rules, known_syscalls
 
 WORDS = ["default", "all", "blocked", "sleep", "submit", "fsync", "futex:sleep", "read:", "rate=7", "rate="]
 
@@ -43,7 +44,7 @@ def test_bad_rules_get_the_fix(text, said):
 
 @pytest.mark.parametrize(("machine", "numbers"), [("x86_64", {2, 74, 209}), ("aarch64", {82, 2})])
 def test_system_calls_are_numbered_for_the_machine(machine, numbers):
-    constants = Rules.parse("submit,fsync,open").c_constants(machine)  # arm64 has no open
+    constants = rule_constants(Rules.parse("submit,fsync,open"), machine)  # arm64 has no open
     assert {rule >> 8 for name, rule in constants.items() if "RULE" in name and rule} == numbers
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from stallscope.collector.daemon import Collector
+from stallscope.collector.probes.stacks import catalog
 from stallscope.collector.settings import Settings
-from stallscope.collector.stacks import catalog
 from stallscope.collector.stop import stop_on_signals
 from tests.collector.core.script import Collected
 from tests.collector.probes.stacks import ground_truth

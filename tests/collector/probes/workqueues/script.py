@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from stallscope.collector.analysis import Context
-from stallscope.collector.events import Flag
+from stallscope.collector.core.events import Flag
 from stallscope.collector.pipeline import Pipeline
-from stallscope.collector.probes.sched import analyses
+from stallscope.collector.probes.sched.probe import row_builders
+from stallscope.collector.probes.workqueues.builder import Workqueues
+from stallscope.collector.probes.workqueues.events import TraceSource, WorkKind, payload
+from stallscope.collector.row_builder import Context
 from stallscope.collector.settings import DetailMode, Settings
-from stallscope.collector.workqueues.analysis import Workqueues
-from stallscope.collector.workqueues.events import TraceSource, WorkKind, payload
 from stallscope.schemas.tables.health import ProbeState
 from stallscope.schemas.tables.workqueues import Origin
 from tests.collector.core.script import MS, Collected, Script, ScriptedHost
@@ -79,7 +79,7 @@ class WorkScript(Script):
 
         context = Context(ScriptedHost(), dict.fromkeys(("sched", "workqueues"), (ProbeState.ACTIVE, "")))
         settings = Settings(host, window_ns=window_ms * MS, detail=DetailMode(detail), keep=True)
-        both = [*analyses(context), Watched(context, self.source)]
+        both = [*row_builders(context), Watched(context, self.source)]
         return Pipeline(
             settings, 1, context, both, collected, 0, lambda: clock_offset, 0
         ).accountant, collected

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from stallscope.collector.workqueues.events import pool_name
+from stallscope.schemas.pools import pool_name
 from tests.collector.probes.workqueues.script import MS, WorkScript, ms, total
 
 END, WORKERS, ADDRESSES = 400, 3, 6

@@ -1,8 +1,9 @@
 import pytest
 
-from stallscope.collector.workqueues import analysis
-from stallscope.collector.workqueues.events import NO_POOL, TraceSource, WorkFlag
-from stallscope.collector.workqueues.items import Labels
+from stallscope.collector.probes.workqueues import builder
+from stallscope.collector.probes.workqueues.events import TraceSource, WorkFlag
+from stallscope.collector.probes.workqueues.items import Labels
+from stallscope.schemas.pools import NO_POOL
 from stallscope.schemas.tables.workqueues import SLOWEST_KEPT
 from tests.collector.probes.workqueues.script import WorkScript, ms, stories, total
 
@@ -193,7 +194,7 @@ def test_a_crowd_of_waiters_hides_neither_the_long_run_nor_its_own_size(script):
 
 
 def test_memory_is_bounded_and_the_oldest_item_keeps_its_name(script, monkeypatch):
-    monkeypatch.setattr(analysis, "MOST_FOLLOWED", 5)
+    monkeypatch.setattr(builder, "MOST_FOLLOWED", 5)
     monkeypatch.setattr(Labels, "MOST", 3)
     for number in range(20):
         script.queue(1 + number, A + 64 * number, f"function{number}", queue=f"queue{number}")

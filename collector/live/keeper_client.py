@@ -1,0 +1,80 @@
+"""The collector's line to the keeper, the process that holds its probes."""
+
+from __future__ import annotations
+
+import os
+import select
+import socket
+import sys
+from contextlib import suppress
+from typing import Any
+
+from stallscope.collector.privileged import channel
+from stallscope.collector.privileged.loading import launch_arguments
+from stallscope.collector.privileged.spec import Loaded, ProbeSpec
+from stallscope.common.errors import StallscopeError
+
+_CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
+
+
+def require_privileges() -> None:
+    with open("/proc/self/status") as status:
+        held = next(int(line.split()[1], 16) for line in status if line.startswith("CapEff:"))
+    if not (held >> _CAP_SYS_ADMIN & 1 or (held >> _CAP_PERFMON & 1 and held >> _CAP_BPF & 1)):
+        fix = "Give the container CAP_BPF and CAP_PERFMON" if os.geteuid() == 0 else "Run it with sudo"
+        raise StallscopeError("Tracing needs root", fix)
+
+
+class KeeperClient:
+    """Only these probes can ever be loaded through it. For one thread at a time."""
+
+    def __init__(self, specs: list[ProbeSpec]) -> None:
+        require_privileges()
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            theirs.set_inheritable(True)
+            arguments = launch_arguments(sys.executable, "keeper", theirs.fileno(), "-S")
+            self.pid = os.posix_spawn(sys.executable, arguments, os.environ, setsid=True)
+        channel.send(self._socket, specs)
+
+    def load(self, names: list[str]) -> Loaded:
+        loaded: Loaded = self.call("probes.load", names)
+        return loaded
+
+    def call(self, operation: str, *arguments: Any) -> Any:
+        """Runs one of privileged/operations, and returns its JSON, its bytes or its descriptor."""
+        self.ask(operation, *arguments)
+        return self.answer()
+
+    def ask(self, operation: str, *arguments: Any) -> None:
+        """Starts an operation. Its `answer` must be taken before the next one."""
+        with suppress(OSError):  # `answer` says that the keeper has gone
+            channel.send(self._socket, [operation, arguments])
+
+    def fileno(self) -> int:
+        """Readable when there is an answer."""
+        return self._socket.fileno()
+
+    def has_answer(self) -> bool:
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        return bool(poller.poll(0))
+
+    def answer(self) -> Any:
+        try:
+            answer, blob, descriptors = channel.receive(self._socket)
+        except (EOFError, OSError):
+            raise StallscopeError(
+                "The process that held the probes has gone", "Start stallscope again"
+            ) from None
+        if "refused" in answer:
+            raise StallscopeError(*answer["refused"])
+        if descriptors:
+            os.set_inheritable(descriptors[0], False)
+            return descriptors[0]
+        return answer.get("result", blob)
+
+    def close(self) -> None:
+        """The probes are detached when this returns."""
+        self._socket.close()
+        os.waitpid(self.pid, 0)

@@ -1,0 +1,1 @@
+"""The RDS probe: when to attach, and how its records become rows."""

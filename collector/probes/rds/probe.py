@@ -1,0 +1,147 @@
+"""The RDS probe: each connection's send path, counted in the kernel and drained once a window."""
+
+from __future__ import annotations
+
+import logging
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from stallscope.collector.core.slices import Window
+from stallscope.collector.live.host import Clock
+from stallscope.collector.privileged.spec import Loaded, ProbeSpec
+from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.probes.rds import modules, spec
+from stallscope.collector.probes.rds.addresses import own_addresses
+from stallscope.collector.probes.rds.records import window_rows
+from stallscope.collector.probes.rds.stalls import SendStalls
+from stallscope.collector.row_builder import RowBuilder, Stall
+from stallscope.collector.settings import Settings
+from stallscope.common.errors import StallscopeError
+from stallscope.schemas.rows import Rows
+from stallscope.schemas.tables.health import ProbeState
+from stallscope.schemas.tables.rds import RDS_ADDRESSES
+
+log = logging.getLogger(__name__)
+
+_NOT_LOADED = "The module rds is not loaded. The probe attaches by itself if it ever is"
+_JUST_ATTACHED = "It was still attaching to the module rds"
+_FIRST_RETRY_NS = 60 * 10**9
+_ADDRESSES_EVERY_NS = 600 * 10**9
+
+
+class RdsProbe(Probe):
+    name = "rds"
+    purpose = "the send path of RDS connections"
+    separate = True
+
+    def spec(self, settings: Settings) -> ProbeSpec:
+        sources = [source(f"rds/{name}") for name in ("rds.h", "rds.bpf.c", "rds_drain.bpf.c")]
+        return spec.probe_spec(sources, settings.window_ns)
+
+    def start(self, session: Session) -> Sequence[RowBuilder]:
+        return [RdsRows(session, Clock().now)]
+
+    def limits(self, settings: Settings, skipped: list[str]) -> str:
+        if not skipped:
+            return ""
+        why = f"it lacks {', '.join(skipped)}" if modules.is_live(modules.RDMA) else "it is not loaded"
+        return f"Nothing is measured in rds_rdma for {', '.join(spec.unmeasured_ib(skipped))}: {why}"
+
+
+PROBE = RdsProbe()
+
+
+class RdsRows(RowBuilder):
+    """Attaches when the modules appear, and turns each drain into rows.
+
+    `stalls` gives the flight recorder the send stalls of the window just closed, with their peers.
+    """
+
+    def __init__(self, session: Session, now: Callable[[], int]) -> None:
+        self._send_stalls = SendStalls()
+        self._session, self._now = session, now
+        self._awaited = [modules.CORE, modules.RDMA]
+        self._state = ProbeState.UNAVAILABLE, _NOT_LOADED
+        self._retry_at, self._retry_ns = 0, _FIRST_RETRY_NS
+        self._attached_at: int | None = None
+        self._unmeasured_ib: Sequence[str] = spec.IB_COLUMNS
+        self._drained_until = self._dropped = self._addresses_due = 0
+        self._addresses: set[str] = set()
+        self._attach_what_is_new()
+        session.context.probes[PROBE.name] = self._state
+
+    def poll(self) -> None:
+        self._attach_what_is_new()
+        if self._attached_at is not None:
+            self._iterate("sample_connection")
+
+    def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
+        return self._send_stalls.take(thresholds_ns["rds"]) if "rds" in thresholds_ns else ()
+
+    def close_window(self, window: Window) -> Iterable[Rows]:
+        probes = self._session.context.probes
+        if self._attached_at is None:
+            probes[PROBE.name] = self._state
+            return ()
+        whole = self._attached_at <= window.start
+        probes[PROBE.name] = self._state if whole else (ProbeState.UNAVAILABLE, _JUST_ATTACHED)
+        if window.end <= max(self._drained_until, self._attached_at):
+            return ()
+        # The counts run up to now. Those of a late collector are not all this window's.
+        window_ns = self._session.settings.window_ns
+        self._drained_until = window.end + max(0, self._now() - window.end) // window_ns * window_ns
+        rows = self._drain(window.time, self._drained_until - window.start)
+        self._send_stalls.note(rows, window)
+        return [each for each in (rows, self._address_rows(window)) if len(each)]
+
+    def _attach_what_is_new(self) -> None:
+        if not self._awaited or not modules.is_live(self._awaited[0]) or self._now() < self._retry_at:
+            return
+        # Asked first: a module that comes during the load may be missed by it.
+        present = [module for module in self._awaited if modules.is_live(module)]
+        loaded = self._load()
+        state, reason = PROBE.state(self._session.settings, loaded)
+        if state is ProbeState.ACTIVE:
+            skipped = loaded["skipped"][PROBE.name]
+            self._unmeasured_ib = spec.unmeasured_ib(skipped)
+            self._awaited = [module for module in self._awaited if skipped and module not in present]
+            self._attached_at = self._attached_at or self._now()
+            self._state = state, reason
+            log.info("The rds probe is attached to %s", "rds" if skipped else "rds and rds_rdma")
+            return
+        # A load holds up the whole collector, so one that fails is tried ever more seldom.
+        self._retry_at, self._retry_ns = self._now() + self._retry_ns, 4 * self._retry_ns
+        if self._attached_at is not None:
+            state, reason = ProbeState.ACTIVE, f"Nothing is measured in rds_rdma: {reason}"
+        self._state = state, reason
+        log.warning("The rds probe could not attach to %s: %s", self._awaited[0], reason)
+
+    def _load(self) -> Loaded:
+        keeper = self._session.keeper
+        try:
+            if self._attached_at is None:
+                return keeper.load([PROBE.name])
+            extended: Loaded = keeper.call("probes.extend", PROBE.name)
+            return extended
+        except StallscopeError as error:
+            return Loaded(refused={PROBE.name: (error.cause, error.fix)}, skipped={}, values={})
+
+    def _iterate(self, function: str) -> bytes:
+        written: bytes = self._session.keeper.call("probes.iterate", PROBE.name, function)
+        return written
+
+    def _drain(self, time: int, window_ns: int) -> Rows:
+        tallies = self._iterate("list_blocked") + self._iterate("drain_tally")
+        rows = window_rows(time, window_ns, self._iterate("drain_connection"), tallies, self._unmeasured_ib)
+        (dropped,) = struct.unpack("=4xQ", self._session.keeper.call("probes.items", "rds_dropped"))
+        self._session.context.losses[PROBE.name, "map_full"] += dropped - self._dropped
+        self._dropped = dropped
+        return rows
+
+    def _address_rows(self, window: Window) -> Rows:
+        before, self._addresses = self._addresses, own_addresses()
+        if self._addresses == before and window.start < self._addresses_due:
+            return Rows.from_records(RDS_ADDRESSES, [])
+        self._addresses_due = window.start + _ADDRESSES_EVERY_NS
+        records = [{"time": window.time, "address": address} for address in sorted(self._addresses)]
+        return Rows.from_records(RDS_ADDRESSES, records)

@@ -1,0 +1,1 @@
+"""The scheduler probe, and the rows of the scheduler and interrupt tables."""

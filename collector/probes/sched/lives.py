@@ -1,0 +1,55 @@
+"""The thread_lives table, which stands in for the rows of threads that sleep through whole windows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from stallscope.collector.core.slices import Window
+from stallscope.collector.core.states import DEAD, SLEEP
+from stallscope.collector.core.threads import grown
+from stallscope.collector.probes.columns import syscall_column
+from stallscope.collector.row_builder import Context, RowBuilder
+from stallscope.schemas.columns import NULL_U64
+from stallscope.schemas.rows import Rows
+from stallscope.schemas.tables.sched import THREAD_LIVES
+
+REPEAT_AFTER_NS = 3600 * 10**9
+_TOLD = np.dtype([("thread", "u8"), ("time", "i8"), ("name", "i4"), ("syscall", "u2")])
+
+
+class Lives(RowBuilder):
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._told = np.zeros(0, _TOLD)  # the latest row for each slot
+        self._names = context.threads.names
+
+    def close_window(self, window: Window) -> Iterable[Rows]:
+        threads, states = self._context.threads, self._context.states
+        self._told = told = grown(self._told, threads.capacity)
+        if self._names is not threads.names:  # they have been renumbered
+            index = {name: number for number, name in enumerate(threads.names)}
+            told["name"] = [index.get(self._names[number], 0) for number in told["name"].tolist()]
+            self._names = threads.names
+        known = told["thread"] == threads.id
+        # In UTC, so that a step of the clock either way brings fresh rows.
+        stale = abs(window.time - told["time"]) + window.length > REPEAT_AFTER_NS
+        news = ~known | stale | (told["name"] != threads.name) | (told["syscall"] != states.record["arg"])
+        exited = states.state == DEAD
+        slots = np.flatnonzero(((states.state == SLEEP) & ~states.active & news) | (exited & known))
+        syscall = states.record["arg"][slots]
+        for field, values in zip(
+            _TOLD.names or (), (threads.id[slots], window.time, threads.name[slots], syscall), strict=True
+        ):
+            told[field][slots] = values
+        exited_after = np.maximum(states.since[slots] - window.start, 0).astype(np.uint64)
+        columns = {
+            "time": np.full(len(slots), window.time),
+            **threads.columns(slots),
+            "kernel_thread": threads.kernel[slots],
+            "observed_from": np.maximum(states.first_seen[slots] + window.clock_offset, 0),
+            "exited_after_ns": np.where(exited[slots], exited_after, np.uint64(NULL_U64)),
+            "syscall": syscall_column(syscall, self._context.host.machine),
+        }
+        return [Rows(THREAD_LIVES, columns)]

@@ -1,0 +1,107 @@
+"""The stacks probe: the kernel stack in which a thread left the CPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from stallscope.collector.core.events import TaskState
+from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
+from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.probes.stacks import catalog
+from stallscope.collector.probes.stacks.summary import StackSummary
+from stallscope.collector.row_builder import RowBuilder
+from stallscope.collector.settings import Settings
+from stallscope.schemas.stack_rules import MOST_SYSCALLS, STATES, Rules
+from stallscope.schemas.syscalls import syscall_names
+
+_TASK_STATES = {
+    "blocked": (TaskState.D,),
+    "sleep": (TaskState.S, TaskState.I, TaskState.T, TaskState.TRACED, TaskState.P),
+    "preempted": (TaskState.R,),
+}
+_URING_FIELDS = {
+    "TASK_URING": ["task_struct.io_uring"],
+    "URING_LAST_RING": ["io_uring_task.last"],
+    "RING_LOCK_OWNER": ["io_ring_ctx.uring_lock.owner", "io_ring_ctx.uring_lock.rtmutex.owner"],
+}
+_REGISTERS = {"REGS_RESULT": ["pt_regs.ax", "pt_regs.regs"], "REGS_FIRST_ARGUMENT": ["pt_regs.orig_x0"]}
+
+
+def rule_constants(rules: Rules, machine: str) -> dict[str, int]:
+    numbers = {name: number for number, name in syscall_names(machine).items()}
+    calls = rules.calls | {("io_submit", state) for state in STATES if rules.submit}
+    packed = [
+        numbers[name] << 8 | _mask(state for state in STATES if (name, state) in calls)
+        for name in sorted({name for name, _ in calls} & numbers.keys())
+    ]
+    packed += [0] * (MOST_SYSCALLS + 1 - len(packed))
+    constants = {f"STACK_RULE_{index}": rule for index, rule in enumerate(packed)}
+    if rules.submit and "io_uring_enter" in numbers:
+        constants["URING_ENTER"] = numbers["io_uring_enter"]
+    return constants | {"STACK_STATES": _mask(rules.states), "STACK_RATE": rules.rate}
+
+
+def _mask(states: Iterable[str]) -> int:
+    return sum(1 << task_state for state in states for task_state in _TASK_STATES[state])
+
+
+class KernelSymbols:
+    def __init__(self, keeper: KeeperClient) -> None:
+        self._call = keeper.call
+
+    def issued(self) -> int:
+        return int(self._call("symbols.issued"))
+
+    def stacks(self, ids: list[int]) -> list[list[str]]:
+        return cast("list[list[str]]", self._call("symbols.stacks", ids))
+
+    def blocked(self, first_tid: int, most: int) -> list[tuple[list[int], list[str]]]:
+        return cast("list[tuple[list[int], list[str]]]", self._call("symbols.blocked", first_tid, most))
+
+
+class StacksProbe(Probe):
+    name = "stacks"
+    purpose = "the kernel stacks in which threads block"
+    requires = ("sched",)
+
+    def spec(self, settings: Settings) -> ProbeSpec:
+        return ProbeSpec(
+            name=self.name,
+            sources=[source("stacks/stacks.h"), source("stacks/stacks.bpf.c")],
+            requires=list(self.requires),
+            symbols=[
+                Symbol(macro=macro, paths=paths, optional=True)
+                for macro, paths in (_URING_FIELDS | _REGISTERS).items()
+            ],
+            programs=[
+                Program(function="print_kept_stack", kind="iterator", target="bpf_map"),
+                Program(function="print_blocked_stack", kind="iterator", target="task"),
+                Program(function="on_module_load", kind="tracepoint", target="module_load", optional=True),
+                Program(function="on_module_free", kind="tracepoint", target="module_free", optional=True),
+            ],
+            maps=["stack_request", "stack_counts"],
+            defines={
+                **rule_constants(Rules.parse(settings.stacks), os.uname().machine),
+                "STACK_DEPTH": catalog.DEPTH,
+                "KEPT_STACKS": catalog.KEPT_STACKS,
+                "STACK_ID_MARK": catalog.ID_MARK,
+                "STACK_OVER_RATE": catalog.OVER_RATE,
+                "STACK_NOT_STORED": catalog.NOT_STORED,
+            },
+        )
+
+    def start(self, session: Session) -> Sequence[RowBuilder]:
+        return [StackSummary(session.context, KernelSymbols(session.keeper))]
+
+    def limits(self, settings: Settings, skipped: list[str]) -> str:
+        """Starts with the rules, which the report reads to tell what was not collected."""
+        rules = Rules.parse(settings.stacks)
+        if rules.submit and "TASK_URING" not in skipped and _URING_FIELDS.keys() & skipped:
+            return f"{rules}; in io_uring_enter this kernel shows only uninterruptible sleeps"
+        return str(rules)
+
+
+PROBE = StacksProbe()

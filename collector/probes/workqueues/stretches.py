@@ -1,0 +1,76 @@
+"""Gathers the little that work items need from each slice, so that many slices are analysed at once.
+
+A busy host cuts dozens of slices a second, with a handful of work items in each. Analysing so few costs
+nearly as much as analysing hundreds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stallscope.collector.core import events as records
+from stallscope.collector.core.slices import Slice, Window
+from stallscope.collector.core.tally import distinct
+from stallscope.collector.probes.workqueues.events import WorkKind
+from stallscope.schemas.rows import Array, ranges
+
+LONGEST_STRETCH_NS = 250 * 10**6
+_MOST_RECORDS = 1 << 13
+
+
+@dataclass
+class Stretch:
+    """One or more neighbouring slices of one window."""
+
+    start: int
+    end: int
+    window: Window
+    blind: bool
+    events: Array  # the workqueues' only
+    subject: Array
+    intervals: Array  # the workers' only, as four rows: slot, start, end and state; by slot and then time
+
+
+class Gatherer:
+    def __init__(self, first: Slice, running: Array) -> None:
+        """`running` holds the slots of the workers that are inside an item as it begins."""
+        self._start = self._end = first.start
+        self._window, self._blind = first.window, first.blind
+        self._workers = distinct(running)
+        self._events, self._subjects = [np.zeros(0, records.EVENT)], [np.zeros(0, np.int32)]
+        self._intervals = [np.zeros((4, 0), np.int64)]
+        self._records = 0
+
+    def add(self, sliced: Slice, rows: Array) -> None:
+        """`rows` are its workqueue events."""
+        self._end = sliced.end
+        if len(rows):
+            events, subject = records.take(sliced.events, rows), sliced.subject.take(rows)
+            self._events.append(events)
+            self._subjects.append(subject)
+            starting = subject[events["kind"] == WorkKind.START.value]
+            self._workers = distinct(np.concatenate([self._workers, starting]))
+        intervals = sliced.intervals
+        first, after = (intervals.slot.searchsorted(self._workers, side) for side in ("left", "right"))
+        if len(kept := ranges(first, after - first)):
+            columns = (intervals.slot, intervals.start, intervals.end, intervals.state)
+            self._intervals.append(np.array([column.take(kept) for column in columns], np.int64))
+        self._records += len(rows) + len(kept)
+
+    def is_due(self) -> bool:
+        full = self._end - self._start >= LONGEST_STRETCH_NS or self._records >= _MOST_RECORDS
+        return full or self._blind or self._end == self._window.end
+
+    def stretch(self) -> Stretch:
+        intervals = np.concatenate(self._intervals, axis=1)
+        return Stretch(
+            self._start,
+            self._end,
+            self._window,
+            self._blind,
+            records.join(self._events),
+            np.concatenate(self._subjects),
+            intervals[:, np.argsort(intervals[0], kind="stable")],
+        )

@@ -1,1 +1,0 @@
-"""The analyses behind the scheduler and interrupt tables."""
