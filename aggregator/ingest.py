@@ -10,32 +10,22 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache, partial
 
 from nats.aio.msg import Msg
 
-from stallscope.aggregator.consumer import Consumer
-from stallscope.aggregator.rejected import set_aside
+from stallscope.aggregator.captures import CaptureFollower
 from stallscope.aggregator.writer import Writer
 from stallscope.common.errors import StallscopeError
+from stallscope.common.logs import ProblemLog
 from stallscope.common.metrics import Metric
-from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Tier
+from stallscope.store import Store
 from stallscope.transport.broker import CAPTURE_SUBJECT, BrokerError, BrokerSettings
-from stallscope.transport.connection import (
-    FAILURES,
-    Connection,
-    Trouble,
-    connected,
-    first_of,
-    pauses,
-    stay_connected,
-)
-from stallscope.transport.streams import StreamOptions, Watchdog, ensure_streams, stream_state
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
+from stallscope.transport.connection import FAILURES, Connection, backoff, connected, first_of, stay_connected
+from stallscope.transport.consumer import Consumer, Watchdog
+from stallscope.transport.rejected import set_aside
+from stallscope.transport.streams import StreamOptions, ensure_streams, stream_state
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +35,6 @@ _NAME = "stallscope aggregate"
 class Ingest:
     """`run` takes one thread; the other methods are for any other.
 
-    `on_stored` sees each batch after its insert, a redelivered one again. Inserts wait for it.
     `coalesce_s` is how long batches gather for one insert, unless there are already enough.
     """
 
@@ -54,20 +43,18 @@ class Ingest:
         settings: BrokerSettings,
         store: Store,
         options: StreamOptions | None = None,
-        on_stored: Callable[[Batch], None] | None = None,
         coalesce_s: float = 1.0,
     ) -> None:
         self._settings, self._tls = settings, settings.tls_context()
         self._options, self._coalesce_s = options or StreamOptions(), coalesce_s
-        self._writer = Writer(store, on_stored)
+        self._writer = Writer(store, CaptureFollower(store, self.request_capture).on_stored)
         self._writer_thread = ThreadPoolExecutor(1, "insert")
         self._watchdogs = {tier: Watchdog(tier, self._options) for tier in Tier}
-        self._link = Trouble("Trying again", "Consuming again")
-        self._outage = Trouble("Batches wait at the broker", "The store takes batches again")
-        self._rejections = Trouble("See `stallscope rejected list`", "")
+        self._link = ProblemLog("Trying again", "Consuming again")
+        self._outage = ProblemLog("Batches wait at the broker", "The store takes batches again")
+        self._rejections = ProblemLog("See `stallscope rejected list`", "")
         self._rejected = self._insert_failures = 0
         self._live: tuple[asyncio.AbstractEventLoop, Connection] | None = None
-        self._ready: Callable[[], None] | None = None
 
     @property
     def problem(self) -> str | None:
@@ -76,13 +63,13 @@ class Ingest:
 
     def run(self, stop: threading.Event, ready: Callable[[], None]) -> None:
         """Consumes until `stop` is set. `ready` is called once, when it first does."""
-        self._ready = ready
 
         async def until_stopped() -> None:
             while not stop.is_set():
                 await asyncio.sleep(0.1)
 
-        consuming = stay_connected(self._settings, self._tls, _NAME, self._work, self._link)
+        work = partial(self._work, cache(ready))
+        consuming = stay_connected(self._settings, self._tls, _NAME, work, self._link)
         with self._writer_thread:
             asyncio.run(first_of(consuming, until_stopped()))
 
@@ -121,20 +108,16 @@ class Ingest:
         return True
 
     def metrics(self) -> list[Metric]:
-        writer, dogs = self._writer, self._watchdogs.values()
-        backlog = {dog.tier.value: dog.backlog for dog in dogs}
-        backlog_bytes = {dog.tier.value: dog.backlog_bytes for dog in dogs}
-        restarts = {dog.tier.value: dog.restarts for dog in dogs}
-
-        def by_tier(counts: dict[str, int]) -> dict[str, int]:
-            return {tier.value: counts.get(tier.value, 0) for tier in Tier}
-
+        writer, watchdogs = self._writer, self._watchdogs.items()
+        backlog = {tier.value: watchdog.backlog for tier, watchdog in watchdogs}
+        backlog_bytes = {tier.value: watchdog.backlog_bytes for tier, watchdog in watchdogs}
+        restarts = {tier.value: watchdog.restarts for tier, watchdog in watchdogs}
         return [
             Metric("broker_connected", "gauge", "1 while connected", self._live is not None),
             Metric("store_available", "gauge", "0 while inserts fail", not self._outage.problem),
-            Metric("stored_batches_total", "counter", "Batches inserted", by_tier(writer.batches), "tier"),
-            Metric("stored_rows_total", "counter", "Rows inserted", by_tier(writer.rows), "tier"),
-            Metric("stored_bytes_total", "counter", "Their size as sent", by_tier(writer.bytes), "tier"),
+            Metric("stored_batches_total", "counter", "Batches inserted", writer.batches, "tier"),
+            Metric("stored_rows_total", "counter", "Rows inserted", writer.rows, "tier"),
+            Metric("stored_bytes_total", "counter", "Their size as sent", writer.bytes, "tier"),
             Metric("insert_seconds_total", "counter", "Time spent in inserts", writer.insert_s),
             Metric("insert_failures_total", "counter", "Inserts to be tried again", self._insert_failures),
             Metric("rejected_batches_total", "counter", "Batches set aside", self._rejected),
@@ -144,16 +127,14 @@ class Ingest:
             Metric("consumer_restarts_total", "counter", "Stopped consumers replaced", restarts, "tier"),
         ]
 
-    async def _work(self, connection: Connection) -> None:
+    async def _work(self, ready: Callable[[], None], connection: Connection) -> None:
         await ensure_streams(connection, self._options)
         consumers = {
             tier: Consumer(connection, tier, self._coalesce_s, self._options.ack_wait_s) for tier in Tier
         }
         self._link.clear()
         self._live = asyncio.get_running_loop(), connection
-        ready, self._ready = self._ready, None
-        if ready:
-            ready()
+        ready()
         try:
             await first_of(
                 *(consumer.run(partial(self._store_group, connection)) for consumer in consumers.values()),
@@ -166,7 +147,7 @@ class Ingest:
                     await consumer.release()
 
     async def _store_group(self, connection: Connection, messages: list[Msg]) -> None:
-        loop, waiting, waits = asyncio.get_running_loop(), deque(messages), pauses()
+        loop, waiting, waits = asyncio.get_running_loop(), deque(messages), backoff()
         began = time.monotonic()
         while waiting:
             try:
@@ -182,4 +163,4 @@ class Ingest:
                 self._rejected += 1
                 self._rejections.report("Batches that cannot be stored are being set aside")
                 log.debug("Set aside a batch from %s: %s", message.subject, reason)
-        log.debug("Dealt with %d batches in %.3f s", len(messages), time.monotonic() - began)
+        log.debug("Handled %d batches in %.3f s", len(messages), time.monotonic() - began)

@@ -5,29 +5,22 @@ from __future__ import annotations
 import logging
 import re
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
 from stallscope.schemas.batch import BadBatch, Batch, decode
-from stallscope.store.errors import QueryFailed
+from stallscope.schemas.columns import Tier
+from stallscope.store import QueryFailed, Store
 from stallscope.transport.broker import SENT_HEADER
 from stallscope.transport.subjects import subject
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
 
 log = logging.getLogger(__name__)
 
 INSERT_BYTES = 64 * 2**20
 _DECODED_OVERHEAD_BYTES = 200  # for each column; most of a small batch's memory
-# Only these blame the batch. Anything else, such as a missing table, would set every batch aside.
-_BAD_DATA = re.compile(
-    r"CANNOT_(PARSE|CONVERT|READ_ALL)\w*|INCORRECT_DATA|TOO_LARGE_\w+|\w*(OVERFLOW|OUT_OF_\w+)"
-)
 
 Rejection = tuple[Msg, str]
 
@@ -39,11 +32,11 @@ class _Arrival:
 
 
 class Writer:
-    def __init__(self, store: Store, on_stored: Callable[[Batch], None] | None) -> None:
+    def __init__(self, store: Store, on_stored: Callable[[Batch], None]) -> None:
+        """`on_stored` sees each batch after its insert, a redelivered one again. Inserts wait for it."""
         self._store, self._on_stored = store, on_stored
-        self.batches: Counter[str] = Counter()
-        self.rows: Counter[str] = Counter()
-        self.bytes: Counter[str] = Counter()
+        self.batches = {tier.value: 0 for tier in Tier}
+        self.rows, self.bytes = self.batches.copy(), self.batches.copy()
         self.lag_s: dict[str, float] = {}
         self.insert_s = 0.0
 
@@ -79,7 +72,7 @@ class Writer:
                 received_ns=received_ns,
             )
         except QueryFailed as error:
-            if not _BAD_DATA.fullmatch(error.name):
+            if not error.blames_data:
                 raise
             reason = error.cause
         except (ValueError, OverflowError) as error:
@@ -101,11 +94,10 @@ class Writer:
         self.batches[tier] += 1
         self.rows[tier] += sum(map(len, arrival.batch.tables))
         self.bytes[tier] += len(arrival.message.data)
-        if self._on_stored:
-            try:
-                self._on_stored(arrival.batch)
-            except Exception as error:
-                log.warning("Acting on a stored batch failed: %r", error)
+        try:
+            self._on_stored(arrival.batch)
+        except Exception as error:
+            log.warning("Acting on a stored batch failed: %r", error)
 
 
 def _checked(message: Msg) -> Batch:

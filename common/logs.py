@@ -41,3 +41,27 @@ def _logs_to_journal() -> bool:
         return False
     stream = os.fstat(2)
     return os.environ["JOURNAL_STREAM"] == f"{stream.st_dev}:{stream.st_ino}"
+
+
+class ProblemLog:
+    """Logs each problem at most once a minute, whether it lasts or comes and goes, and logs its end."""
+
+    def __init__(self, meanwhile: str, over: str) -> None:
+        self.problem: str | None = None
+        self._meanwhile, self._over = meanwhile, over
+        self._logged: dict[str, float] = {}
+        self._announced = False
+
+    def report(self, problem: object) -> None:
+        self.problem = str(problem)
+        now = time.monotonic()
+        self._logged = {text: at for text, at in self._logged.items() if now - at < 60}
+        if self.problem not in self._logged:
+            self._logged[self.problem] = now
+            self._announced = True
+            logging.getLogger(__name__).warning("%s. %s", self.problem, self._meanwhile)
+
+    def clear(self) -> None:
+        if self._announced:
+            logging.getLogger(__name__).info("%s", self._over)
+        self.problem, self._announced = None, False

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# Of the result of a user's own SQL.
+MAX_USER_ROWS = 100_000
+MAX_USER_BYTES = 128 * 2**20
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -6,13 +6,11 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from stallscope.common.errors import StallscopeError
+from stallscope.schemas.limits import MAX_USER_BYTES, MAX_USER_ROWS
 from stallscope.store.callers import Caller
 
 DEFAULT_DATABASE = "stallscope"
 OLDEST_CLICKHOUSE = (25, 8)
-
-MAX_USER_ROWS = 100_000
-MAX_USER_BYTES = 128 * 2**20
 
 Settings = dict[str, int | float | str]
 

@@ -14,9 +14,9 @@ from stallscope.schemas.limits import Limits
 from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days
 from stallscope.store.callers import Caller
 from stallscope.store.changes import OPERATIONS
-from stallscope.store.connection import DEFAULT_DATABASE, MAX_USER_BYTES, MAX_USER_ROWS, Engine
+from stallscope.store.connection import DEFAULT_DATABASE, Engine
 from stallscope.store.directory import ENGINE_FOLDER, DirectoryConnection
-from stallscope.store.errors import AccessDenied, EngineError, QueryFailed
+from stallscope.store.errors import AccessDenied, EngineError, QueryFailed, limit_error
 from stallscope.store.locations import directory_of, is_server
 from stallscope.store.read_only import checked_query
 from stallscope.store.schema import make_roles, migrate, read_state, require_current
@@ -132,27 +132,9 @@ class Store:
         try:
             yield
         except EngineError as error:
-            if error.name == "TOO_MANY_ROWS_OR_BYTES":
-                raise QueryFailed(
-                    f"The result is over the limit of {MAX_USER_ROWS:,} rows or {MAX_USER_BYTES >> 20} MiB",
-                    "Add a LIMIT, or aggregate",
-                ) from error
-            limits, narrow = self._caller.limits, "Narrow it by host and time, or raise"
-            if limits and error.name in ("TIMEOUT_EXCEEDED", "TOO_SLOW"):
-                raise QueryFailed(
-                    f"A query ran past the limit of {limits.seconds:g} s{self._unless_lower()}",
-                    f"{narrow} --max-time",
-                ) from error
-            if limits and error.name == "MEMORY_LIMIT_EXCEEDED" and "(total)" not in error.cause:
-                raise QueryFailed(
-                    f"A query needed more than the limit of {limits.memory_bytes / 2**20:g} MB of memory"
-                    + self._unless_lower(),
-                    f"{narrow} --max-memory",
-                ) from error
+            if named := limit_error(error, self._caller.limits, is_server(self.location)):
+                raise named from error
             raise
-
-    def _unless_lower(self) -> str:
-        return ", or a lower one that the server sets" if is_server(self.location) else ""
 
 
 @contextmanager

@@ -141,7 +141,7 @@ def write_users(directory: Path, new_hosts: Sequence[str]) -> list[str]:
         for host, path in sorted(files.items())
     ]
     aggregator = ["$JS.API.>", "$JS.ACK.>", REJECTED_SUBJECT, CAPTURE_SUBJECT]
-    shelf = [f"$JS.API.STREAM.{call}.{REJECTED_STREAM}" for call in ("INFO", "MSG.GET", "MSG.DELETE")]
+    rejected = [f"$JS.API.STREAM.{call}.{REJECTED_STREAM}" for call in ("INFO", "MSG.GET", "MSG.DELETE")]
     # Permissions do not cover a message's reply subject, to which JetStream sends its acknowledgement.
     # In an account of their own, hosts cannot name JetStream's API there.
     accounts = {
@@ -154,7 +154,7 @@ def write_users(directory: Path, new_hosts: Sequence[str]) -> list[str]:
             "jetstream": "enabled",
             "users": [
                 user("aggregator", directory / "aggregator.env", aggregator),
-                user("operator", directory / "operator.env", [CAPTURE_SUBJECT, *shelf, *_BATCH_SUBJECTS]),
+                user("operator", directory / "operator.env", [CAPTURE_SUBJECT, *rejected, *_BATCH_SUBJECTS]),
             ],
             "imports": [{"service": {"account": "HOSTS", "subject": CAPTURE_SUBJECT}}],
             "exports": [{"service": name} for name in _BATCH_SUBJECTS],

@@ -11,6 +11,7 @@ import asyncio
 # Name resolution loads these late, when a collector may no longer be allowed to read them.
 import concurrent.futures.thread  # noqa: F401
 import encodings.idna  # noqa: F401
+import enum
 import json
 import logging
 import os
@@ -25,6 +26,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from stallscope.common.logs import ProblemLog
 from stallscope.transport.broker import BrokerError, BrokerSettings, inbox_prefix
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,14 @@ class Refused(BrokerError):
     def __init__(self, error: dict[str, Any]) -> None:
         super().__init__(f"The broker refused: {error.get('description')}")
         self.code = error.get("err_code")
+
+
+class NotFound(enum.IntEnum):
+    """JetStream's error codes."""
+
+    CONSUMER = 10014
+    MESSAGE = 10037
+    STREAM = 10059
 
 
 class _Client(Client):
@@ -118,7 +128,7 @@ class Connection:
         limit_s = REQUEST_TIMEOUT_S + len(payload) / _SLOWEST_LINK_BYTES_PER_S
         try:
             asking = self.client.request(subject, payload, 2 * limit_s, headers=headers)
-            answer = await first_of(asking, denial, self._give_up(limit_s))
+            answer = await first_of(asking, denial, self._time_out(limit_s))
         except nats.errors.NoRespondersError:
             raise NoStream from None
         finally:
@@ -131,7 +141,7 @@ class Connection:
             raise Refused(parsed["error"])
         return parsed
 
-    async def _give_up(self, limit_s: float) -> Msg:
+    async def _time_out(self, limit_s: float) -> Msg:
         """Tells a slow link from a silent stream: a ping comes back once the request has got through."""
         await asyncio.sleep(1)
         await self.client.flush(int(limit_s))
@@ -140,6 +150,15 @@ class Connection:
 
     async def api(self, call: str, **arguments: Any) -> dict[str, Any]:
         return await self.request(f"$JS.API.{call}", json.dumps(arguments).encode() if arguments else b"")
+
+    async def find(self, call: str, absent: NotFound, **arguments: Any) -> dict[str, Any] | None:
+        """As `api`, but None if what it asks about does not exist."""
+        try:
+            return await self.api(call, **arguments)
+        except Refused as refusal:
+            if refusal.code != absent:
+                raise
+            return None
 
     async def until_lost(self) -> None:
         await self._lost.wait()
@@ -174,7 +193,7 @@ def _unreachable(url: str, error: BaseException) -> BrokerError:
     return BrokerError(f"Cannot use the broker at {url}: {cause}", fix)
 
 
-def explained(error: BaseException) -> BrokerError:
+def _as_broker_error(error: BaseException) -> BrokerError:
     if isinstance(error, BrokerError):
         return error
     if isinstance(error, TimeoutError):
@@ -199,7 +218,7 @@ async def connected(
             yield connection
             return
         except FAILURES as error:
-            raise explained(error) from None
+            raise _as_broker_error(error) from None
         finally:
             await connection.close()
     raise min(problems, key=str)
@@ -220,7 +239,7 @@ async def first_of(*jobs: Coroutine[Any, Any, T] | asyncio.Future[T]) -> T:
                 task.exception()
 
 
-def pauses() -> Iterator[float]:
+def backoff() -> Iterator[float]:
     """Growing waits between attempts, spread so that a fleet does not return all at once."""
     pause = 0.1
     while True:
@@ -228,49 +247,25 @@ def pauses() -> Iterator[float]:
         pause = min(2 * pause, 4)
 
 
-class Trouble:
-    """Logs each problem at most once a minute, whether it lasts or comes and goes, and logs its end."""
-
-    def __init__(self, meanwhile: str, over: str) -> None:
-        self.problem: str | None = None
-        self._meanwhile, self._over = meanwhile, over
-        self._logged: dict[str, float] = {}
-        self._announced = False
-
-    def report(self, problem: object) -> None:
-        self.problem = str(problem)
-        now = time.monotonic()
-        self._logged = {text: at for text, at in self._logged.items() if now - at < 60}
-        if self.problem not in self._logged:
-            self._logged[self.problem] = now
-            self._announced = True
-            log.warning("%s. %s", self.problem, self._meanwhile)
-
-    def clear(self) -> None:
-        if self._announced:
-            log.info("%s", self._over)
-        self.problem, self._announced = None, False
-
-
 async def stay_connected(
     settings: BrokerSettings,
     tls: ssl.SSLContext | None,
     name: str,
     work: Callable[[Connection], Awaitable[None]],
-    trouble: Trouble,
+    problems: ProblemLog,
 ) -> None:
     """Runs `work` on one connection after another, until cancelled."""
-    waits = pauses()
+    waits = backoff()
     while True:
         began = time.monotonic()
         try:
             async with connected(settings, tls, name) as connection:
                 await first_of(asyncio.ensure_future(work(connection)), connection.until_lost())
         except BrokerError as problem:
-            trouble.report(problem)
+            problems.report(problem)
         except Exception as error:  # a daemon that nobody watches must not stop delivering
-            trouble.report(f"Unexpected {error!r}")
+            problems.report(f"Unexpected {error!r}")
             log.debug("It came from here", exc_info=True)
         if time.monotonic() - began > 3:
-            waits = pauses()
+            waits = backoff()
         await asyncio.sleep(next(waits))

@@ -1,17 +1,14 @@
-"""The streams and their consumers at the broker: making them, and mending a consumer that has stopped."""
+"""The streams and their consumers at the broker: making them, and reading their state."""
 
 from __future__ import annotations
 
-import asyncio
 import logging
-import time
 from dataclasses import dataclass
 from typing import Any
 
-from stallscope.aggregator.consumer import Consumer
 from stallscope.schemas.columns import Tier
 from stallscope.transport.broker import CONSUMER, REJECTED_STREAM, REJECTED_SUBJECT, STREAMS, BrokerError
-from stallscope.transport.connection import Connection, NoStream, Refused
+from stallscope.transport.connection import Connection, NoStream, NotFound, Refused
 from stallscope.transport.subjects import PREFIX
 
 log = logging.getLogger(__name__)
@@ -19,8 +16,6 @@ log = logging.getLogger(__name__)
 DEFAULT_STREAM_BYTES = 2**30
 REJECTED_DAYS = 30
 
-_STREAM_NOT_FOUND = 10059
-_CONSUMER_NOT_FOUND = 10014
 _FIXES = {
     10047: "Lower --stream-bytes, or raise the server's max_file_store",
     10023: "Lower --stream-bytes or --replicas, or bring up the missing servers",
@@ -45,15 +40,15 @@ async def ensure_streams(connection: Connection, options: StreamOptions) -> None
             # A work queue deletes what is acknowledged, so a stream holds just what is not yet stored.
             queue = {"subjects": [f"{PREFIX}.{tier.value}.*"], "retention": "workqueue", "discard": "new"}
             await _ensure_stream(connection, name, queue, options)
-            try:
-                await connection.api(f"CONSUMER.INFO.{name}.{CONSUMER}")
-            except Refused as refusal:
-                if refusal.code != _CONSUMER_NOT_FOUND:
-                    raise
-                await _create_consumer(connection, name, options)
+            if not await connection.find(f"CONSUMER.INFO.{name}.{CONSUMER}", NotFound.CONSUMER):
+                await create_consumer(connection, name, options)
         # This one discards its oldest: refusing would let bad batches block good ones.
-        shelf = {"subjects": [REJECTED_SUBJECT], "discard": "old", "max_age": REJECTED_DAYS * 86400 * 10**9}
-        await _ensure_stream(connection, REJECTED_STREAM, shelf, options)
+        rejected = {
+            "subjects": [REJECTED_SUBJECT],
+            "discard": "old",
+            "max_age": REJECTED_DAYS * 86400 * 10**9,
+        }
+        await _ensure_stream(connection, REJECTED_STREAM, rejected, options)
     except NoStream:
         raise BrokerError(
             "JetStream does not answer", "Turn it on in nats-server; a cluster needs most of its nodes up"
@@ -67,11 +62,7 @@ async def _ensure_stream(
 ) -> None:
     asked = {"num_replicas": options.replicas, "max_bytes": options.max_bytes}
     asked = {key: value for key, value in asked.items() if value is not None}
-    try:
-        info = await connection.api(f"STREAM.INFO.{name}")
-    except Refused as refusal:
-        if refusal.code != _STREAM_NOT_FOUND:
-            raise
+    if not (info := await connection.find(f"STREAM.INFO.{name}", NotFound.STREAM)):
         defaults = {"name": name, "storage": "file", "num_replicas": 1, "max_bytes": DEFAULT_STREAM_BYTES}
         await connection.api(f"STREAM.CREATE.{name}", **(defaults | config | asked))
         return
@@ -83,7 +74,7 @@ async def _ensure_stream(
         await connection.api(f"STREAM.UPDATE.{name}", **(info["config"] | asked))
 
 
-async def _create_consumer(connection: Connection, stream: str, options: StreamOptions) -> None:
+async def create_consumer(connection: Connection, stream: str, options: StreamOptions) -> None:
     config = {
         "durable_name": CONSUMER,
         "deliver_policy": "all",
@@ -97,35 +88,3 @@ async def _create_consumer(connection: Connection, stream: str, options: StreamO
 
 async def stream_state(connection: Connection, tier: Tier) -> dict[str, Any]:
     return dict((await connection.api(f"STREAM.INFO.{STREAMS[tier]}"))["state"])
-
-
-class Watchdog:
-    """Notices that a stream's oldest batch is going nowhere, and replaces the consumer.
-
-    A consumer's saved position can be wrong after a server's crash. Replacing it is always safe: the
-    new one is given whatever the stream still holds, and that is what nobody has acknowledged.
-    """
-
-    def __init__(self, tier: Tier, options: StreamOptions) -> None:
-        self.tier = tier
-        self.backlog = self.backlog_bytes = self.restarts = 0
-        self._options = options
-
-    async def watch(self, connection: Connection, ours: Consumer) -> None:
-        stream, ack_wait_s = STREAMS[self.tier], self._options.ack_wait_s
-        oldest, since = None, time.monotonic()
-        while True:
-            # Either call fails if its subject is gone, and the next connection then makes it again.
-            consumer = await connection.api(f"CONSUMER.INFO.{stream}.{CONSUMER}")
-            state = await stream_state(connection, self.tier)
-            self.backlog, self.backlog_bytes = state["messages"], state["bytes"]
-            if not self.backlog or state["first_seq"] != oldest or ours.is_waiting_for_store:
-                oldest, since = state["first_seq"] if self.backlog else None, time.monotonic()
-            overlooked = not consumer["num_pending"] and not consumer["num_ack_pending"]
-            if time.monotonic() - since > ack_wait_s * (0.3 if overlooked else 3):
-                log.warning("The consumer of %s has stopped; replacing it", stream)
-                await connection.api(f"CONSUMER.DELETE.{stream}.{CONSUMER}")
-                await _create_consumer(connection, stream, self._options)
-                self.restarts += 1
-                oldest = None
-            await asyncio.sleep(ack_wait_s / 5)

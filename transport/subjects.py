@@ -21,3 +21,9 @@ def host_of_token(token: str) -> str:
 
 def subject(tier: Tier, host: str) -> str:
     return f"{PREFIX}.{tier.value}.{host_token(host)}"
+
+
+def parse_subject(text: str) -> tuple[str, str]:
+    """The tier and the host."""
+    rest, _, token = text.rpartition(".")
+    return rest.rpartition(".")[2], host_of_token(token)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
-from stallscope.aggregator.peer_captures import following_captures
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
@@ -64,7 +63,7 @@ def local_pipeline(location: str) -> Iterator[LocalPipeline]:
     find_server()
     with open_store(location, create=True, serve=True) as store:
         directory = (Path(DEFAULT_STORE).parent if is_server(location) else Path(store.location)) / "broker"
-        with local_broker(directory) as broker, _aggregating(following_captures(broker, store)) as ingest:
+        with local_broker(directory) as broker, _aggregating(Ingest(broker, store)) as ingest:
             yield LocalPipeline(store, broker, _write_operator_config(directory, broker, store), ingest)
 
 

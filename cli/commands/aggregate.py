@@ -45,7 +45,7 @@ def command(
     aggregators on the same broker.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
-    from stallscope.aggregator.peer_captures import following_captures
+    from stallscope.aggregator.ingest import Ingest
     from stallscope.store import open_store
     from stallscope.transport.streams import StreamOptions
 
@@ -54,7 +54,7 @@ def command(
     set_up_logging(log_level)
     stop = threading.Event()
     with open_store(store, create=True, serve=True) as opened:
-        ingest = following_captures(broker, opened, StreamOptions(replicas, stream_bytes))
+        ingest = Ingest(broker, opened, StreamOptions(replicas, stream_bytes))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         with serve_metrics(metrics, ingest.metrics):

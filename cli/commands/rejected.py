@@ -24,7 +24,7 @@ def list_(
     format: Annotated[Literal["table", "json", "csv"], typer.Option(help="How to print it.")] = "table",
 ) -> None:
     """List them with their reasons, newest first."""
-    from stallscope.aggregator.rejected import list_rejected
+    from stallscope.transport.rejected import list_rejected
 
     rows, total = asyncio.run(list_rejected(broker, top))
     report = {"rejected": rows, "omitted": {"rejected": max(total - len(rows), 0)}, "warnings": []}
@@ -50,7 +50,7 @@ def replay(
     ids: Annotated[list[int] | None, typer.Argument(metavar="ID", help="Default: all.")] = None,
 ) -> None:
     """Give them to the aggregators again, as after an upgrade. Those still bad come back with new ids."""
-    from stallscope.aggregator.rejected import replay_rejected
+    from stallscope.transport.rejected import replay_rejected
 
     replayed, cut = asyncio.run(replay_rejected(broker, ids or []))
     print(f"Replayed: {replayed:,}")

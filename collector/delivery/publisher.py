@@ -15,6 +15,7 @@ from pathlib import Path
 from nats.aio.msg import Msg
 
 from stallscope.collector.delivery.spool import Entry, Spool
+from stallscope.common.logs import ProblemLog
 from stallscope.common.metrics import Metric
 from stallscope.schemas.batch import BadBatch, Encoded, decode
 from stallscope.schemas.columns import Tier
@@ -24,9 +25,8 @@ from stallscope.transport.connection import (
     Connection,
     Denied,
     NoStream,
-    Trouble,
+    backoff,
     first_of,
-    pauses,
     stay_connected,
 )
 from stallscope.transport.subjects import subject
@@ -52,9 +52,9 @@ class NatsSink:
         self._settings, self._host, self._on_capture = settings, host, on_capture
         self._tls = settings.tls_context()  # now, while the files may still be read
         self._spool = Spool(spool, spool_bytes)
-        self._link = Trouble(_MEANWHILE, "Connected to the broker")
+        self._link = ProblemLog(_MEANWHILE, "Connected to the broker")
         self._refusal = {
-            tier: Trouble(_MEANWHILE, f"The broker takes {tier.value} batches again") for tier in Tier
+            tier: ProblemLog(_MEANWHILE, f"The broker takes {tier.value} batches again") for tier in Tier
         }
         self._published = dict.fromkeys(Tier, 0)
         self._published_bytes = dict.fromkeys(Tier, 0)
@@ -153,7 +153,7 @@ class NatsSink:
             self._connection = None
 
     async def _send(self, connection: Connection, tier: Tier) -> None:
-        waits = pauses()
+        waits = backoff()
         while True:
             self._spooled[tier].clear()
             if not (oldest := self._spool.begin_sending(tier)):
@@ -166,7 +166,7 @@ class NatsSink:
                 self._published[tier] += 1
                 self._published_bytes[tier] += len(oldest[1])
                 self._refusal[tier].clear()
-                waits = pauses()
+                waits = backoff()
             except BrokerError as refusal:
                 self._refusal[tier].report(refusal)
                 if isinstance(refusal, NoStream) and len(self._settings.urls) > 1:

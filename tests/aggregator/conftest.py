@@ -3,9 +3,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from stallscope.aggregator.ingest import Ingest, StreamOptions
+from stallscope.aggregator.ingest import Ingest
 from stallscope.collector.delivery.publisher import NatsSink
 from stallscope.store import open_store
+from stallscope.transport.streams import StreamOptions
 from tests.transport.servers import Broker
 
 
@@ -36,8 +37,8 @@ def sink_for(tmp_path):
 
 
 @contextmanager
-def ingesting(settings, store, on_stored=None, **options):
-    ingest = Ingest(settings, store, StreamOptions(**{"ack_wait_s": 1, **options}), on_stored, coalesce_s=0.1)
+def ingesting(settings, store, **options):
+    ingest = Ingest(settings, store, StreamOptions(**{"ack_wait_s": 1, **options}), coalesce_s=0.1)
     stop, ready = threading.Event(), threading.Event()
     thread = threading.Thread(target=ingest.run, args=(stop, ready.set))
     thread.start()

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from stallscope.aggregator.captures import CaptureFollower
 from stallscope.collector.delivery.publisher import NatsSink
 from stallscope.schemas.columns import Tier
 from stallscope.store import QueryFailed, StoreUnavailable
@@ -33,9 +34,10 @@ class Failing:
         self.store.insert(batches, **stamps)
 
 
-def test_batches_delivered_twice_change_no_figure(broker, store, sink_for):
+def test_batches_delivered_twice_change_no_figure(broker, store, sink_for, monkeypatch):
     seen = []
-    with ingesting(broker.settings("aggregator"), store, seen.append) as ingest:
+    monkeypatch.setattr(CaptureFollower, "on_stored", seen.append)
+    with ingesting(broker.settings("aggregator"), store) as ingest:
         sinks = {host: sink_for(broker.settings(host), host) for host in "ab"}
         for _ in range(2):
             for host, sink in sinks.items():

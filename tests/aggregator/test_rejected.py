@@ -86,9 +86,7 @@ def test_a_batch_that_the_store_refuses_is_found_among_the_others(broker, store,
     class Picky:
         def insert(self, batches, **stamps):
             if any(batch.header.sequence == 13 for batch in batches):
-                error = QueryFailed("Unlucky")
-                error.name = "INCORRECT_DATA"
-                raise error
+                raise QueryFailed("Unlucky", name="INCORRECT_DATA")
             store.insert(batches, **stamps)
 
     with ingesting(broker.settings("aggregator"), Picky()) as ingest:

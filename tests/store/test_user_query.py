@@ -1,8 +1,8 @@
 import pytest
 
 from stallscope.common.errors import UsageError
+from stallscope.schemas.limits import MAX_USER_ROWS
 from stallscope.store import QueryFailed, open_store
-from stallscope.store.connection import MAX_USER_ROWS
 
 # {path} is a file of the test's own, and port 0 has no listener.
 REFUSED = [

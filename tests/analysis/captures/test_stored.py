@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from stallscope.aggregator.peer_captures import CaptureFollower
+from stallscope.aggregator.captures import CaptureFollower
 from stallscope.analysis.captures.report import captures, pin
 from stallscope.analysis.shared.selection import Selection
 from stallscope.collector.core.slices import Window

@@ -13,14 +13,12 @@ from nats.aio.msg import Msg
 
 from stallscope.common.errors import UsageError
 from stallscope.transport.broker import REJECTED_STREAM, REJECTED_SUBJECT, BrokerError, BrokerSettings
-from stallscope.transport.connection import Connection, Refused, connected
-from stallscope.transport.subjects import host_of_token
+from stallscope.transport.connection import Connection, NotFound, connected
+from stallscope.transport.subjects import parse_subject
 
 _SUBJECT, _REASON, _BYTES = "Stallscope-Subject", "Stallscope-Reason", "Stallscope-Bytes"
 _NAME = "stallscope rejected"
 _HEADER_ROOM = 16384
-_NO_SUCH_MESSAGE = 10037
-_STREAM_NOT_FOUND = 10059
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,6 @@ class Rejected:
     reason: str
     size: int
     payload: bytes  # shorter than `size` if the message left no room for the reason
-
-    @property
-    def host(self) -> str:
-        return host_of_token(self.subject.rpartition(".")[2])
-
-    @property
-    def tier(self) -> str:
-        return self.subject.rpartition(".")[0].rpartition(".")[2]
 
 
 async def set_aside(connection: Connection, message: Msg, reason: str) -> None:
@@ -57,26 +47,19 @@ async def set_aside(connection: Connection, message: Msg, reason: str) -> None:
 
 async def _ids(connection: Connection) -> tuple[range, int]:
     """The range that the ids lie in, and how many there are."""
-    try:
-        state = (await connection.api(f"STREAM.INFO.{REJECTED_STREAM}"))["state"]
-    except Refused as refusal:
-        if refusal.code == _STREAM_NOT_FOUND:
-            raise BrokerError("No aggregator has used this broker yet", "Check --nats") from None
-        raise
-    return range(state["first_seq"], state["last_seq"] + 1) if state["messages"] else range(0), state[
-        "messages"
-    ]
+    if not (info := await connection.find(f"STREAM.INFO.{REJECTED_STREAM}", NotFound.STREAM)):
+        raise BrokerError("No aggregator has used this broker yet", "Check --nats")
+    first, last, count = (info["state"][name] for name in ("first_seq", "last_seq", "messages"))
+    return range(first, last + 1) if count else range(0), count
 
 
 async def _read(connection: Connection, ids: Sequence[int]) -> AsyncIterator[Rejected]:
     """Those of the ids that exist."""
     for number in ids:
-        try:
-            stored = (await connection.api(f"STREAM.MSG.GET.{REJECTED_STREAM}", seq=number))["message"]
-        except Refused as refusal:
-            if refusal.code == _NO_SUCH_MESSAGE:
-                continue
-            raise
+        found = await connection.find(f"STREAM.MSG.GET.{REJECTED_STREAM}", NotFound.MESSAGE, seq=number)
+        if not found:
+            continue
+        stored = found["message"]
         lines = base64.b64decode(stored.get("hdrs", "")).decode(errors="replace").split("\r\n")
         headers = dict(line.split(": ", 1) for line in lines if ": " in line)
         if _SUBJECT in headers:
@@ -96,7 +79,8 @@ async def list_rejected(settings: BrokerSettings, top: int) -> tuple[list[dict[s
     async with connected(settings, settings.tls_context(), _NAME) as connection:
         ids, total = await _ids(connection)
         async for batch in _read(connection, ids[::-1]):
-            origin = {"id": batch.id, "time": batch.time.isoformat(), "host": batch.host, "tier": batch.tier}
+            tier, host = parse_subject(batch.subject)
+            origin = {"id": batch.id, "time": batch.time.isoformat(), "host": host, "tier": tier}
             rows.append({**origin, "bytes": batch.size, "reason": batch.reason})
             if len(rows) == top:
                 break

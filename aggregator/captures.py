@@ -4,22 +4,18 @@ moves detail that had been streamed into the capture's retention class.
 
 from __future__ import annotations
 
+import glob
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stallscope.aggregator.ingest import Ingest
 from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.tables.captures import CAPTURE_SPANS
-from stallscope.transport.broker import BrokerSettings
+from stallscope.store import Store
 from stallscope.transport.capture import LONGEST_LAST_NS, LONGEST_NEXT_NS, Request
-from stallscope.transport.streams import StreamOptions
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +27,6 @@ _OWNERS = """
     SELECT host, groupUniqArray(address) AS addresses FROM rds_addresses
     WHERE address IN {addresses:Array(String)} AND time > now() - INTERVAL 1 HOUR
     GROUP BY host ORDER BY max(time) DESC, host"""
-
-
-def following_captures(broker: BrokerSettings, store: Store, options: StreamOptions | None = None) -> Ingest:
-    follower = CaptureFollower(store, lambda payload: ingest.request_capture(payload))
-    ingest: Ingest = Ingest(broker, store, options, follower.on_stored)
-    return ingest
 
 
 class CaptureFollower:
@@ -66,8 +56,7 @@ class CaptureFollower:
         peers = [peer for peer, held in owners.items() if set(held) - own][:MOST_PEERS]
         if not peers:
             return
-        # Brackets keep a name from being read as a pattern.
-        patterns = ["".join(f"[{c}]" if c in "*?[" else c for c in peer) for peer in peers]
-        if self._request(Request(patterns, peer_of=host, id=capture["id"]).encode()):
+        request = Request([glob.escape(peer) for peer in peers], peer_of=host, id=capture["id"])
+        if self._request(request.encode()):
             self._asked.append((host, capture["id"]))
             log.info("%s saw an RDS stall, so a capture was asked of %s", host, ", ".join(peers))
