@@ -18,7 +18,7 @@ from stallscope.collector.core.events import (
     in_time_order,
 )
 from stallscope.collector.live.rings import DEFAULT_HOST_BYTES, Rings
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import DetailMode, Settings
@@ -110,7 +110,9 @@ def replay(cpus, threads, rate, seconds, paced):
     host, sink = SimulatedHost(cpus, threads, rate, queued=2), Checker()
     context = Context(host, dict.fromkeys(("sched", "irq"), (ProbeState.ACTIVE, "")))
     settings = Settings("simulated", window_ns=10 * 10**9, detail=DetailMode.TRIGGERED)
-    accountant = Pipeline(settings, 1, context, row_builders(context), sink, 0, lambda: 0).accountant
+    accountant = Pipeline(
+        settings, context, row_builders(context), Shipper(settings, 1, sink), 0, lambda: 0
+    ).accountant
     size = min(2 << 20, DEFAULT_HOST_BYTES // cpus) // EVENT.itemsize
     records, heads = np.zeros((cpus, 1 << (size.bit_length() - 1)), EVENT), np.zeros(cpus, np.int64)
     rings = Rings(records, heads, 0)

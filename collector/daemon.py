@@ -6,7 +6,7 @@ import os
 import secrets
 import select
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from stallscope.collector.allocator import keep_freed_memory
 from stallscope.collector.delivery.sink import Sink
@@ -14,11 +14,13 @@ from stallscope.collector.live.host import Clock, LiveHost
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.live.ring_feed import RingFeed
 from stallscope.collector.live.rings import Layout
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.privileged.keeper import NICE
 from stallscope.collector.probes import Session, all_probes, chosen_probes
 from stallscope.collector.recorder.recorder import Recorder
-from stallscope.collector.row_builder import Context
+from stallscope.collector.recorder.requests import Requests
+from stallscope.collector.recorder.settings import RecorderSettings
+from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
 from stallscope.common.errors import StallscopeError
@@ -30,67 +32,65 @@ _CLOSE_AFTER_NS = 50 * 10**6
 _KEEPER_POLL_MS = 100
 
 
+def start_keeper(settings: Settings) -> KeeperClient:
+    """One that can load the chosen probes. Closing it detaches them."""
+    return KeeperClient([probe.spec(settings) for probe in chosen_probes(settings.probes)])
+
+
 class Collector:
-    """Observation starts when the constructor returns, and `run` should follow promptly."""
+    """Observation starts when the constructor returns, and `run` should follow promptly.
 
-    def __init__(self, settings: Settings, sink: Sink) -> None:
-        with ExitStack() as stack:
-            probes = chosen_probes(settings.probes)
-            keep_freed_memory(largest_array=1 << 20, in_all=6 << 20)
-            self._clock = Clock()
-            self.keeper = stack.enter_context(
-                closing(KeeperClient([probe.spec(settings) for probe in probes]))
-            )
-            states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
-            values: dict[str, int] = {}
-            if together := [probe for probe in probes if not probe.separate]:
-                loaded = self.keeper.load([probe.name for probe in together])
-                states.update({probe.name: probe.state(settings, loaded) for probe in together})
-                values = loaded["values"]
-            self.context = context = Context(LiveHost(self.keeper), states)
-            session = Session(settings, context, self.keeper, values)
-            started = [probe for probe in probes if probe.separate or context.is_active(probe.name)]
-            self.builders = [builder for probe in started for builder in probe.start(session)]
-            if together and not self.active_probes():
-                raise StallscopeError(*loaded["refused"][together[0].name])
+    It has a flight recorder if `recording` gives its settings and its requests.
+    """
 
-            self._feed, live_from = None, None
-            if context.is_active("sched"):
-                self._feed = RingFeed(self.keeper, Layout.for_host(settings.ring_bytes), context, self._clock)
-                stack.callback(self._feed.mapped.close)
-                live_from = self._feed.live_from
-            self._misses: dict[str, int] = self.keeper.call("probes.misses")
-            self.run_id = secrets.randbits(63) + 1
-            self.started = self._clock.now() + 1
-            self.pipeline = Pipeline(
-                settings,
-                self.run_id,
-                context,
-                self.builders,
-                sink,
-                self.started,
-                self._clock.offset,
-                live_from,
-            )
-            self.close = stack.pop_all().close
+    def __init__(
+        self,
+        settings: Settings,
+        keeper: KeeperClient,
+        sink: Sink,
+        recording: tuple[RecorderSettings, Requests] | None = None,
+    ) -> None:
+        keep_freed_memory(largest_array=1 << 20, in_all=6 << 20)
+        self._keeper, self._clock = keeper, Clock()
+        self.context, self._builders = _start_probes(settings, keeper)
+        self._feed = None
+        if self.context.is_active("sched"):
+            self._feed = RingFeed(keeper, Layout.for_host(settings.ring_bytes), self.context, self._clock)
+        self._misses: dict[str, int] = keeper.call("probes.misses")
+        self.run_id = secrets.randbits(63) + 1
+        self._started = self._clock.now() + 1
+        shipper = Shipper(settings, self.run_id, sink)
+        self.recorder = recording and Recorder(
+            settings, *recording, shipper, self.context, self._builders, self._rings_half_full
+        )
+        self.pipeline = Pipeline(
+            settings,
+            self.context,
+            self._builders,
+            shipper,
+            self._started,
+            self._clock.offset,
+            self._feed.live_from if self._feed else None,
+            self.recorder.on_detail if self.recorder else None,
+        )
 
-    def active_probes(self) -> list[str]:
-        return [name for name in self.context.probes if self.context.is_active(name)]
+    def close(self) -> None:
+        if self._feed:
+            self._feed.mapped.close()
 
-    def is_pressed(self) -> bool:
-        """Whether anything but draining the rings would risk their overflowing."""
+    def _rings_half_full(self) -> bool:
         return self._feed is not None and self._feed.mapped.rings.half_full()
 
-    def run(self, stop: Stop, duration_ns: int | None = None, recorder: Recorder | None = None) -> None:
+    def run(self, stop: Stop, duration_ns: int | None = None) -> None:
         """Until asked to stop or the time is up. The last window is shipped either way."""
-        accountant, clock = self.pipeline.accountant, self._clock
-        deadline = self.started + duration_ns if duration_ns else 2**63
+        accountant, clock, recorder = self.pipeline.accountant, self._clock, self.recorder
+        deadline = self._started + duration_ns if duration_ns else 2**63
         census = self._feed.census if self._feed else None
         doorbell = [self._feed.mapped.doorbell] if self._feed else []
         for_work = _poller(stop.fileno(), *doorbell, *([recorder.fileno()] if recorder else []))
-        for_keeper = _poller(self.keeper.fileno(), *doorbell)
+        for_keeper = _poller(self._keeper.fileno(), *doorbell)
         next_tick = 0
-        with ahead_of_the_crowd():
+        with high_priority():
             while not stop.requested and (now := clock.now()) < deadline:
                 # A pass that gets an answer asks nothing, or a slow keeper would hold time back for ever.
                 asked = census is not None and census.is_open
@@ -98,11 +98,13 @@ class Collector:
                 early = now < accountant.window.end + _CLOSE_AFTER_NS and not more
                 up_to = min(watermark, accountant.window.end - 1 if early else deadline - 1)
                 if not asked and now >= next_tick:
-                    self._tend()
+                    self._poll_probes()
                     next_tick = now + _TICK_NS
                     if census:
                         census.take_if_needed()
-                will_cut = accountant.is_due(up_to) or (recorder and recorder.cuts_due(watermark))
+                will_cut = accountant.is_due(up_to) or (
+                    recorder and recorder.cuts_due(accountant.position, watermark)
+                )
                 if census and will_cut and not asked:
                     census.check()
                 if census and census.awaits_keeper:
@@ -115,13 +117,15 @@ class Collector:
                 if up_to >= accountant.window.end:
                     self._count_misses()
                 accountant.advance(up_to)
-                due = recorder.step(clock.now(), min(watermark, deadline)) if recorder else deadline
+                due = deadline
+                if recorder:
+                    due = recorder.step(accountant, clock.now(), min(watermark, deadline))
                 next_tick = min(next_tick, accountant.window.end + _CLOSE_AFTER_NS)
                 if not more:
                     for_work.poll(max(1, (min(next_tick, deadline, due) - clock.now()) // 10**6 + 1))
             self._finish(min(clock.now(), deadline))
             if recorder:
-                recorder.finish()
+                recorder.finish(accountant.position)
 
     def _finish(self, end: int) -> None:
         accountant = self.pipeline.accountant
@@ -131,25 +135,39 @@ class Collector:
                 self._feed.census.check_now()
             while (watermark := self._drain()[0]) < end or (self._feed and self._feed.census.is_open):
                 accountant.advance(min(watermark, end - 1))
-        self._tend()
+        self._poll_probes()
         self._count_misses()
         accountant.finish(end)
 
     def _drain(self) -> tuple[int, bool]:
         return self._feed.drain(self.pipeline.accountant) if self._feed else (self._clock.now(), False)
 
-    def _tend(self) -> None:
+    def _poll_probes(self) -> None:
         if self._feed:
             self._feed.count_map_full()
-        for builder in self.builders:
+        for builder in self._builders:
             builder.poll()
 
     def _count_misses(self) -> None:
         """Only as a window closes: every second, this would be a third of an idle collector's work."""
-        before, self._misses = self._misses, self.keeper.call("probes.misses")
+        before, self._misses = self._misses, self._keeper.call("probes.misses")
         for probe, misses in self._misses.items():
             earlier = before.get(probe, 0)
             self.context.losses[probe, "recursion"] += misses - earlier if misses >= earlier else misses
+
+
+def _start_probes(settings: Settings, keeper: KeeperClient) -> tuple[Context, list[RowBuilder]]:
+    probes = chosen_probes(settings.probes)
+    states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
+    if together := [probe for probe in probes if not probe.separate]:
+        loaded = keeper.load([probe.name for probe in together])
+        states.update({probe.name: probe.state(settings, loaded) for probe in together})
+    context = Context(LiveHost(keeper), states)
+    started = [probe for probe in probes if probe.separate or context.is_active(probe.name)]
+    builders = [builder for probe in started for builder in probe.start(Session(settings, context, keeper))]
+    if together and not context.active_probes():
+        raise StallscopeError(*loaded["refused"][together[0].name])
+    return context, builders
 
 
 def _poller(*descriptors: int) -> select.poll:
@@ -160,7 +178,7 @@ def _poller(*descriptors: int) -> select.poll:
 
 
 @contextmanager
-def ahead_of_the_crowd(inherited: bool = False) -> Iterator[None]:
+def high_priority(inherited: bool = False) -> Iterator[None]:
     """A host is most worth tracing when it is overloaded, and the rings must be drained even then."""
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(OSError):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from stallscope.collector.daemon import Collector
-from stallscope.collector.recorder.recorder import Recorder
 from stallscope.common.metrics import Metric
 from stallscope.schemas.tables.health import LOSSES, ProbeState
 from stallscope.transport.capture import PEER, REQUEST
 
 
-def collector_metrics(collector: Collector, recorder: Recorder) -> list[Metric]:
+def collector_metrics(collector: Collector) -> list[Metric]:
+    recorder = collector.recorder
+    assert recorder
     totals, tape = collector.pipeline.totals, recorder.tape
     states = {name: state for name, (state, _) in dict(collector.context.probes).items()}
     probes = {

@@ -33,6 +33,9 @@ class Shipper:
             self._sink.put(encoded)
             self.sent[tier] += 1
 
+    def take_losses(self) -> Counter[str]:
+        return self._sink.take_losses()
+
 
 @dataclass
 class Totals:
@@ -44,22 +47,23 @@ class Totals:
 
 
 class Pipeline:
+    """`on_detail`, if given, gets each slice's detail, which is then not shipped from here."""
+
     def __init__(
         self,
         settings: Settings,
-        run: int,
         context: Context,
         builders: Sequence[RowBuilder],
-        sink: Sink,
+        shipper: Shipper,
         start: int,
         clock_offset: Callable[[], int],
         warm_up_from: int | None = None,
+        on_detail: Callable[[Slice, list[Detail]], None] | None = None,
     ) -> None:
-        self._settings, self._context, self._builders, self._sink = settings, context, builders, sink
+        self._settings, self._context, self._builders, self._shipper = settings, context, builders, shipper
         self._events = 0
         self.totals = Totals()
-        self.shipper = Shipper(settings, run, sink)
-        self.on_detail: Callable[[Slice, list[Detail]], None] = self._ship_detail
+        self._on_detail = on_detail or self._ship_detail
         self.accountant = Accountant(
             self, context.threads, context.states, start, settings.window_ns, clock_offset, warm_up_from
         )
@@ -69,24 +73,24 @@ class Pipeline:
         for builder in self._builders:
             builder.add(sliced)
         if self._settings.detail is not DetailMode.OFF:
-            self.on_detail(
+            self._on_detail(
                 sliced, [detail for builder in self._builders for detail in builder.detail(sliced)]
             )
 
     def on_window(self, window: Window, last: bool) -> None:
         tables = [rows for builder in self._builders for rows in builder.close_window(window)]
-        self.shipper.ship([*tables, self._health(window, last)], Retention.SUMMARY, window.clock_offset)
+        self._shipper.ship([*tables, self._health(window, last)], Retention.SUMMARY, window.clock_offset)
 
     def _ship_detail(self, sliced: Slice, details: list[Detail]) -> None:
         if self._settings.detail is DetailMode.ALWAYS:
-            self.shipper.ship(
+            self._shipper.ship(
                 [detail.build() for detail in details], Retention.DETAIL, sliced.window.clock_offset
             )
 
     def _health(self, window: Window, last: bool) -> Rows:
         context = self._context
         losses = context.losses + self.accountant.take_losses()
-        losses.update({("collector", name): count for name, count in self._sink.take_losses().items()})
+        losses.update({("collector", name): count for name, count in self._shipper.take_losses().items()})
         row = {
             "time": window.time,
             "window_ns": window.length,
@@ -98,7 +102,7 @@ class Pipeline:
             "detail": self._settings.detail.value,
             "last": last,
             "events": self._events,
-            "detail_batches": self.shipper.sent[Tier.DETAIL],
+            "detail_batches": self._shipper.sent[Tier.DETAIL],
             "probes": [
                 {"name": name, "state": state, "reason": why} for name, (state, why) in context.probes.items()
             ],

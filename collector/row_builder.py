@@ -72,6 +72,9 @@ class Context:
     def __post_init__(self) -> None:
         self.threads = ThreadTable(self.host.cgroup_path)
 
+    def active_probes(self) -> list[str]:
+        return list(filter(self.is_active, self.probes))
+
     def is_active(self, probe: str) -> bool:
         return probe in self.probes and self.probes[probe][0] == ProbeState.ACTIVE
 

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from stallscope.collector.daemon import Collector, ahead_of_the_crowd
+from stallscope.collector.daemon import Collector, high_priority, start_keeper
 from stallscope.collector.delivery.files import FileSink
 from stallscope.collector.live import privileges
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.metrics import collector_metrics
-from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
@@ -39,14 +38,11 @@ class Job:
 
 def collect_to_files(job: Job, output: Path) -> None:
     require_privileges()
-    with (
-        closing(Requests(job.settings.host)) as requests,
-        closing(FileSink(output)) as sink,
-        closing(Collector(job.settings, sink)) as collector,
-    ):
-        privileges.confine_keeper(collector.keeper, output)
-        sink.write = partial(privileges.write_through_keeper, collector.keeper)
-        _run(job, collector, requests, str(output), list, lambda: None)
+    with closing(Requests(job.settings.host)) as requests, closing(start_keeper(job.settings)) as keeper:
+        sink = FileSink(output, partial(privileges.write_through_keeper, keeper))
+        with closing(Collector(job.settings, keeper, sink, (job.recorder, requests))) as collector:
+            privileges.confine_keeper(keeper, output)
+            _run(job, collector, str(output), list, lambda: None)
     log.info("stopped")
 
 
@@ -60,40 +56,33 @@ def collect_to_broker(job: Job, broker: BrokerSettings, spool: Path, spool_bytes
     ):
         if job.user:
             sink.give_spool_to(job.user.uid, job.user.gid)
-        with closing(Collector(job.settings, sink)) as collector:
-            privileges.confine_keeper(collector.keeper)
+        with (
+            closing(start_keeper(job.settings)) as keeper,
+            closing(Collector(job.settings, keeper, sink, (job.recorder, requests))) as collector,
+        ):
+            privileges.confine_keeper(keeper)
             # The sink says why if it cannot connect, and tracing need not wait for that.
-            _run(job, collector, requests, ",".join(broker.urls), sink.metrics, lambda: sink.start(0))
+            _run(job, collector, ",".join(broker.urls), sink.metrics, lambda: sink.start(0))
     log.info("stopped")
 
 
 def _run(
     job: Job,
     collector: Collector,
-    requests: Requests,
     destination: str,
     sink_metrics: Callable[[], list[Metric]],
     connect: Callable[[], object],
 ) -> None:
-    recorder = Recorder(
-        job.settings,
-        job.recorder,
-        collector.pipeline,
-        collector.context,
-        collector.builders,
-        requests,
-        collector.is_pressed,
-    )
     # Raised while it still may be. The daemon starts no program, and its threads must keep up too: one that
     # starved while it held the interpreter lock would stop the draining.
-    with ahead_of_the_crowd(inherited=job.user is not None):
+    with high_priority(inherited=job.user is not None):
         if job.user:
             privileges.become(job.user)
-        with serve_metrics(job.metrics, lambda: collector_metrics(collector, recorder) + sink_metrics()):
+        with serve_metrics(job.metrics, lambda: collector_metrics(collector) + sink_metrics()):
             connect()
             _announce(job.settings, collector, destination)
             job.ready()
-            collector.run(job.stop, job.duration_ns, recorder)
+            collector.run(job.stop, job.duration_ns)
 
 
 def _announce(settings: Settings, collector: Collector, destination: str) -> None:
@@ -103,6 +92,6 @@ def _announce(settings: Settings, collector: Collector, destination: str) -> Non
     log.info(
         "ready: %s with %s, to %s",
         settings.host,
-        ", ".join(collector.active_probes()) or "no probe yet",
+        ", ".join(collector.context.active_probes()) or "no probe yet",
         destination,
     )

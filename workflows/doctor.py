@@ -36,7 +36,7 @@ def _try(probes: list[Probe], settings: Settings) -> list[Row]:
         with closing(KeeperClient([probe.spec(settings) for probe in probes])) as keeper:
             loaded = keeper.load(names)
     except StallscopeError as error:
-        loaded = Loaded(refused=dict.fromkeys(names, (error.cause, error.fix)), skipped={}, values={})
+        loaded = Loaded(refused=dict.fromkeys(names, (error.cause, error.fix)), skipped={})
     return [
         _row(probe.name, probe.purpose, *loaded["refused"][probe.name])
         if probe.name in loaded["refused"]

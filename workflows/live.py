@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from stallscope.collector.daemon import Collector
+from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.collector.stop import Stop, stop_on_signals
@@ -24,7 +24,11 @@ def say(message: str) -> None:
 @contextmanager
 def recording(settings: Settings, store: Store, stop: Stop) -> Iterator[Collector]:
     """The probes are live inside it, and all that the collector ran is stored after it."""
-    with closing(StoreSink(store, stop)) as sink, closing(Collector(settings, sink)) as collector:
+    with (
+        closing(StoreSink(store, stop)) as sink,
+        closing(start_keeper(settings)) as keeper,
+        closing(Collector(settings, keeper, sink)) as collector,
+    ):
         yield collector
 
 

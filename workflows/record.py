@@ -23,7 +23,7 @@ def record(settings: Settings, location: str, duration_ns: int | None, program: 
     require_privileges()
     with stop_on_signals() as stop, open_store(location, create=True, serve=True) as store:
         with recording(settings, store, stop) as collector:
-            say(f"ready: recording {settings.host} with {', '.join(collector.active_probes())}")
+            say(f"ready: recording {settings.host} with {', '.join(collector.context.active_probes())}")
             with _running(program, stop) if program else nullcontext() as child:
                 collector.run(stop, duration_ns)
                 failed = child and not stop.signal and child.poll()

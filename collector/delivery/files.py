@@ -15,10 +15,11 @@ log = logging.getLogger(__name__)
 
 
 class FileSink:
-    def __init__(self, directory: Path) -> None:
-        self._directory = Directory(directory, "--output")
-        # A collector that gives up its privileges replaces this.
-        self.write: Callable[[str, bytes], None] = self._directory.write
+    """`write` puts a whole file of that name in the directory, which the collector's user may not enter."""
+
+    def __init__(self, directory: Path, write: Callable[[str, bytes], None]) -> None:
+        Directory(directory, "--output").close()  # makes it, or says why it is of no use
+        self._directory, self._write = directory, write
         self._losses: Counter[str] = Counter()
         self._failing = False
 
@@ -26,10 +27,10 @@ class FileSink:
         header = batch.header
         name = f"{header.run:016x}-{header.tier.value}-{header.sequence:010}{SUFFIX}"
         try:
-            self.write(name, batch.payload)
+            self._write(name, batch.payload)
         except OSError as error:
             if not self._failing:
-                log.warning("Cannot write to %s: %s. Batches are lost", self._directory.path, error.strerror)
+                log.warning("Cannot write to %s: %s. Batches are lost", self._directory, error.strerror)
             self._failing = True
             self._losses += losses_with(header.tier, batch.payload)
         else:
@@ -38,6 +39,3 @@ class FileSink:
     def take_losses(self) -> Counter[str]:
         taken, self._losses = self._losses, Counter()
         return taken
-
-    def close(self) -> None:
-        self._directory.close()

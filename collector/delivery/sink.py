@@ -14,6 +14,3 @@ class Sink(Protocol):
 
     def take_losses(self) -> Counter[str]:
         """What was dropped since the last call, by its name in `LOSSES`."""
-
-    def close(self) -> None:
-        """Deliver what is left, as far as that can be done promptly."""

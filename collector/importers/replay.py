@@ -145,22 +145,17 @@ class _Outbox(Shipper):
     def take_losses(self) -> Counter[str]:
         return Counter()
 
-    def close(self) -> None:
-        pass
-
 
 class _Run:
     def __init__(
         self, survey: Survey, settings: Settings, run: int, context: Context, start: int, offset: int
     ) -> None:
-        work_names = TraceSource()
-        work_names.records_activations = survey.has(records.WORK_ACTIVATE) and not survey.hides_work
+        work_names = TraceSource(survey.has(records.WORK_ACTIVATE) and not survey.hides_work)
         builders: list[RowBuilder] = [*sched.row_builders(context), *priorities.row_builders(context)]
         if context.is_active("workqueues"):
             builders.append(Workqueues(context, work_names))
         self._context, self._outbox = context, _Outbox(settings, run)
-        pipeline = Pipeline(settings, run, context, builders, self._outbox, start, lambda: offset)
-        pipeline.shipper = self._outbox
+        pipeline = Pipeline(settings, context, builders, self._outbox, start, lambda: offset)
         self._accountant, self._translator = pipeline.accountant, Translator(survey, work_names)
         self._window_ns, self._offset, self._last = settings.window_ns, offset, start
 

@@ -9,18 +9,17 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from stallscope.collector.privileged import channel
+from stallscope.collector.privileged import channel, confinement
 from stallscope.collector.privileged.loading import launch_arguments
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
 from stallscope.common.errors import StallscopeError
 
-_CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
-
 
 def require_privileges() -> None:
-    with open("/proc/self/status") as status:
-        held = next(int(line.split()[1], 16) for line in status if line.startswith("CapEff:"))
-    if not (held >> _CAP_SYS_ADMIN & 1 or (held >> _CAP_PERFMON & 1 and held >> _CAP_BPF & 1)):
+    held = confinement.held()
+    if not (
+        held >> confinement.SYS_ADMIN & 1 or (held >> confinement.PERFMON & 1 and held >> confinement.BPF & 1)
+    ):
         fix = "Give the container CAP_BPF and CAP_PERFMON" if os.geteuid() == 0 else "Run it with sudo"
         raise StallscopeError("Tracing needs root", fix)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
-_MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 3, 4, 5
+_MAP_LOOKUP, _MAP_UPDATE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 4, 5
 _OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
 _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_TYPE_TRACING = 26
@@ -112,13 +112,18 @@ class Map:
         self.value_size = int(info["value_size"])
         self._capacity = int(info["max_entries"])
 
-    def _element(self, command: int, key: bytes | None, other: ctypes.Array[ctypes.c_char] | None) -> bool:
+    def _element(self, command: int, key: bytes | None, other: ctypes.Array[ctypes.c_char]) -> bool:
         if key is not None and len(key) != self.key_size:
             raise ValueError(f"the key has {len(key)} bytes, not {self.key_size}")
         key_buffer = None if key is None else _buffer(key)
-        addresses = (0 if buffer is None else _address(buffer) for buffer in (key_buffer, other))
         try:
-            _call(command, "=I4xQQ", self.descriptor, *addresses)
+            _call(
+                command,
+                "=I4xQQ",
+                self.descriptor,
+                0 if key_buffer is None else _address(key_buffer),
+                _address(other),
+            )
         except OSError as error:
             if error.errno != errno.ENOENT:
                 raise
@@ -131,9 +136,6 @@ class Map:
 
     def update(self, key: bytes, value: bytes) -> None:
         self._element(_MAP_UPDATE, key, _buffer(value.ljust(self.value_size, b"\0")))
-
-    def delete(self, key: bytes) -> None:
-        self._element(_MAP_DELETE, key, None)
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         key, following, seen = None, _buffer(self.key_size), set()

@@ -43,19 +43,18 @@ class Keeper:
             raise Refused(f"{os.uname().machine} is not supported", f"Use {' or '.join(bpf.MACHINES)}")
         loaded, descriptors = load_healthy(specs, maps)
         if not maps:
-            self.unload(list(loaded["skipped"]))
-        for held_as, descriptor in descriptors.items():
-            what, *key = held_as.split()
+            self._unload(list(loaded["skipped"]))
+        for (what, probe, name), descriptor in descriptors.items():
             if what == "map":
-                self.maps[key[0]] = bpf.Map(descriptor)
+                self.maps[name] = bpf.Map(descriptor)
             else:
-                (self.links if what == "link" else self.programs)[key[0], key[1]] = descriptor
+                (self.links if what == "link" else self.programs)[probe, name] = descriptor
         return loaded
 
     def attaches_to_modules(self) -> bool:
         return any("module" in program for spec in self._specs.values() for program in spec["programs"])
 
-    def unload(self, names: list[str]) -> None:
+    def _unload(self, names: list[str]) -> None:
         for held in (self.links, self.programs):
             for key in [key for key in held if key[0] in names]:
                 os.close(held.pop(key))

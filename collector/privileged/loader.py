@@ -11,7 +11,7 @@ from typing import Any
 
 from . import bpf, channel
 from .resolve import KernelTypes, Plan
-from .spec import Loaded, ProbeSpec, Refusal, Refused, label, still_wanted
+from .spec import Descriptors, Loaded, ProbeSpec, Refusal, Refused, label, still_wanted
 
 _STUBS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "stubs")
 _PLACEHOLDER = 0x5CA1AB1E
@@ -34,7 +34,7 @@ def main(descriptor: int) -> None:
 
 def _load(
     compiler: Any, specs: list[ProbeSpec], maps: dict[str, int]
-) -> tuple[Loaded, dict[str, int], Refusal | None]:
+) -> tuple[Loaded, Descriptors, Refusal | None]:
     """The probes that the kernel has the types for load as one unit, or fail as one with the last value."""
     types = KernelTypes()
     refused: dict[str, Refusal] = {}
@@ -45,8 +45,8 @@ def _load(
             plans[spec["name"]] = types.plan(spec)
         except Refused as refusal:
             refused[spec["name"]] = refusal.cause, refusal.fix
-    loaded = Loaded(refused=refused, skipped={}, values={})
-    descriptors: dict[str, int] = {}
+    loaded = Loaded(refused=refused, skipped={})
+    descriptors: Descriptors = {}
     if wanted := still_wanted(specs, refused):
         values = {name: value for spec in wanted for name, value in plans[spec["name"]].values.items()}
         try:
@@ -56,7 +56,6 @@ def _load(
         except Refused as refusal:
             return loaded, {}, (refusal.cause, refusal.fix)
         loaded["skipped"] = {spec["name"]: plans[spec["name"]].skipped for spec in wanted}
-        loaded["values"] = values
     return loaded, descriptors, None
 
 
@@ -88,9 +87,7 @@ def _compile(compiler: Any, specs: list[ProbeSpec], values: dict[str, int]) -> A
             os.dup2(stderr, 2)
 
 
-def _attach(
-    module: Any, spec: ProbeSpec, plan: Plan, maps: dict[str, int], descriptors: dict[str, int]
-) -> None:
+def _attach(module: Any, spec: ProbeSpec, plan: Plan, maps: dict[str, int], descriptors: Descriptors) -> None:
     from bcc.libbcc import lib
 
     for name in spec["maps"]:
@@ -98,19 +95,19 @@ def _attach(
         if name in maps:  # the bytecode names a map by its descriptor
             os.dup2(maps[name], compiled_in)
         else:
-            descriptors[f"map {name}"] = os.dup(compiled_in)
+            descriptors["map", spec["name"], name] = os.dup(compiled_in)
     for program, type_id in plan.programs:
         function, kind = program["function"], program["kind"]
-        held_as = f"{spec['name']} {label(program)}"
+        held_as = spec["name"], label(program)
         code: bytes = module.dump_func(function)
         if "constant" in program:
             code = code.replace(_PLACEHOLDER.to_bytes(4, "little"), program["constant"].to_bytes(4, "little"))
         try:
             module_btf = bpf.module_btf(program["module"]) if "module" in program else 0
             loaded = bpf.load_program(function, kind, code, type_id, module_btf)
-            descriptors[f"program {held_as}"] = loaded
-            walked = descriptors[f"map {program['map']}"] if "map" in program else None
-            descriptors[f"link {held_as}"] = bpf.attach(kind, loaded, walked)
+            descriptors[("program", *held_as)] = loaded
+            walked = descriptors["map", spec["name"], program["map"]] if "map" in program else None
+            descriptors[("link", *held_as)] = bpf.attach(kind, loaded, walked)
         except OSError as error:
             cause = f"The kernel refused the {kind} {program['target']} ({error.filename or error.strerror})"
             if error.errno == errno.EPERM:

@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 from . import channel
-from .spec import Loaded, ProbeSpec, Refusal, Refused, still_wanted
+from .spec import Descriptors, Loaded, ProbeSpec, Refusal, Refused, still_wanted
 
 BCC_PYTHON_VARIABLE = "STALLSCOPE_BCC_PYTHON"
 _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", sys.executable)
@@ -16,7 +16,7 @@ _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", sys.executable)
 
 class _Attempt(NamedTuple):
     loaded: Loaded
-    descriptors: dict[str, int]
+    descriptors: Descriptors
     failure: Refusal | None  # of the whole unit
 
 
@@ -29,8 +29,8 @@ def launch_arguments(python: str, module: str, descriptor: int, *flags: str) -> 
     return [python, "-I", *flags, "-c", code]
 
 
-def load_healthy(specs: list[ProbeSpec], maps: dict[str, int]) -> tuple[Loaded, dict[str, int]]:
-    """Each spec comes after those that it requires. The descriptors are keyed by what they hold."""
+def load_healthy(specs: list[ProbeSpec], maps: dict[str, int]) -> tuple[Loaded, Descriptors]:
+    """Each spec comes after those that it requires."""
     attempt = _attempt(specs, maps)
     refused = attempt.loaded["refused"]
     if attempt.failure and len(still_wanted(specs, refused)) > 1:
@@ -85,7 +85,7 @@ def _run_loader(python: str, specs: list[ProbeSpec], maps: dict[str, int]) -> _A
             answer, _, descriptors = channel.receive(ours)
         except (EOFError, OSError):
             died = f"The probe loader died under {python}", "It needs Python 3.9 and 200 MB"
-            return _Attempt(Loaded(refused={}, skipped={}, values={}), {}, died)
+            return _Attempt(Loaded(refused={}, skipped={}), {}, died)
         finally:
             os.waitpid(pid, 0)
     if not answer:
@@ -93,4 +93,4 @@ def _run_loader(python: str, specs: list[ProbeSpec], maps: dict[str, int]) -> _A
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     loaded, held_as, failure = answer
-    return _Attempt(loaded, dict(zip(held_as, descriptors)), failure)
+    return _Attempt(loaded, dict(zip(map(tuple, held_as), descriptors)), failure)

@@ -6,6 +6,8 @@ from typing import Literal, TypedDict
 
 # Why a probe cannot run, and the fix.
 Refusal = tuple[str, str]
+# By what each holds: "map", "program" or "link", its probe, and the map's name or the program's label.
+Descriptors = dict[tuple[str, str, str], int]
 
 
 class Refused(Exception):
@@ -64,7 +66,6 @@ class ProbeSpec(TypedDict):
 class Loaded(TypedDict):
     refused: dict[str, Refusal]
     skipped: dict[str, list[str]]  # per probe, the optional targets and macros that this kernel lacks
-    values: dict[str, int]  # every macro that the C source was given
 
 
 def still_wanted(specs: list[ProbeSpec], refused: dict[str, Refusal]) -> list[ProbeSpec]:

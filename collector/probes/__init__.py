@@ -24,7 +24,6 @@ class Session:
     settings: Settings
     context: Context
     keeper: KeeperClient
-    values: dict[str, int]  # the macros that the C sources were given
 
 
 class Probe:

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from stallscope.collector.core.accountant import Accountant
 from stallscope.collector.core.slices import Slice
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Shipper
 from stallscope.collector.recorder.requests import MOST_AT_ONCE, TOO_MANY, Reply, Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.tape import Frame, Tape
@@ -48,69 +49,74 @@ class _Capture:
 
 
 class Recorder:
-    """Takes over the pipeline's detail. `pressed` says whether the rings are in danger of overflowing."""
+    """Give `on_detail` to the pipeline. While `rings_half_full`, it leaves the loop free to drain them."""
 
     def __init__(
         self,
         settings: Settings,
         own: RecorderSettings,
-        pipeline: Pipeline,
+        requests: Requests,
+        shipper: Shipper,
         context: Context,
         builders: Sequence[RowBuilder],
-        requests: Requests,
-        pressed: Callable[[], bool],
+        rings_half_full: Callable[[], bool],
     ) -> None:
         self._host, self._mode, self._cpu_percent = settings.host, settings.detail, own.cpu_percent
-        self._shipper, self._accountant = pipeline.shipper, pipeline.accountant
+        self._shipper = shipper
         self._thread_stalls, self._builders = ThreadStalls(context.threads, own.thresholds_ns), builders
-        self._requests, self._pressed = requests, pressed
+        self._requests, self._rings_half_full = requests, rings_half_full
         self._streaming = settings.detail is DetailMode.ALWAYS
         self._began: int | None = None  # where the first slice did
+        self._position = self._clock_offset = 0  # how far time is accounted, and that window's offset
+        self._finishing = False
         self._open: list[_Capture] = []
         self._credit_ns, self._credited_at = 0, (time.monotonic_ns(), time.thread_time_ns())
         self.tape = Tape(own.limit_bytes, self._deliver)
         self.triggers = Triggers(own.thresholds_ns, own.interval_ns)
         self.captures: Counter[str] = Counter()
         self.missing_ns = 0
-        pipeline.on_detail = self._on_detail
 
     def fileno(self) -> int:
         return self._requests.fileno()
 
-    def step(self, now: int, watermark: int) -> int:
+    def step(self, accountant: Accountant, now: int, watermark: int) -> int:
         """Does a little of what is due, and returns when it next has work."""
+        self._position, self._clock_offset = accountant.position, accountant.window.clock_offset
         for request, reply in self._requests.take():
             self._begin_requested(request, reply, now)
         if self._mode is DetailMode.OFF:
             return NEVER
-        self._consider(self._probes_stalls(), self._accountant.position)
-        for until in self.cuts_due(watermark):
-            self._accountant.advance(until, all_the_way=True)
+        self._consider(self._probes_stalls(), accountant.position)
+        for until in self.cuts_due(accountant.position, watermark):
+            accountant.advance(until, all_the_way=True)
         self._earn_credit()
         if not self._open:
-            return now if self._credit_ns > 0 and not self._pressed() and self.tape.pack_one() else NEVER
+            return (
+                now if self._credit_ns > 0 and not self._rings_half_full() and self.tape.pack_one() else NEVER
+            )
         deadline = time.monotonic() + _STEP_S
-        while not self._pressed() and time.monotonic() < deadline and self.tape.deliver_oldest():
+        while not self._rings_half_full() and time.monotonic() < deadline and self.tape.deliver_oldest():
             pass
         owed = self.tape.oldest_owed()
-        self._complete(owed.start if owed else self._accountant.position)
+        self._complete(owed.start if owed else accountant.position)
         return now if owed else min((capture.until + _SETTLE_NS for capture in self._open), default=NEVER)
 
-    def cuts_due(self, watermark: int) -> list[int]:
+    def cuts_due(self, position: int, watermark: int) -> list[int]:
         """The ends of captures up to which the next step will have time accounted."""
         ends = sorted(capture.until for capture in self._open)
-        return [until for until in ends if self._accountant.position < until <= watermark - _SETTLE_NS]
+        return [until for until in ends if position < until <= watermark - _SETTLE_NS]
 
-    def finish(self) -> None:
+    def finish(self, end: int) -> None:
         """After the last slice: captures that are under way end here."""
-        self._pressed = lambda: False
+        self._finishing = True
         while self.tape.deliver_oldest():
             pass
         for capture in self._open:
-            capture.until = min(capture.until, self._accountant.position)
-        self._complete(self._accountant.position)
+            capture.until = min(capture.until, end)
+        self._complete(end)
 
-    def _on_detail(self, sliced: Slice, details: list[Detail]) -> None:
+    def on_detail(self, sliced: Slice, details: list[Detail]) -> None:
+        self._position, self._clock_offset = sliced.start, sliced.window.clock_offset
         if self._began is None:
             self._began = sliced.start
         self._consider(self._thread_stalls.new_in(sliced), sliced.end)
@@ -150,19 +156,18 @@ class Recorder:
         reply(Answer(self._host, protocol.REFUSED, reason=refusal).encode())
 
     def _begin(self, id: str, cause: str, since: int, until: int) -> _Capture:
-        window, position = self._accountant.window, self._accountant.position
+        earliest, offset = self._position, self._clock_offset
         if self._streaming:
-            since, offset = max(since, position if self._began is None else self._began), window.clock_offset
+            earliest = earliest if self._began is None else self._began
         elif first := self.tape.claim(since):
-            since, offset = max(since, first.start), first.clock_offset
-        else:
-            since, offset = max(since, position), window.clock_offset
+            earliest, offset = first.start, first.clock_offset
+        since = max(since, earliest)
         capture = _Capture(id, cause, since, until, offset, suppressed=self.triggers.take_suppressed(cause))
         self._open.append(capture)
         return capture
 
     def _deliver(self, frame: Frame) -> None:
-        if not self._pressed():
+        if self._finishing or not self._rings_half_full():
             self._shipper.ship(frame.tables(), Retention.CAPTURE, frame.clock_offset)
             return
         # It is about to be overwritten, and shipping it now would cost the summaries events.

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 from stallscope.collector.core.events import Kind
-from stallscope.collector.daemon import Collector
+from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.live.rings import Rings
-from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.triggers import Triggers
@@ -80,15 +79,17 @@ class Host:
         return process, lambda: os.close(os.open(fifo, os.O_WRONLY))
 
     def attach(self, window_s):
-        self._settings = Settings("test", window_ns=window_s * SECOND, probes=("sched", "irq"))
-        self._collector = self._stack.enter_context(closing(Collector(self._settings, self.sink)))
+        settings = Settings("test", window_ns=window_s * SECOND, probes=("sched", "irq"))
+        own = RecorderSettings(thresholds_ns={"wait": SECOND, "blocked": SECOND})
+        keeper = self._stack.enter_context(closing(start_keeper(settings)))
+        recording = own, self._stack.enter_context(closing(Requests("test")))
+        self._collector = self._stack.enter_context(
+            closing(Collector(settings, keeper, self.sink, recording))
+        )
 
     def collect(self, seconds):
-        collector, own = self._collector, RecorderSettings(thresholds_ns={"wait": SECOND, "blocked": SECOND})
-        with closing(Requests("test")) as requests, closing(Stop()) as stop:
-            parts = collector.pipeline, collector.context, collector.builders
-            recorder = Recorder(self._settings, own, *parts, requests, collector.is_pressed)
-            collector.run(stop, seconds * SECOND, recorder)
+        with closing(Stop()) as stop:
+            self._collector.run(stop, seconds * SECOND)
 
     def rows(self, process):
         return [row for row in self.sink.tables["thread_windows"] if row["tid"] == process.pid]

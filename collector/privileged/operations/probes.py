@@ -1,4 +1,4 @@
-"""Loading probes and reading their maps. Keys and values travel as hexadecimal."""
+"""Loading probes and reading their maps. Keys travel as hexadecimal."""
 
 from __future__ import annotations
 
@@ -31,19 +31,12 @@ def lookup(keeper: Keeper, name: str, keys: list[str]) -> bytes:
     return b"".join(key + value for key, value in found if value is not None)
 
 
-def delete(keeper: Keeper, name: str, keys: list[str]) -> None:
-    for key in keys:
-        keeper.maps[name].delete(bytes.fromhex(key))
-
-
 OPERATIONS = {
     "load": Keeper.load,
     "extend": Keeper.extend,
-    "unload": Keeper.unload,
     "share": share,
     "iterate": iterate,
     "misses": misses,
     "items": items,
     "lookup": lookup,
-    "delete": delete,
 }

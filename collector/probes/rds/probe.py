@@ -124,7 +124,7 @@ class RdsRows(RowBuilder):
             extended: Loaded = keeper.call("probes.extend", PROBE.name)
             return extended
         except StallscopeError as error:
-            return Loaded(refused={PROBE.name: (error.cause, error.fix)}, skipped={}, values={})
+            return Loaded(refused={PROBE.name: (error.cause, error.fix)}, skipped={})
 
     def _iterate(self, function: str) -> bytes:
         written: bytes = self._session.keeper.call("probes.iterate", PROBE.name, function)

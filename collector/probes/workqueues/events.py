@@ -10,8 +10,8 @@ A BH item runs in a softirq, so its START and END have `tid` 0. `events.view(WOR
 
 To feed a trace:
 
-1. Make one `TraceSource()`. Set its `records_activations` to False if the trace lacks that tracepoint.
-2. Add `Workqueues(context, source)`, from `analysis.py`, to the pipeline's builders, and mark the probe
+1. Make one `TraceSource`, with `records_activations` false if the trace lacks that tracepoint.
+2. Add `Workqueues(context, source)`, from `builder.py`, to the pipeline's builders, and mark the probe
    `workqueues` active in `context.probes`.
 3. For each line, feed the accountant an EVENT, along with the scheduler's, with `time`, `cpu`, `tid` and:
 
@@ -71,7 +71,7 @@ def payload(
 
 
 class Source:
-    """What the analysis needs to know that is not in the events."""
+    """What the row builder needs to know that is not in the events."""
 
     records_activations = True
 
@@ -90,7 +90,8 @@ class Source:
 class TraceSource(Source):
     """Names that come as text. Those past the first 65,535 pairs are not known."""
 
-    def __init__(self) -> None:
+    def __init__(self, records_activations: bool = True) -> None:
+        self.records_activations = records_activations
         self._names = [("", "")]
         self._sites = {("", ""): 0}
 

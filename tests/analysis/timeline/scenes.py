@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from stallscope.collector.core.events import Flag, Kind, TaskState
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes.priorities import probe as priorities
 from stallscope.collector.probes.sched import probe as sched
 from stallscope.collector.row_builder import Context
@@ -66,7 +66,9 @@ class Scene(Script):
         settings = Settings(host, detail=detail, keep=True)
         object.__setattr__(settings, "window_ns", WINDOW)  # shorter than --window allows
         builders = [*sched.row_builders(context), *priorities.row_builders(context)]
-        accountant = Pipeline(settings, next(_runs), context, builders, collected, 0, clock_offset).accountant
+        accountant = Pipeline(
+            settings, context, builders, Shipper(settings, next(_runs), collected), 0, clock_offset
+        ).accountant
         accountant.feed(self.array())
         for cpu, start, stop in self.gaps:
             accountant.lose(cpu, start * MS, stop * MS)

@@ -14,7 +14,7 @@ from stallscope.collector.core.events import (
     Layer,
     TaskState,
 )
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import Settings
@@ -157,7 +157,13 @@ class Script:
         context = Context(ScriptedHost(), dict.fromkeys(probes, (ProbeState.ACTIVE, "")))
         settings = Settings("test", window_ns=window_ms * MS)
         pipeline = Pipeline(
-            settings, 1, context, row_builders(context), collected, start * MS, clock_offset, 0
+            settings,
+            context,
+            row_builders(context),
+            Shipper(settings, 1, collected),
+            start * MS,
+            clock_offset,
+            0,
         )
         return pipeline.accountant, collected
 

@@ -1,6 +1,8 @@
 import errno
 import stat
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -8,9 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.collector.delivery import spool as spool_module
+from stallscope.collector.delivery.directory import Directory
 from stallscope.collector.delivery.files import FileSink
 from stallscope.collector.delivery.losses import losses_with
 from stallscope.collector.delivery.spool import BLOCK_BYTES, Spool
+from stallscope.collector.live.privileges import write_through_keeper
+from stallscope.collector.privileged.operations import confined
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.columns import Tier
 from tests.aggregator.batches import detail, summary
@@ -150,9 +155,20 @@ def test_a_full_disk_drops_detail_first_and_remembers_it(disk, monkeypatch):
         assert (drain(spool, SUMMARY), drain(spool, DETAIL)) == ([b"s1", b"s3"], [])
 
 
+@contextmanager
+def file_sink(path):
+    """With the keeper's own way of writing."""
+    keeper = SimpleNamespace(kept={})
+    keeper.call = lambda operation, *arguments: confined.write(keeper, *arguments)
+    sink = FileSink(path, partial(write_through_keeper, keeper))
+    with closing(Directory(path, "--output")) as directory:
+        keeper.kept["output"] = directory.descriptor
+        yield sink
+
+
 def test_files_are_private_whole_and_one_a_batch(tmp_path):
     batches = [summary(0), detail(0), summary(1), summary(0, run=2)]
-    with closing(FileSink(tmp_path / "out")) as sink:
+    with file_sink(tmp_path / "out") as sink:
         for batch in batches:
             sink.put(batch)
     files = list((tmp_path / "out").iterdir())
@@ -161,7 +177,7 @@ def test_files_are_private_whole_and_one_a_batch(tmp_path):
 
 
 def test_files_that_the_disk_refuses_are_counted(disk):
-    with closing(FileSink(disk / "out")) as sink:
+    with file_sink(disk / "out") as sink:
         fill(disk)
         sink.put(detail(0))
         sink.put(summary(0, losses=sink.take_losses()))
@@ -169,7 +185,7 @@ def test_files_that_the_disk_refuses_are_counted(disk):
     assert not list((disk / "out").iterdir())
 
 
-@pytest.mark.parametrize("make", [FileSink, lambda path: Spool(path, 2**20)])
+@pytest.mark.parametrize("make", [lambda path: FileSink(path, print), lambda path: Spool(path, 2**20)])
 def test_an_unusable_directory_is_explained(tmp_path, make):
     (tmp_path / "file").touch()
     with pytest.raises(StallscopeError, match="writable directory"):

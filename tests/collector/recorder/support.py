@@ -1,6 +1,6 @@
 """The real pipeline and recorder over written-out events, on a clock that the test moves."""
 
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.requests import Requests
@@ -36,27 +36,23 @@ class Reporting(RowBuilder):
 
 class Rig:
     def __init__(self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, **own):
-        self.now, self.pressed, self.sink, self.probe = 0, False, Collected(), Reporting()
+        self.now, self.half_full, self.sink, self.probe = 0, False, Collected(), Reporting()
         context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
         settings, found = Settings(host, detail=detail), [*row_builders(context), self.probe]
-        self.pipeline = Pipeline(settings, 1, context, found, self.sink, 0, lambda: offset)
-        self.pipeline.accountant.feed(script.array())
-        self.requests = Requests(host)
+        shipper, self.requests = Shipper(settings, 1, self.sink), Requests(host)
         self.recorder = Recorder(
-            settings,
-            RecorderSettings(**own),
-            self.pipeline,
-            context,
-            found,
-            self.requests,
-            lambda: self.pressed,
+            settings, RecorderSettings(**own), self.requests, shipper, context, found, lambda: self.half_full
         )
+        self.accountant = Pipeline(
+            settings, context, found, shipper, 0, lambda: offset, on_detail=self.recorder.on_detail
+        ).accountant
+        self.accountant.feed(script.array())
 
     def run_to(self, ms):
         while self.now < ms * MS:
             self.now = min(self.now + SECOND // 4, ms * MS)
-            self.pipeline.accountant.advance(self.now)
-            while self.recorder.step(self.now, self.now) == self.now and not self.pressed:
+            self.accountant.advance(self.now)
+            while self.recorder.step(self.accountant, self.now, self.now) == self.now and not self.half_full:
                 pass
         return self
 
@@ -65,12 +61,12 @@ class Rig:
         answers = []
         request = Request(last_ns=last_ms * MS, next_ns=next_ms * MS, **more)
         self.requests.put(request.encode(), lambda answer: answers.append(Answer.decode(answer)))
-        self.recorder.step(self.now, self.now)
+        self.recorder.step(self.accountant, self.now, self.now)
         return answers
 
     def finish(self):
-        self.pipeline.accountant.finish(self.now)
-        self.recorder.finish()
+        self.accountant.finish(self.now)
+        self.recorder.finish(self.accountant.position)
         self.requests.close()
         return self
 

@@ -87,14 +87,14 @@ def test_packing_makes_it_all_fit_and_changes_no_row(busy, monkeypatch):
 def test_a_capture_longer_than_the_recorder_loses_nothing(busy):
     rig = Rig(busy, limit_bytes=SMALL, cpu_percent=0)
     rig.ask(next_ms=12_000)
-    rig.pipeline.accountant.advance(12 * SECOND)  # with no step in between
+    rig.accountant.advance(12 * SECOND)  # with no step in between
     rig.now = 12 * SECOND
     assert rig.finish().shipped_ms() == (0, 12_000, 12_000)
 
 
 def test_shipping_gives_way_to_the_rings_and_says_what_that_cost(busy):
     rig = Rig(busy, limit_bytes=SMALL, cpu_percent=0)
-    rig.pressed = True
+    rig.half_full = True
     answers = rig.ask(next_ms=12_000)
     assert not rig.run_to(12_000).detail_batches
     start, _, total = rig.finish().shipped_ms()
@@ -184,7 +184,7 @@ def test_on_a_live_host_a_stall_that_goes_on_fires_only_once_it_is_confirmed(sta
     events = script.array()
     script.events = [events[events["time"] < 10 * SECOND]]
     rig = Rig(script, interval_ns=SECOND).run_to(9_000)
-    rig.pipeline.accountant.feed(events[events["time"] >= 10 * SECOND])
+    rig.accountant.feed(events[events["time"] >= 10 * SECOND])
     found = [(c["cause"], c["stall_ns"]) for c in rig.run_to(20_000).finish().captures]
     assert found == ([(cause, 7_900 * MS)] if confirmed else [])
 

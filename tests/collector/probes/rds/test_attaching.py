@@ -51,7 +51,7 @@ class Keeper:
 def host(tmp_path, monkeypatch):
     monkeypatch.setattr(modules, "DIRECTORY", str(tmp_path))
     host = SimpleNamespace(now=S, keeper=Keeper(), context=Context(Host(), {}))
-    builder = RdsRows(Session(Settings("a"), host.context, host.keeper, {}), lambda: host.now)
+    builder = RdsRows(Session(Settings("a"), host.context, host.keeper), lambda: host.now)
 
     def modprobe(name, state="live"):
         (tmp_path / name).mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stallscope.collector.daemon import Collector
+from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.probes.stacks import catalog
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import stop_on_signals
@@ -124,7 +124,10 @@ def collecting(stacks):
             collected.put = lambda encoded: (put(encoded), condition() and stop.request())
             collector.run(stop, 120 * 10**9)
 
-    with closing(Collector(settings, collected)) as collector:
+    with (
+        closing(start_keeper(settings)) as keeper,
+        closing(Collector(settings, keeper, collected)) as collector,
+    ):
         yield collected, run_until
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stallscope.collector.core.events import Flag
-from stallscope.collector.pipeline import Pipeline
+from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.probes.workqueues.events import TraceSource, WorkKind, payload
@@ -81,7 +81,7 @@ class WorkScript(Script):
         settings = Settings(host, window_ns=window_ms * MS, detail=DetailMode(detail), keep=True)
         both = [*row_builders(context), Watched(context, self.source)]
         return Pipeline(
-            settings, 1, context, both, collected, 0, lambda: clock_offset, 0
+            settings, context, both, Shipper(settings, 1, collected), 0, lambda: clock_offset, 0
         ).accountant, collected
 
 
