@@ -26,7 +26,7 @@ Rejection = tuple[Msg, str]
 
 
 @dataclass(frozen=True)
-class _Arrival:
+class _Decoded:
     message: Msg
     batch: Batch
 
@@ -45,30 +45,30 @@ class Writer:
 
         If the store fails, this raises and `waiting` is as it was.
         """
-        arrivals, rejections, size = [], [], 0
+        decoded, rejections, size = [], [], 0
         for message in waiting:
             try:
                 batch = _checked(message)
             except BadBatch as error:
                 rejections.append((message, str(error)))
                 continue
-            arrivals.append(_Arrival(message, batch))
+            decoded.append(_Decoded(message, batch))
             size += sum(rows.nbytes + len(rows.columns) * _DECODED_OVERHEAD_BYTES for rows in batch.tables)
             if size >= INSERT_BYTES:
                 break
-        taken = len(arrivals) + len(rejections)
-        rejections += self._insert(arrivals) if arrivals else []
+        taken = len(decoded) + len(rejections)
+        rejections += self._insert(decoded) if decoded else []
         for _ in range(taken):
             waiting.popleft()
         return rejections
 
-    def _insert(self, arrivals: list[_Arrival]) -> list[Rejection]:
-        received_ns = [int(arrival.message.metadata.timestamp.timestamp() * 1e9) for arrival in arrivals]
+    def _insert(self, decoded: list[_Decoded]) -> list[Rejection]:
+        received_ns = [int(each.message.metadata.timestamp.timestamp() * 1e9) for each in decoded]
         began = time.monotonic()
         try:
             self._store.insert(
-                [arrival.batch for arrival in arrivals],
-                sent_ns=[_sent_ns(arrival.message) for arrival in arrivals],
+                [each.batch for each in decoded],
+                sent_ns=[_sent_ns(each.message) for each in decoded],
                 received_ns=received_ns,
             )
         except QueryFailed as error:
@@ -78,24 +78,24 @@ class Writer:
         except (ValueError, OverflowError) as error:
             reason = str(error)
         else:
-            self.lag_s[arrivals[0].batch.header.tier.value] = time.time() - min(received_ns) / 1e9
-            for arrival in arrivals:
-                self._note_stored(arrival)
+            self.lag_s[decoded[0].batch.header.tier.value] = time.time() - min(received_ns) / 1e9
+            for each in decoded:
+                self._note_stored(each)
             return []
         finally:
             self.insert_s += time.monotonic() - began
-        if len(arrivals) == 1:
-            return [(arrivals[0].message, f"The store refused the batch: {reason}")]
-        half = len(arrivals) // 2
-        return self._insert(arrivals[:half]) + self._insert(arrivals[half:])
+        if len(decoded) == 1:
+            return [(decoded[0].message, f"The store refused the batch: {reason}")]
+        half = len(decoded) // 2
+        return self._insert(decoded[:half]) + self._insert(decoded[half:])
 
-    def _note_stored(self, arrival: _Arrival) -> None:
-        tier = arrival.batch.header.tier.value
+    def _note_stored(self, stored: _Decoded) -> None:
+        tier = stored.batch.header.tier.value
         self.batches[tier] += 1
-        self.rows[tier] += sum(map(len, arrival.batch.tables))
-        self.bytes[tier] += len(arrival.message.data)
+        self.rows[tier] += sum(map(len, stored.batch.tables))
+        self.bytes[tier] += len(stored.message.data)
         try:
-            self._on_stored(arrival.batch)
+            self._on_stored(stored.batch)
         except Exception as error:
             log.warning("Acting on a stored batch failed: %r", error)
 

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def made_ahead(items: Iterator[Item], most: int) -> Iterator[Iterator[Item]]:
+def prefetched(items: Iterator[Item], most: int) -> Iterator[Iterator[Item]]:
     """The same items, none of them None, made on a thread of their own from the block's start."""
     maker = ThreadPoolExecutor(1)
     ahead = deque(maker.submit(next, items, None) for _ in range(most))

@@ -29,6 +29,7 @@ MAX_HEADER_BYTES = 4 * 2**20
 
 _PREAMBLE = struct.Struct("<8sHIII")  # magic, version, stored length, header length, CRC-32
 _SPLIT_ABOVE_BYTES = 4 * 2**20
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zstandard.ZstdError)
 
 
 class BadBatch(StallscopeError):
@@ -128,8 +129,7 @@ def _halves(tables: list[Rows]) -> list[list[Rows]]:
 def decode(payload: bytes) -> Batch:
     header_length, stored = _checked(payload)
     try:
-        if not 0 <= zstandard.frame_content_size(stored) <= MAX_EXPANDED_BYTES:
-            raise BadBatch(f"The batch expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
+        _spend(MAX_EXPANDED_BYTES, zstandard.frame_content_size(stored))
         body = zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False)
         described = json.loads(body[:header_length])
         header = Header(
@@ -144,11 +144,8 @@ def decode(payload: bytes) -> Batch:
         return Batch(header, list(_tables(described["tables"], header.tier, planes)))
     except BadBatch:
         raise
-    except (StallscopeError, zstandard.ZstdError, RecursionError, *_MALFORMED) as error:
+    except (StallscopeError, *_MALFORMED) as error:
         raise BadBatch(f"The batch is malformed ({str(error)[:200]})") from error
-
-
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
 
 
 def _checked(payload: bytes) -> tuple[int, bytes]:
@@ -203,7 +200,7 @@ def _tables(listed: dict[str, Any], tier: Tier, body: Array) -> Iterator[Rows]:
 
 
 def _spend(room: int, size: int) -> int:
-    if size > room:
+    if not 0 <= size <= room:
         raise BadBatch(f"The batch expands past the limit of {MAX_EXPANDED_BYTES >> 20} MiB")
     return room - size
 

@@ -100,7 +100,7 @@ def _codec(column: Column) -> str:
     if column.rising and column.dtype.kind != "f" and not column.is_text:
         return TIME_CODEC if column.type == "Time" else "Delta, ZSTD(1)"
     if column in (RUN, CLOCK_OFFSET, IMPORT_ID, PRECEDENCE):
-        return "Delta, ZSTD(1)"  # long stretches of one wide value
+        return "Delta, ZSTD(1)"  # one wide value, repeated
     if column.type == "UInt64" and column.name.endswith("_ns"):
         return "T64, ZSTD(1)"
     return "ZSTD(1)"

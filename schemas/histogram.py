@@ -30,16 +30,6 @@ def lower_bound(bucket: int) -> int:
 
 
 def histogram(name: str, meaning: str) -> Nested:
-    return Nested(
-        name,
-        meaning,
-        (
-            Column(
-                "bucket",
-                "UInt8",
-                "holds durations from (4 + bucket % 4) * 2^(bucket / 4) / 4 ns",
-                rising=True,
-            ),
-            Column("count", "UInt32", "how many fell into the bucket"),
-        ),
-    )
+    bounds = "holds durations from (4 + bucket % 4) * 2^(bucket / 4) / 4 ns"
+    bucket = Column("bucket", "UInt8", bounds, rising=True)
+    return Nested(name, meaning, (bucket, Column("count", "UInt32", "how many fell into the bucket")))

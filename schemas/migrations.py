@@ -127,7 +127,7 @@ def retention_changes(target: Target, days: Mapping[Retention, int]) -> list[str
     return _expiry_rules(target, days) + recalculations
 
 
-def attachment(table: StoredTable, uuid: str) -> str:
+def attach_statement(table: StoredTable, uuid: str) -> str:
     """What ClickHouse keeps in the table's file of metadata. It has no TTL, so nothing expires by mistake."""
     return f"ATTACH TABLE _ UUID {quoted(uuid)} {_definition(Target(''), table, None)}\n"
 

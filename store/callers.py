@@ -1,4 +1,4 @@
-"""Who waits for a query: the limits that it runs under, and stopping it when they leave."""
+"""Who waits for a query: the limits that it runs under, and cancelling it."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ class Caller:
         self.limits = limits
         self.tag = uuid.uuid4().hex  # marks its queries in ClickHouse
         self._lock = threading.Lock()
-        self._left = False
+        self._cancelled = False
         self._stops: list[Callable[[], None]] = []
 
     def check(self) -> None:
-        if self._left:
+        if self._cancelled:
             raise StoreUnavailable("The query was cancelled")
 
     @contextmanager
-    def waiting(self, stop: Callable[[], None]) -> Iterator[None]:
-        """If the caller leaves during the block, `stop` is called from the thread that says so."""
+    def on_cancel(self, stop: Callable[[], None]) -> Iterator[None]:
+        """If `cancel` is called during the block, it calls `stop`."""
         with self._lock:
             self.check()
             self._stops.append(stop)
@@ -37,10 +37,10 @@ class Caller:
             with self._lock:
                 self._stops.remove(stop)
 
-    def leave(self) -> None:
+    def cancel(self) -> None:
         """Stops its queries, and refuses any more."""
         with self._lock:
-            self._left = True
+            self._cancelled = True
             stops = list(self._stops)
         for stop in stops:
             stop()

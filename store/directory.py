@@ -18,9 +18,9 @@ from stallscope.store.callers import Caller
 from stallscope.store.connection import DEFAULT_DATABASE
 from stallscope.store.embedded import load_chdb
 from stallscope.store.errors import FREE_SPACE, StoreUnavailable
-from stallscope.store.held import HeldEngine
 from stallscope.store.schema import read_state, require_current
 from stallscope.store.sharing import HolderGone, SocketServer, ask_holder, perform
+from stallscope.store.supervisor import SupervisedEngine
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class DirectoryConnection:
 
     def __init__(self, path: Path, *, create: bool, serve: bool, upgrade: bool = True) -> None:
         self.path = path
-        self.engine: HeldEngine | None = None
+        self.engine: SupervisedEngine | None = None
         self._serve = serve
         self._upgrade = upgrade
         self._attaching = threading.Lock()
@@ -64,7 +64,7 @@ class DirectoryConnection:
         except OSError as error:
             raise _file_error(self.path, error) from error
 
-    def request(self, heading: dict[str, Any], body: bytes = b"", caller: Caller | None = None) -> bytes:
+    def request(self, header: dict[str, Any], body: bytes = b"", caller: Caller | None = None) -> bytes:
         caller = caller or Caller()
         try:
             # Every request is safe to repeat.
@@ -72,9 +72,9 @@ class DirectoryConnection:
                 if self._closed:
                     raise StoreUnavailable("The store has been closed")
                 if self.engine is not None:
-                    return perform(self.engine, heading, body, caller)
+                    return perform(self.engine, header, body, caller)
                 try:
-                    return ask_holder(self._socket, heading, body, caller)
+                    return ask_holder(self._socket, header, body, caller)
                 except HolderGone:
                     caller.check()
                     self._attach()
@@ -150,7 +150,7 @@ class DirectoryConnection:
                     f"Run this as that user: sudo -u '#{owner}' stallscope ...",
                 )
             os.pwrite(self._lock, f"{os.getpid():<19}\n".encode(), 0)
-            engine = HeldEngine(self.path / ENGINE_FOLDER, upgrade=self._upgrade)
+            engine = SupervisedEngine(self.path / ENGINE_FOLDER, upgrade=self._upgrade)
             held.callback(engine.close)
             if self._serve:
                 held.callback(SocketServer(self._socket, engine).stop)

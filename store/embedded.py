@@ -73,14 +73,14 @@ class EmbeddedEngine:
             ) from error
         self._anchor_lock = threading.Lock()
         self._failed_before = self._failed_writes()
-        self.has_cut_files = False  # as of the last look
+        self.write_failed = False  # as of the last poll
 
     def select(self, sql: str, caller: Caller, *, limit_result: bool = False) -> bytes:
         done = threading.Event()
 
         def run() -> bytes:
             try:
-                with caller.waiting(stop), self._session(read_settings(caller, limit_result)) as session:
+                with caller.on_cancel(stop), self._session(read_settings(caller, limit_result)) as session:
                     return bytes(session.query(f"{sql}\nFORMAT {RESULT_FORMAT}", RESULT_FORMAT).bytes())
             finally:
                 done.set()
@@ -108,21 +108,21 @@ class EmbeddedEngine:
             file.flush()
             statement = f"INSERT INTO {table} FROM INFILE '/proc/self/fd/{file.fileno()}' FORMAT Native"
             self._write(statement, INSERT_SETTINGS, _ROOM_FOR_INSERTS)
-        self._verify()
+        self._check_writes()
 
     def execute(self, sql: str, *, in_database: bool = True) -> None:
-        # A look takes as long as a statement. Every change ends with an insert that records it as done.
+        # A check takes as long as a statement. Every change ends with an insert that records it as done.
         if inserts := sql.lstrip().startswith("INSERT"):
-            self._verify()
+            self._check_writes()
         self._write(sql, WRITE_SETTINGS, _ROOM_FOR_CHANGES, in_database)
         if inserts:
-            self._verify()
+            self._check_writes()
 
-    def look_for_cut_files(self) -> bool:
+    def poll_failed_writes(self) -> bool:
         """Whether any write has failed, a background merge's included."""
         if self._failed_writes() != self._failed_before:
-            self.has_cut_files = True
-        return self.has_cut_files
+            self.write_failed = True
+        return self.write_failed
 
     def close(self) -> None:
         with self._activity:
@@ -144,11 +144,11 @@ class EmbeddedEngine:
             try:
                 session.query(sql)
             except RuntimeError:
-                self._verify()  # the cause may be a file that an earlier statement left empty
+                self._check_writes()  # the cause may be a file that an earlier statement left empty
                 raise
 
-    def _verify(self) -> None:
-        if self.look_for_cut_files():
+    def _check_writes(self) -> None:
+        if self.poll_failed_writes():
             raise StoreUnavailable(
                 "A write to the store's disk failed: it is full, over a quota or faulty",
                 "Free some disk space, or see the kernel's log",

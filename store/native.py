@@ -24,13 +24,13 @@ def native_block(
     count = len(columns) + sum(len(group.columns) for group in nested)
     pieces: list[Any] = [_varint(count), _varint(len(values[columns[0].name]))]
     for column in columns:
-        pieces += _heading(column.name, value_type(column), column)
+        pieces += _column_header(column.name, value_type(column), column)
         pieces += _values(column, values[column.name])
     for group in nested:
         ends = np.cumsum(values[group.name], dtype="<u8")
         for column in group.columns:
             name = f"{group.name}.{column.name}"
-            pieces += _heading(name, f"Array({value_type(column)})", column)
+            pieces += _column_header(name, f"Array({value_type(column)})", column)
             pieces += [ends, *_values(column, values[name])]
     return b"".join(pieces)
 
@@ -44,7 +44,7 @@ def block_of_records(columns: Sequence[Column], records: Sequence[Sequence[Any]]
     return native_block(columns, values)
 
 
-def _heading(name: str, kind: str, column: Column) -> list[bytes]:
+def _column_header(name: str, kind: str, column: Column) -> list[bytes]:
     return [_string(name), _string(kind), _DICTIONARY_VERSION if column.is_text else b""]
 
 

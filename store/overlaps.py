@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from itertools import product
-from typing import NamedTuple
+from itertools import chain, product
 
 from stallscope.common.errors import StallscopeError
-from stallscope.store import Store
+from stallscope.store.store import Store
 
 _STEP_NS = 10**9
 
 # A run's first and last times under each offset that its clock had.
 Spans = dict[int, tuple[int, int]]
-
-
-class _Overlap(NamedTuple):
-    since: int
-    until: int
 
 
 def widen(spans: Spans, offset: int, first: int, last: int) -> None:
@@ -35,34 +29,30 @@ def refuse_overlap(store: Store, arriving: Mapping[tuple[str, int], Spans]) -> N
     for row in store.query(listing, {"hosts": {host for host, _ in arriving}}):
         spans = stored[row["host"]].setdefault(row["run"], {})
         widen(spans, row["clock_offset_ns"], row["first_ns"], row["last_ns"])
-    by_host = defaultdict(list, {host: list(runs.items()) for host, runs in stored.items()})
+    imported: defaultdict[str, dict[int, Spans]] = defaultdict(dict)
     for (host, run), spans in arriving.items():
-        by_host[host].append((run, spans))
+        imported[host][run] = spans
     for (host, run), spans in arriving.items():
         before = stored[host]
-        for other, its_spans in by_host[host]:
+        for other, its_spans in chain(before.items(), imported[host].items()):
             # Runs that were streamed may overlap already, and completing one makes nothing worse.
             if other == run or _overlap(before.get(run, {}), before.get(other, {})):
                 continue
             if found := _overlap(spans, its_spans):
                 where = "in the store" if other in before else "in this import"
                 raise StallscopeError(
-                    f"Another run of the host {host} {where} covers {_clock(found.since)} to "
-                    f"{_clock(found.until)} UTC too, so nothing was imported",
+                    f"Another run of the host {host} {where} covers {' to '.join(map(_utc, found))} UTC too, "
+                    "so nothing was imported",
                     "Import each by itself, and give one another --host, or a text trace another --start",
                 )
 
 
-def _overlap(one: Spans, other: Spans) -> _Overlap | None:
+def _overlap(one: Spans, other: Spans) -> tuple[int, int] | None:
     # Once a clock has stepped, equal times mean the same moment only under the same offset.
     stepped = _differ(one) or _differ(other)
-    for (offset, span), (its_offset, its_span) in product(one.items(), other.items()):
-        if (
-            span[0] < its_span[1]
-            and its_span[0] < span[1]
-            and not (stepped and _differ((offset, its_offset)))
-        ):
-            return _Overlap(max(span[0], its_span[0]), min(span[1], its_span[1]))
+    for (offset, (first, last)), (its_offset, (its_first, its_last)) in product(one.items(), other.items()):
+        if first < its_last and its_first < last and not (stepped and _differ((offset, its_offset))):
+            return max(first, its_first), min(last, its_last)
     return None
 
 
@@ -71,5 +61,5 @@ def _differ(offsets: Iterable[int]) -> bool:
     return bool(ordered) and ordered[-1] - ordered[0] > _STEP_NS
 
 
-def _clock(ns: int) -> str:
+def _utc(ns: int) -> str:
     return f"{datetime.fromtimestamp(ns // 10**9, UTC):%Y-%m-%d %H:%M:%S}"

@@ -1,4 +1,4 @@
-"""Mending the files of metadata that the embedded engine cut short, with which it would not start.
+"""Repairing the files of metadata that the embedded engine cut short, with which it would not start.
 
 The rows are elsewhere and whole. A table's definition follows from its declaration, and the engine's link
 to its folder gives its id. The engine must not be running.
@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from stallscope.schemas.migrations import attachment, stored_tables
+from stallscope.schemas.migrations import attach_statement, stored_tables
 from stallscope.store.connection import DEFAULT_DATABASE
 
 log = logging.getLogger(__name__)
@@ -23,10 +23,10 @@ _PAGE_BYTES = 4096
 
 def repair(folder: Path) -> bool:
     """Whether the schema must be made again once the engine runs. `repaired` says that it has been."""
-    if mends := dict(_mends(folder)):
-        log.warning("Repairing %d files that a full disk cut short in %s", len(mends), folder.parent)
+    if damaged := dict(_damaged_files(folder)):
+        log.warning("Repairing %d files that a full disk cut short in %s", len(damaged), folder.parent)
         (folder / UNFINISHED).touch()
-    for path, text in mends.items():
+    for path, text in damaged.items():
         if text is None:
             path.unlink()
             continue
@@ -42,7 +42,7 @@ def repaired(folder: Path) -> None:
     (folder / UNFINISHED).unlink(missing_ok=True)
 
 
-def _mends(folder: Path) -> Iterator[tuple[Path, str | None]]:
+def _damaged_files(folder: Path) -> Iterator[tuple[Path, str | None]]:
     """Each damaged file, with its right text, or None if it is to go."""
     definitions = folder / "metadata" / DEFAULT_DATABASE
     database = definitions.with_suffix(".sql")
@@ -54,7 +54,7 @@ def _mends(folder: Path) -> Iterator[tuple[Path, str | None]]:
         content, rows = path.read_bytes(), folder / "data" / DEFAULT_DATABASE / path.stem
         if path.stem in tables and rows.is_symlink():
             if not content.endswith(b"'\n") or b"\nCOMMENT '" not in content:
-                yield path, attachment(tables[path.stem], rows.resolve().name)
+                yield path, attach_statement(tables[path.stem], rows.resolve().name)
             yield from ((file, None) for file in rows.glob("mutation_*.txt") if _is_empty(file))
             if _is_empty(rows / "format_version.txt"):
                 yield rows / "format_version.txt", "1"

@@ -121,7 +121,7 @@ class ServerEngine:
 
         hang_up: Settings = {"cancel_http_readonly_queries_on_client_close": 1, "wait_end_of_query": 1}
         settings = self._allowed(read_settings(caller, limit_result) | hang_up)
-        with caller.waiting(stop), self._short_errors():
+        with caller.on_cancel(stop), self._short_errors():
             return self._client.raw_query(sql, settings=settings, fmt=RESULT_FORMAT)
 
     def insert(self, table: str, blocks: Iterable[bytes]) -> None:

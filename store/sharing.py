@@ -1,6 +1,6 @@
 """The Unix socket on which an embedded store's holder answers other processes.
 
-One request to a connection. Each message is two lengths, a JSON heading and a body. A client that hangs up
+One request to a connection. Each message is two lengths, a JSON header and a body. A client that hangs up
 cancels its query.
 """
 
@@ -24,10 +24,10 @@ from stallscope.schemas.bookkeeping import STATE
 from stallscope.schemas.limits import Limits
 from stallscope.schemas.migrations import stored_tables
 from stallscope.store.callers import Caller
-from stallscope.store.changes import OPERATIONS
 from stallscope.store.connection import Engine
 from stallscope.store.errors import EngineError, QueryFailed, StoreUnavailable
 from stallscope.store.read_only import refuse_outfile
+from stallscope.store.retention import OPERATIONS
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +37,21 @@ _MAX_MESSAGE_BYTES = 2**31
 _STALLED_CLIENT_SECONDS = 30
 _STALLED_HOLDER_SECONDS = 600
 REPORT_QUERIES_AT_ONCE = 4
-_ERRORS = {kind.__name__: kind for kind in (StallscopeError, UsageError, StoreUnavailable, QueryFailed)}
+_ENGINE_ERRORS = {kind.__name__: kind for kind in (StoreUnavailable, QueryFailed)}
 
 
 class HolderGone(Exception):
     """Nobody listens on the socket, or the holder exited before it answered."""
 
 
-def ask_holder(address: str, heading: dict[str, Any], body: bytes, caller: Caller) -> bytes:
+def ask_holder(address: str, header: dict[str, Any], body: bytes, caller: Caller) -> bytes:
     limits = caller.limits
     with socket.socket(socket.AF_UNIX) as peer:
         try:
             peer.connect(address)
             peer.settimeout(_STALLED_HOLDER_SECONDS + (limits.seconds if limits else 0))
-            with caller.waiting(lambda: _hang_up(peer)):
-                _send(peer, {**heading, "limits": limits and asdict(limits)}, body)
+            with caller.on_cancel(lambda: _hang_up(peer)):
+                _send(peer, {**header, "limits": limits and asdict(limits)}, body)
                 answer, result = _receive(peer)
         except (FileNotFoundError, ConnectionError) as error:
             raise HolderGone from error
@@ -60,19 +60,19 @@ def ask_holder(address: str, heading: dict[str, Any], body: bytes, caller: Calle
                 "The process that holds the store does not answer", "Restart it"
             ) from error
     if "error" in answer:
-        failure = _ERRORS.get(answer["error"], StallscopeError)(answer["cause"], answer["fix"])
-        if isinstance(failure, EngineError):
-            failure.name = answer["name"]
-        raise failure
+        if kind := _ENGINE_ERRORS.get(answer["error"]):
+            raise kind(answer["cause"], answer["fix"], answer["name"])
+        other = UsageError if answer["error"] == UsageError.__name__ else StallscopeError
+        raise other(answer["cause"], answer["fix"])
     return result
 
 
-def perform(engine: Engine, heading: dict[str, Any], body: bytes, caller: Caller) -> bytes:
+def perform(engine: Engine, header: dict[str, Any], body: bytes, caller: Caller) -> bytes:
     """Carry out one request, whether it came from this process or another."""
-    match heading:
+    match header:
         case {"do": "select", "limited": bool(limited)}:
             return engine.select(body.decode(), caller, limit_result=limited)
-        case {"do": "insert", "table": str(table)} if table != STATE.name and table in _table_names():
+        case {"do": "insert", "table": str(table)} if table in _insertable_tables():
             engine.insert(table, [body])
         case {"do": str(operation), "arguments": dict(arguments)} if operation in OPERATIONS:
             return (OPERATIONS[operation](engine, **arguments) or "").encode()
@@ -85,8 +85,8 @@ def perform(engine: Engine, heading: dict[str, Any], body: bytes, caller: Caller
     return b""
 
 
-def _table_names() -> set[str]:
-    return {table.name for table in stored_tables()}
+def _insertable_tables() -> set[str]:
+    return {table.name for table in stored_tables()} - {STATE.name}
 
 
 class SocketServer(socketserver.ThreadingUnixStreamServer):
@@ -96,9 +96,9 @@ class SocketServer(socketserver.ThreadingUnixStreamServer):
         self._address = address
         self._engine = engine
         self._stopping = False
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._readers: set[socket.socket] = set()
-        self._report_queries = 0
+        self._report_slots = threading.Semaphore(REPORT_QUERIES_AT_ONCE)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(address)  # left by a holder that was killed
         super().__init__(address, socketserver.BaseRequestHandler)
@@ -117,7 +117,7 @@ class SocketServer(socketserver.ThreadingUnixStreamServer):
 
     def stop(self) -> None:
         """Finish the writes under way, and take no more. A reader is cut off, and takes the store over."""
-        with self._changed:
+        with self._lock:
             self._stopping = True
             for peer in self._readers:
                 _hang_up(peer)
@@ -132,67 +132,58 @@ class SocketServer(socketserver.ThreadingUnixStreamServer):
             self.handle_request()
 
     def _answer(
-        self, peer: socket.socket, heading: dict[str, Any], body: bytes
+        self, peer: socket.socket, header: dict[str, Any], body: bytes
     ) -> tuple[dict[str, Any], bytes]:
         try:
-            if heading.get("do") != "select":
-                return {}, perform(self._engine, heading, body, Caller())
-            caller = Caller(Limits(**heading["limits"]) if heading.get("limits") else None)
-            with self._watching(peer, caller), self._turn(caller):
+            if header.get("do") != "select":
+                return {}, perform(self._engine, header, body, Caller())
+            caller = Caller(Limits(**header["limits"]) if header.get("limits") else None)
+            with self._cancel_on_hang_up(peer, caller), self._slot(caller):
                 refuse_outfile(self._engine, body.decode())
-                return {}, perform(self._engine, heading, body, caller)
+                return {}, perform(self._engine, header, body, caller)
         except StallscopeError as error:
             failure = error
         except Exception as error:
             log.warning("A request on the store's socket failed: %r", error)
             failure = StallscopeError(f"The process that holds the store failed: {error!r}")
         name = failure.name if isinstance(failure, EngineError) else ""
-        return {
-            "error": type(failure).__name__,
-            "cause": failure.cause,
-            "fix": failure.fix,
-            "name": name,
-        }, b""
+        answer = {"error": type(failure).__name__, "cause": failure.cause, "fix": failure.fix, "name": name}
+        return answer, b""
 
     @contextlib.contextmanager
-    def _watching(self, peer: socket.socket, caller: Caller) -> Iterator[None]:
+    def _cancel_on_hang_up(self, peer: socket.socket, caller: Caller) -> Iterator[None]:
         def watch() -> None:
             poller = select.poll()
             poller.register(peer, select.POLLRDHUP)
             poller.poll()
-            caller.leave()
-            with self._changed:
-                self._changed.notify_all()
+            caller.cancel()
 
         watcher = threading.Thread(target=watch, name="store client", daemon=True)
         watcher.start()
         try:
-            with self._changed:
+            with self._lock:
                 self._readers.add(peer)
                 if self._stopping:
                     _hang_up(peer)
             yield
         finally:
-            with self._changed:
+            with self._lock:
                 self._readers.discard(peer)
             _hang_up(peer, socket.SHUT_RD)  # wakes the watcher, and leaves the way open for the answer
             watcher.join()
 
     @contextlib.contextmanager
-    def _turn(self, caller: Caller) -> Iterator[None]:
+    def _slot(self, caller: Caller) -> Iterator[None]:
         """Bounds the memory and the threads that reports can take from the holder's own work."""
-        places = int(caller.limits is not None)
-        with self._changed:
-            while self._report_queries + places > REPORT_QUERIES_AT_ONCE:
-                caller.check()
-                self._changed.wait()
-            self._report_queries += places
+        if caller.limits is None:
+            yield
+            return
+        while not self._report_slots.acquire(timeout=0.1):
+            caller.check()
         try:
             yield
         finally:
-            with self._changed:
-                self._report_queries -= places
-                self._changed.notify_all()
+            self._report_slots.release()
 
 
 def _hang_up(peer: socket.socket, how: int = socket.SHUT_RDWR) -> None:
@@ -200,8 +191,8 @@ def _hang_up(peer: socket.socket, how: int = socket.SHUT_RDWR) -> None:
         peer.shutdown(how)
 
 
-def _send(peer: socket.socket, heading: dict[str, Any], body: bytes) -> None:
-    text = json.dumps(heading).encode()
+def _send(peer: socket.socket, header: dict[str, Any], body: bytes) -> None:
+    text = json.dumps(header).encode()
     peer.sendall(_LENGTHS.pack(_MAGIC, len(text), len(body)) + text, socket.MSG_NOSIGNAL)
     if body:
         peer.sendall(body, socket.MSG_NOSIGNAL)
@@ -215,10 +206,10 @@ def _receive(peer: socket.socket) -> tuple[dict[str, Any], bytes]:
                 raise ConnectionError("the message is cut short")
             return content
 
-        magic, heading_size, body_size = _LENGTHS.unpack(read(_LENGTHS.size))
-        if magic != _MAGIC or heading_size + body_size > _MAX_MESSAGE_BYTES:
+        magic, header_size, body_size = _LENGTHS.unpack(read(_LENGTHS.size))
+        if magic != _MAGIC or header_size + body_size > _MAX_MESSAGE_BYTES:
             raise ConnectionError("this is not a store message")
         try:
-            return dict(json.loads(read(heading_size))), read(body_size)
+            return dict(json.loads(read(header_size))), read(body_size)
         except (ValueError, TypeError) as error:
-            raise ConnectionError("the heading is malformed") from error
+            raise ConnectionError("the header is malformed") from error

@@ -2,40 +2,28 @@
 
 from __future__ import annotations
 
-import time
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from stallscope.common.errors import UsageError
+from stallscope.common.paths import default_store
+from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.limits import Limits
 from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days
 from stallscope.store.callers import Caller
-from stallscope.store.changes import OPERATIONS
 from stallscope.store.connection import DEFAULT_DATABASE, Engine
 from stallscope.store.directory import ENGINE_FOLDER, DirectoryConnection
 from stallscope.store.errors import AccessDenied, EngineError, QueryFailed, limit_error
-from stallscope.store.locations import directory_of, is_server
 from stallscope.store.read_only import checked_query
+from stallscope.store.retention import OPERATIONS, wait_for_expiry
 from stallscope.store.schema import make_roles, migrate, read_state, require_current
 from stallscope.store.values import Result, parse_result, select_rows
-from stallscope.store.writing import Origin, write
-
-if TYPE_CHECKING:
-    from stallscope.schemas.batch import Batch
-
-# A part is rewritten whole, and ClickHouse waits for a tenth more room than it takes, and a megabyte.
-_EXPIRY_PROGRESS = """
-    WITH (SELECT groupArrayArray(arrayMap(part -> (table, part), parts_to_do_names)) FROM system.mutations
-          WHERE database = currentDatabase() AND NOT is_done) AS waiting
-    SELECT count() AS parts, (SELECT count() FROM system.merges WHERE database = currentDatabase()) AS busy,
-        countIf(bytes_on_disk * 1.1 + 1048576 < (SELECT max(unreserved_space) FROM system.disks)) AS fitting,
-        (SELECT max(latest_fail_reason) FROM system.mutations
-         WHERE database = currentDatabase() AND NOT is_done) AS failure
-    FROM system.parts WHERE database = currentDatabase() AND active AND has(waiting, (table, name))
-"""
+from stallscope.store.writing import Arrival, write
 
 
 class Store:
@@ -55,7 +43,7 @@ class Store:
         try:
             yield Store(self.connection, self.location, caller)
         finally:
-            caller.leave()
+            caller.cancel()
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         """Run one of stallscope's own queries, with `{name:Type}` parameters.
@@ -91,7 +79,8 @@ class Store:
         """
         unknown = [None] * len(batches)
         stamps = zip(sent_ns or unknown, received_ns or unknown, strict=True)
-        write(self.connection, batches, [Origin(sent_ns=sent, received_ns=got) for sent, got in stamps])
+        arrivals = (Arrival(sent_ns=sent, received_ns=received) for sent, received in stamps)
+        write(self.connection, zip(batches, arrivals, strict=True))
 
     def retention(self) -> dict[Retention, int]:
         """The days for which each class is kept. KEEP is absent: it never expires."""
@@ -111,16 +100,7 @@ class Store:
 
     def wait_for_expiry(self) -> str:
         """Wait while a change of retention reaches the stored rows. Returns what holds it up, or nothing."""
-        while True:
-            try:
-                (progress,) = self.query(_EXPIRY_PROGRESS)
-            except AccessDenied:
-                return "this user may not follow its progress"
-            if not progress["parts"] or progress["failure"]:
-                return str(progress["failure"] or "")[:240]
-            if not progress["busy"] and not progress["fitting"]:
-                return "the disk lacks the room to rewrite them"
-            time.sleep(0.1)
+        return wait_for_expiry(self.connection)
 
     def _operate(self, operation: str, **arguments: Any) -> str:
         if isinstance(self.connection, DirectoryConnection):
@@ -145,7 +125,7 @@ def open_store(location: str | None, *, create: bool = False, serve: bool = Fals
     long-lived processes: while one holds a directory, it answers the others on a socket there.
     """
     if not is_server(location):
-        path = directory_of(location)
+        path = _directory(location)
         with closing(DirectoryConnection(path, create=create, serve=serve)) as connection:
             yield Store(connection, str(path))
         return
@@ -162,7 +142,7 @@ def open_store(location: str | None, *, create: bool = False, serve: bool = Fals
 @dataclass(frozen=True)
 class Migrated:
     statements: list[str]  # those that ran, or in a dry run would have
-    warnings: list[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
     version: int = field(default_factory=latest_version)
 
 
@@ -179,17 +159,27 @@ def migrate_store(location: str | None, *, cluster: str = "", dry_run: bool = Fa
                 return Migrated(statements, [f"The roles were not made: {error.cause}. {fix}"])
     if cluster:
         raise UsageError("--cluster needs a server", "Give --store the URL of one of the cluster's nodes")
-    path = directory_of(location)
+    path = _directory(location)
     if dry_run and not (path / ENGINE_FOLDER).exists():
         target = Target(DEFAULT_DATABASE)
         return Migrated([create_database(target), *plan(target, {}, {})])
     with closing(DirectoryConnection(path, create=True, serve=False, upgrade=False)) as connection:
-        if (held := connection.engine) is None:  # its holder migrated it as it opened it
+        if (own := connection.engine) is None:  # its holder migrated it as it opened it
             return Migrated([])
-        return Migrated(migrate(held, read_state(held), dry_run=dry_run))
+        return Migrated(migrate(own, read_state(own), dry_run=dry_run))
+
+
+def is_server(location: str | None) -> bool:
+    return location is not None and "://" in location
+
+
+def _directory(location: str | None) -> Path:
+    if location == "":
+        raise UsageError("--store is empty", "Give it a directory or a server's URL")
+    return Path(os.path.realpath(default_store() if location is None else os.path.expanduser(location)))
 
 
 def _server(url: str) -> Engine:
-    from stallscope.store.server import ServerEngine
+    from stallscope.store.server import ServerEngine  # a directory needs no HTTP client
 
     return ServerEngine(url)

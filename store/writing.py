@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -36,7 +36,7 @@ _INSERTS_AT_ONCE = 2  # one table's blocks are laid out while the engine stores 
 
 
 @dataclass(frozen=True)
-class Origin:
+class Arrival:
     """How a batch came to the store."""
 
     import_id: int = 0
@@ -46,9 +46,9 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Piece:
     header: Header
-    origin: Origin
+    arrival: Arrival
     rows: Rows
     late_arrival_s: int
     tie: int = 0
@@ -56,7 +56,7 @@ class _Part:
     @property
     def precedence(self) -> int:
         # Of two imports the earlier wins, as it may be the one that is showing.
-        step = -1 - self.origin.attempt if self.origin.import_id else int(self.header.retention)
+        step = -1 - self.arrival.attempt if self.arrival.import_id else int(self.header.retention)
         return (ddl.SETTLED_RANK + step) << ddl.TIE_BITS | self.tie
 
 
@@ -74,25 +74,25 @@ def span(batch: Batch) -> tuple[int, int] | None:
     return (min(starts), min(max(ends), _LATEST_NS)) if starts else None
 
 
-def write(connection: Connection, batches: Sequence[Batch], origins: Sequence[Origin]) -> None:
+def write(connection: Connection, batches: Iterable[tuple[Batch, Arrival]]) -> None:
     now = time.time_ns()
-    tables: defaultdict[str, list[_Part]] = defaultdict(list)
+    tables: defaultdict[str, list[_Piece]] = defaultdict(list)
     receipts, runs, clocks = [], [], []
-    for batch, origin in zip(batches, origins, strict=True):
+    for batch, arrival in batches:
         if (times := span(batch)) is None:
             continue
         header = batch.header
-        sent = origin.sent_ns if origin.sent_ns is not None and 0 <= origin.sent_ns <= _LATEST_NS else None
-        received = origin.received_ns or now
+        sent = arrival.sent_ns if arrival.sent_ns is not None and 0 <= arrival.sent_ns <= _LATEST_NS else None
+        received = arrival.received_ns or now
         late = received // 10**9 if sent is not None and received - times[1] > _LATE_NS else 0
         for rows in filter(len, batch.tables):
-            tables[rows.table.name].append(_Part(header, origin, rows, late))
+            tables[rows.table.name].append(_Piece(header, arrival, rows, late))
         # The first arrival wins, so that a redelivery doesn't look like lag.
         tie = 2**ddl.TIE_BITS - 1 - received // 10**6
-        receipts.append(_Part(header, origin, _receipt(batch, times, sent, received), late, tie))
+        receipts.append(_Piece(header, arrival, _receipt(batch, times, sent, received), late, tie))
         # A run is remembered for as long as its summaries.
         kept = max(header.retention, Retention.SUMMARY)
-        runs.append((header.host, header.run, origin.import_id, kept, *times, late))
+        runs.append((header.host, header.run, arrival.import_id, kept, *times, late))
         clocks.append((*runs[-1], header.clock_offset_ns, *_skews(times[1], sent, received)))
     if not receipts:
         return
@@ -105,8 +105,8 @@ def write(connection: Connection, batches: Sequence[Batch], origins: Sequence[Or
     _insert(connection, receipts)
 
 
-def _insert(connection: Connection, parts: Sequence[_Part]) -> None:
-    connection.insert(f"{parts[0].rows.table.name}_data", _blocks(parts))
+def _insert(connection: Connection, pieces: Sequence[_Piece]) -> None:
+    connection.insert(f"{pieces[0].rows.table.name}_data", _blocks(pieces))
 
 
 def _skews(end: int, sent: int | None, received: int) -> tuple[int, int, int]:
@@ -131,28 +131,28 @@ def _receipt(batch: Batch, times: tuple[int, int], sent: int | None, received: i
     return Rows.from_records(BATCHES, [record])
 
 
-def _blocks(parts: Sequence[_Part]) -> Iterator[bytes]:
+def _blocks(pieces: Sequence[_Piece]) -> Iterator[bytes]:
     first = count = 0
-    for end, part in enumerate(parts, 1):
-        count += len(part.rows)
-        if count >= _BLOCK_ROWS or end == len(parts):
-            yield _block(parts[first:end])
+    for end, piece in enumerate(pieces, 1):
+        count += len(piece.rows)
+        if count >= _BLOCK_ROWS or end == len(pieces):
+            yield _block(pieces[first:end])
             first, count = end, 0
 
 
-def _block(parts: Sequence[_Part]) -> bytes:
-    rows = Rows.joined([part.rows for part in parts])
-    counts = [len(part.rows) for part in parts]
-    hosts = Text.of(part.header.host for part in parts)
+def _block(pieces: Sequence[_Piece]) -> bytes:
+    rows = Rows.joined([piece.rows for piece in pieces])
+    counts = [len(piece.rows) for piece in pieces]
+    hosts = Text.of(piece.header.host for piece in pieces)
     values: dict[str, Any] = {**rows.columns, "host": Text(np.repeat(hosts.codes, counts), hosts.words)}
-    for column, of_parts in (
-        (ddl.RUN, [part.header.run for part in parts]),
-        (ddl.CLOCK_OFFSET, [part.header.clock_offset_ns for part in parts]),
-        (ddl.RETENTION, [int(part.header.retention) for part in parts]),
-        (ddl.IMPORT_ID, [part.origin.import_id for part in parts]),
-        (ddl.PRECEDENCE, [part.precedence for part in parts]),
-        (ddl.LATE_ARRIVAL, [part.late_arrival_s for part in parts]),
+    for column, of_pieces in (
+        (ddl.RUN, [piece.header.run for piece in pieces]),
+        (ddl.CLOCK_OFFSET, [piece.header.clock_offset_ns for piece in pieces]),
+        (ddl.RETENTION, [int(piece.header.retention) for piece in pieces]),
+        (ddl.IMPORT_ID, [piece.arrival.import_id for piece in pieces]),
+        (ddl.PRECEDENCE, [piece.precedence for piece in pieces]),
+        (ddl.LATE_ARRIVAL, [piece.late_arrival_s for piece in pieces]),
     ):
-        values[column.name] = np.repeat(np.array(of_parts, column.dtype), counts)
+        values[column.name] = np.repeat(np.array(of_pieces, column.dtype), counts)
     table = rows.table
     return native_block((*ddl.HEADER_COLUMNS, table.fields["time"], *table.columns), values, table.nested)

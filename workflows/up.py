@@ -16,8 +16,7 @@ from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
 from stallscope.common.errors import StallscopeError
 from stallscope.common.paths import DEFAULT_STORE
-from stallscope.store import Store, open_store
-from stallscope.store.locations import is_server
+from stallscope.store import Store, is_server, open_store
 from stallscope.transport.broker import BrokerSettings
 from stallscope.transport.credentials import write_private
 from stallscope.transport.local_broker import find_server, local_broker

@@ -48,9 +48,10 @@ def command(
     Importing twice changes nothing, and imported data never expires.
     """
     from stallscope.collector.allocator import keep_freed_memory
-    from stallscope.common.prefetch import made_ahead
+    from stallscope.collector.importers.batch_files import batch_files, read_batch
+    from stallscope.common.prefetch import prefetched
     from stallscope.store import open_store
-    from stallscope.store.imports import batch_files, import_batches, read_batch
+    from stallscope.store.imports import import_batches
     from stallscope.workflows.importing import Progress, TraceFile
 
     name, zone = None if host is None else checked_host(host), parse_zone(tz)
@@ -74,7 +75,7 @@ def command(
         distinct = {(file.trace.digest, file.trace.first): file for file in traces}.values()
         accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
         with (
-            made_ahead(accounted, _BATCHES_AHEAD) as batches,
+            prefetched(accounted, _BATCHES_AHEAD) as batches,
             open_store(store, create=True, serve=True) as opened,
         ):
             runs = import_batches(opened, chain(map(read_batch, files), batches), name)

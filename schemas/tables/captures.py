@@ -1,4 +1,4 @@
-"""Captures: why a stretch of a host's detail was shipped."""
+"""Captures: why a span of a host's detail was shipped."""
 
 from __future__ import annotations
 

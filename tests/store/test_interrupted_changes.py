@@ -15,7 +15,7 @@ import pytest
 
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.tables import all_tables
-from stallscope.store import StoreUnavailable, held, open_store
+from stallscope.store import StoreUnavailable, open_store, supervisor
 from stallscope.store.embedded import EmbeddedEngine, load_chdb
 from stallscope.store.repair import repair
 from tests.store.changes import around_each_statement, change, contents, released_store, steps_to_try
@@ -139,7 +139,7 @@ def test_an_insert_that_was_cut_short_is_not_confirmed(tmp_path):
 
 
 def test_a_merge_that_was_cut_short_is_undone_though_nobody_calls(tmp_path, monkeypatch):
-    monkeypatch.setattr(held, "_WATCH_SECONDS", 0.05)
+    monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 0.05)
     with open_store(str(tmp_path), create=True) as store:
         store.insert([noise("a", 0)])
         store.insert([noise("a", 1)])
@@ -162,7 +162,7 @@ def test_another_thread_can_restart_the_engine_in_the_middle_of_a_change(tmp_pat
         def restarting(number, sql, run):
             run()
             if number == 5:
-                store.connection.engine._engine.has_cut_files = True
+                store.connection.engine._engine.write_failed = True
                 assert other.submit(store.query, "SELECT 1 AS one").result(120) == [{"one": 1}]
 
         around_each_statement(monkeypatch, restarting)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 
 from stallscope.common.errors import StallscopeError, UsageError
@@ -16,11 +17,13 @@ from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.captures import CAPTURE_SPANS
 from stallscope.schemas.tables.health import HEALTH
-from stallscope.store.connection import Engine
+from stallscope.store.connection import Connection, Engine
+from stallscope.store.errors import AccessDenied
 from stallscope.store.schema import read_state
-from stallscope.store.values import bind
+from stallscope.store.values import bind, select_rows
 
 _LONGEST_SPAN_NS = 3600 * 10**9
+_SET_BY_PIN = (ddl.RETENTION.name, ddl.PRECEDENCE.name)
 _UNFINISHED = "unfinished "
 _FINISH_LATER = "The change is recorded, and `stallscope retention` finishes it once that is mended"
 # A starting engine finishes changes without it, since whoever has it may be waiting for that start.
@@ -28,6 +31,17 @@ _one_at_a_time = threading.Lock()
 
 # ClickHouse's expiry times end in 2106, and wrap round to the past after that.
 MAX_DAYS = 3650
+
+# A part is rewritten whole, and ClickHouse waits for a tenth more room than it takes, and a megabyte.
+_EXPIRY_PROGRESS = """
+    WITH (SELECT groupArrayArray(arrayMap(part -> (table, part), parts_to_do_names)) FROM system.mutations
+          WHERE database = currentDatabase() AND NOT is_done) AS waiting
+    SELECT count() AS parts, (SELECT count() FROM system.merges WHERE database = currentDatabase()) AS busy,
+        countIf(bytes_on_disk * 1.1 + 1048576 < (SELECT max(unreserved_space) FROM system.disks)) AS fitting,
+        (SELECT max(latest_fail_reason) FROM system.mutations
+         WHERE database = currentDatabase() AND NOT is_done) AS failure
+    FROM system.parts WHERE database = currentDatabase() AND active AND has(waiting, (table, name))
+"""
 
 
 def set_days(engine: Engine, days: Mapping[str, int]) -> None:
@@ -59,6 +73,19 @@ def finish_changes(engine: Engine, state: Mapping[str, str]) -> str:
     return ""
 
 
+def wait_for_expiry(connection: Connection) -> str:
+    while True:
+        try:
+            (progress,) = select_rows(connection, _EXPIRY_PROGRESS)
+        except AccessDenied:
+            return "this user may not follow its progress"
+        if not progress["parts"] or progress["failure"]:
+            return str(progress["failure"] or "")[:240]
+        if not progress["busy"] and not progress["fitting"]:
+            return "the disk lacks the room to rewrite them"
+        time.sleep(0.1)
+
+
 def _change(engine: Engine, state: Mapping[str, str], change: list[object], values: dict[str, str]) -> None:
     name = _UNFINISHED + json.dumps(change)
     target = migrations.Target(engine.database, state["cluster"])
@@ -73,7 +100,7 @@ def _change(engine: Engine, state: Mapping[str, str], change: list[object], valu
         raise type(error)(error.cause, ". ".join(filter(None, (error.fix, _FINISH_LATER)))) from error
 
 
-def _finish_in_turn(engine: Engine) -> str:
+def _finish_under_lock(engine: Engine) -> str:
     with _one_at_a_time:
         return finish_changes(engine, read_state(engine))
 
@@ -107,9 +134,10 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
             continue
         # A span that began shortly before the range can reach into it.
         reach = next((name for name in ("duration_ns", "window_ns") if name in table.fields), "0")
+        copied = ", ".join(f"`{c.name}`" for c in ddl.stored_columns(table) if c.name not in _SET_BY_PIN)
         statement = f"""
-            INSERT INTO {table.name}_data ({_copied(table.name)}, retention, precedence)
-            SELECT {_copied(table.name)}, {{class:String}}, {{precedence:UInt64}}
+            INSERT INTO {table.name}_data ({copied}, retention, precedence)
+            SELECT {copied}, {{class:String}}, {{precedence:UInt64}}
             FROM {table.name}_data FINAL
             WHERE host = {{host:String}} AND import_id = 0 AND toInt8(retention) < {{rank:Int8}}
               AND time < {ddl.moment("until")} AND time >= {ddl.moment("since", _LONGEST_SPAN_NS)}
@@ -118,14 +146,9 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
         yield bind(statement, parameters)
 
 
-def _copied(table: str) -> str:
-    names = [column.name for column in ddl.stored_columns(all_tables()[table])]
-    return ", ".join(f"`{name}`" for name in names if name not in (ddl.RETENTION.name, ddl.PRECEDENCE.name))
-
-
 # The changes, other than inserts, that a store's holder makes on behalf of other processes.
 OPERATIONS: dict[str, Callable[..., str | None]] = {
     "set_days": set_days,
     "pin": pin,
-    "finish": _finish_in_turn,
+    "finish": _finish_under_lock,
 }

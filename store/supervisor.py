@@ -1,4 +1,4 @@
-"""A directory's engine, kept fit for use: repaired, migrated, and restarted after a failed write.
+"""A directory's engine, kept usable: repaired, migrated, and restarted after a failed write.
 
 A failed write leaves a part cut short. As the engine starts it sets such parts aside, and takes back those
 that a merge made them from. It deletes those after eight minutes, so the restart must come sooner.
@@ -14,11 +14,11 @@ from pathlib import Path
 
 from stallscope.common.errors import StallscopeError
 from stallscope.store.callers import Caller
-from stallscope.store.changes import finish_changes
 from stallscope.store.connection import DEFAULT_DATABASE
 from stallscope.store.embedded import EmbeddedEngine
 from stallscope.store.errors import StoreUnavailable
 from stallscope.store.repair import repair, repaired
+from stallscope.store.retention import finish_changes
 from stallscope.store.schema import migrate, read_state
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 10.0
 
 
-class HeldEngine:
+class SupervisedEngine:
     database = DEFAULT_DATABASE
 
     def __init__(self, folder: Path, *, upgrade: bool) -> None:
@@ -38,24 +38,24 @@ class HeldEngine:
         threading.Thread(target=self._watch, name="store watch", daemon=True).start()
 
     def select(self, sql: str, caller: Caller, *, limit_result: bool = False) -> bytes:
-        return self._fit().select(sql, caller, limit_result=limit_result)
+        return self._healthy().select(sql, caller, limit_result=limit_result)
 
     def insert(self, table: str, blocks: Iterable[bytes]) -> None:
-        self._fit().insert(table, blocks)
+        self._healthy().insert(table, blocks)
 
     def execute(self, sql: str, *, in_database: bool = True) -> None:
-        self._fit().execute(sql, in_database=in_database)
+        self._healthy().execute(sql, in_database=in_database)
 
     def close(self) -> None:
         with self._restarting:
             self._closed.set()
             self._stop()
 
-    def _fit(self) -> EmbeddedEngine:
+    def _healthy(self) -> EmbeddedEngine:
         with self._restarting:
             if self._closed.is_set():
                 raise StoreUnavailable("The store has been closed")
-            if self._engine is not None and self._engine.has_cut_files:
+            if self._engine is not None and self._engine.write_failed:
                 log.warning("Restarting the store's engine, because a write to its disk failed")
                 self._stop()
             self._engine = self._engine or self._start()
@@ -84,7 +84,7 @@ class HeldEngine:
         """Merges go on while nobody calls."""
         while not self._closed.wait(_WATCH_SECONDS):
             try:
-                if self._fit().look_for_cut_files():
-                    self._fit()
+                if self._healthy().poll_failed_writes():
+                    self._healthy()
             except (StallscopeError, OSError) as error:
                 log.debug("The store's engine is not running: %s", error)
