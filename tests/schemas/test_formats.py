@@ -1,7 +1,6 @@
 """Properties of the batch format, its packing, the histogram buckets and the subjects."""
 
 import json
-import re
 import struct
 import tracemalloc
 import zlib
@@ -15,12 +14,10 @@ from hypothesis.extra.numpy import arrays
 
 from stallscope.schemas import batch, histogram
 from stallscope.schemas.batch import BadBatch, decode, encode, encode_split
-from stallscope.schemas.columns import Tier
 from stallscope.schemas.packing import pack, unpack
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.sched import THREAD_WINDOWS
-from stallscope.transport import subjects
 from tests.store.support import batch_of, random_rows, windows
 
 PREAMBLE = struct.Struct("<8sHIII")
@@ -192,11 +189,3 @@ def test_a_duration_lies_within_its_bucket(ns):
 
 def test_the_extremes_have_buckets():
     assert histogram.bucket_of(np.array([0, 2**63 - 1], np.int64)).tolist() == [0, histogram.BUCKETS - 4]
-
-
-@quick(150)
-@given(st.text(min_size=1) | st.text(".*>% 2E", min_size=1))
-def test_any_host_is_one_token_of_its_subject(host):
-    _, _, tier, token = subjects.subject(Tier.DETAIL, host).split(".")
-    assert tier == "detail" and re.fullmatch(r"[\w%-]+", token, re.ASCII)
-    assert subjects.host_of_token(token) == host

@@ -116,3 +116,12 @@ def holder(path, serve=True):
     )
     with python("-c", script, path) as (process, _):
         yield process
+
+
+def seconds_by_class(store, host):
+    rows = store.query(
+        "SELECT toString(retention) AS class, sum(duration_ns) / 1e9 AS s FROM cpu_spans"
+        " WHERE host = {host:String} GROUP BY class",
+        {"host": host},
+    )
+    return {row["class"]: row["s"] for row in rows}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
 
 from stallscope.transport.broker import BrokerSettings
@@ -151,3 +152,15 @@ class Broker:
 
     def backlog(self, stream):
         return self.api(f"STREAM.INFO.{stream}")["state"]["messages"]
+
+
+def get(port, path="/metrics"):
+    connection = HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request("GET", path)
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
