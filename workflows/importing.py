@@ -13,8 +13,8 @@ from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import IO
 
-from stallscope.collector.importers.damage import Unreadable
 from stallscope.collector.importers.detect import read_trace
+from stallscope.collector.importers.lines import Unreadable
 from stallscope.collector.importers.trace import Trace
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import counted, listed, plain

@@ -7,7 +7,7 @@ import numpy as np
 from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
-from stallscope.collector.importers.extent import Extent
+from stallscope.collector.importers.completeness import Completeness
 from stallscope.collector.importers.latest import Groups, Latest, LatestOnCpu
 from stallscope.collector.importers.records import CPU_LIMIT, TID_LIMIT
 from stallscope.collector.importers.survey import Survey
@@ -17,8 +17,8 @@ _SOURCE_BITS = LAYER_SHIFT + 2
 
 
 class CpuStays:
-    def __init__(self, survey: Survey, marks: Array, extent: Extent) -> None:
-        self._survey, self._marks, self._extent = survey, marks, extent
+    def __init__(self, survey: Survey, marks: Array, completeness: Completeness) -> None:
+        self._survey, self._marks, self._completeness = survey, marks, completeness
         self._holders = Latest(CPU_LIMIT)  # each tid plus one
         self._times = Latest(CPU_LIMIT)
         self.began = Latest(CPU_LIMIT)  # the number of the record that began the stay
@@ -33,7 +33,7 @@ class CpuStays:
         switch, lost = kind == records.SWITCH, kind == records.LOST
         # An exec can change the tid before it is reported, and renames the thread in between.
         swap = (kind == records.EXEC) & (tid != other)
-        says = (current >= 0) & (kind != records.RENAME) & self._survey.trusts_heads
+        says = (current >= 0) & (kind != records.RENAME) & self._survey.trusts_current
         holder = np.where(switch, other.view(np.int32), np.where(swap, tid.view(np.int32), current)) + 1
         before = self._holders.exchange_grouped(groups, holder, says | switch | swap | lost)
         sighting = says & ~switch & ~swap & (before != holder)
@@ -49,10 +49,10 @@ class CpuStays:
         earlier = self._times.exchange_grouped(groups, block["time"].take(order))
         broken = broken[block["time"][order[broken]] > earlier[broken]]
         found = np.where(switch[broken], tid[broken], current[broken])
-        self._extent.add_stays(
+        self._completeness.add_stays(
             int(np.count_nonzero(checked)), before[broken] - 1, found, first + order[broken]
         )
-        self._extent.add_switches(tid[switch], first + order[switch])
+        self._completeness.add_switches(tid[switch], first + order[switch])
         sightings: Array = order[sighting]
         return sightings
 

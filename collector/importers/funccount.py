@@ -17,9 +17,8 @@ from typing import IO
 import numpy as np
 
 from stallscope import __version__
-from stallscope.collector.importers.damage import Damage
-from stallscope.collector.importers.lines import Lines
-from stallscope.collector.importers.recorded import only
+from stallscope.collector.importers.lines import Damage, Lines
+from stallscope.collector.importers.recorded import probe_states
 from stallscope.collector.importers.trace import Trace
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.batch import Batch, Header
@@ -62,7 +61,7 @@ class FunccountTrace(Trace):
             )
             blank = np.array([not line.strip() for line in chunk.lines])
             damage.add(chunk, read, ~read & ~blank)
-        self._put_aside()
+        self._spill()
         steps = Counter(b - a for a, b in pairwise(self._ends) if b - a <= _LONGEST_PERIOD_S).most_common(1)
         # The last printout comes early, when the script is stopped, so one step alone says nothing.
         opening = self._ends[0] - self._starts[0] if self._ends and 0 in self._starts else 0
@@ -106,11 +105,8 @@ class FunccountTrace(Trace):
         return False
 
     def _add_row(self, row: re.Match[bytes], cut: bool) -> bool:
-        key, stage, count = (
-            (_address(row[1]), _address(row[2]), int(row[3])),
-            _STAGES.index(row[4]),
-            int(row[5]),
-        )
+        key = (_address(row[1]), _address(row[2]), int(row[3]))
+        stage, count = _STAGES.index(row[4]), int(row[5])
         # Counts are printed in rising order, so a smaller one at the file's very end has lost digits.
         if key[2] > 255 or (cut and count < self._last_count):
             return False
@@ -142,10 +138,10 @@ class FunccountTrace(Trace):
     def _begin_printout(self, end: int) -> None:
         self._last_count = 0
         if not self._ends or end > self._ends[-1]:  # else the script was stopped in the second of a printout
-            self._put_aside()
+            self._spill()
             self._ends.append(end)
 
-    def _put_aside(self) -> None:
+    def _spill(self) -> None:
         if self._ends:
             rows = sorted([*key, *counts] for key, counts in self._counts.items() if any(counts))
             text = json.dumps(rows).encode() + b"\n"
@@ -164,11 +160,11 @@ class FunccountTrace(Trace):
         run = self._run_id(host, self.first + clock_offset)
         probes = [
             {"name": name, "state": state, "reason": why}
-            for name, (state, why) in only({"rds": _LACKS}).items()
+            for name, (state, why) in probe_states({"rds": _LACKS}).items()
         ]
         health = {"version": __version__, "source": self.source, "detail": "off", "probes": probes}
         losses = [{"probe": "collector", "name": "unreadable_line", "count": self.damage.inside.count}]
-        told: dict[str, int] = {}
+        repeat_at: dict[str, int] = {}
         self._scratch.seek(0)
         for sequence, (end, text) in enumerate(zip(self._ends, self._scratch, strict=True)):
             start = self._start_of(sequence)
@@ -177,8 +173,8 @@ class FunccountTrace(Trace):
                 dict(zip(("local", "peer", "tos", *STAGES), row, strict=True), **window)
                 for row in json.loads(text)
             ]
-            due = sorted({row["local"] for row in rows if end >= told.get(row["local"], end)})
-            told.update(dict.fromkeys(due, end + _REPEAT_ADDRESSES_S))
+            due = sorted({row["local"] for row in rows if end >= repeat_at.get(row["local"], end)})
+            repeat_at.update(dict.fromkeys(due, end + _REPEAT_ADDRESSES_S))
             lost = losses if sequence == 0 and self.damage.inside.count else []
             tables = [
                 Rows.from_records(RDS_WINDOWS, rows),

@@ -11,11 +11,7 @@ from stallscope.collector.importers.placed import Place, PlacedEvents
 from stallscope.collector.importers.survey import Survey
 from stallscope.schemas.rows import Array
 
-_BIRTHS = (
-    records.NEW_TASK,
-    records.FORK,
-    records.WAKEUP_NEW,
-)  # in the order in which the kernel reports them
+_BIRTHS = (records.NEW_TASK, records.FORK, records.WAKEUP_NEW)  # in the order in which they are reported
 _GONE = 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stallscope.collector.core.events import NO_CPU, NO_PRIO, TaskState
 from stallscope.collector.importers import records
-from stallscope.collector.importers.lines import Lines
+from stallscope.collector.importers.lines import Lines, Memo
 from stallscope.collector.importers.records import NO_BODY, NO_HEAD, NO_TID, body, head
 from stallscope.collector.importers.survey import Survey
 from stallscope.schemas.rows import Array
@@ -17,7 +17,7 @@ LINE = re.compile(rb"\s*+(?:\d+\s+)?(\d{1,4})\s+([1-6]?\d{1,18})\s+KTRGRAPH (.*)
 # In `ref`:
 NOT_SEEN_TO_BEGIN, IDLE_THREAD, WHOLE_PROCESS = 1, 2, 4
 
-_CACHED = 1 << 16
+_LONGEST_TEXT = 1024
 _THREAD = re.compile(rb'group:"thread", id:"(.*?) tid (\d{1,7})", (state|point):"([^"]*)", attributes: ?(.+)')
 _OTHER_GROUP = re.compile(rb'group:"([^"]{1,80})", id:"(?:CPU (\d{1,4}) load|.*)", \w+:.*attributes:')
 _NUMBER = re.compile(rb'(?:^|, )"?(prio|new prio|pid)"?:(-?\d{1,7})')
@@ -45,13 +45,13 @@ _ORDER[[records.OFF_CPU, records.FORGET]], _ORDER[records.ON_CPU] = 2, 3
 class KtrParser:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._names = survey, survey.names
-        self._known: dict[bytes, tuple[bytes, bytes]] = {}
+        self._known = Memo(self._read, _LONGEST_TEXT, (NO_HEAD, NO_BODY))
 
     def parse(self, chunk: Lines) -> Array:
         cpus, times, heads, bodies = [], [], [], []
         for line in map(LINE.match, chunk.lines):
             cpu, time, text = line.groups() if line else (b"65535", b"0", b"")
-            who, what = self._known.get(text) or self._learn(text)
+            who, what = self._known[text]
             cpus.append(int(cpu))
             times.append(int(time))
             heads.append(who)
@@ -74,15 +74,8 @@ class KtrParser:
     def finish(self) -> Array:
         return np.zeros(0, records.RECORD)
 
-    def _learn(self, text: bytes) -> tuple[bytes, bytes]:
-        if len(self._known) >= _CACHED:
-            self._known.clear()
-        if len(text) > 1024:
-            return NO_HEAD, NO_BODY
-        self._known[text] = parts = self._read(text.rstrip())
-        return parts
-
     def _read(self, text: bytes) -> tuple[bytes, bytes]:
+        text = text.rstrip()
         if found := _THREAD.match(text):
             identifier, tid, sort, value, attributes = found.groups()
             numbers = {name: int(number) for name, number in _NUMBER.findall(attributes)}
@@ -92,9 +85,8 @@ class KtrParser:
             read = self._state if sort == b"state" else self._point
             return head(0, int(tid), pid=pid), read(identifier, int(tid), value, attributes, numbers)
         if (found := _OTHER_GROUP.match(text)) and found[1] != b"thread":
-            return head(0, NO_TID), body(records.LOAD, arg=int(found[2])) if found[2] else self._skipped(
-                found[1]
-            )
+            what = body(records.LOAD, arg=int(found[2])) if found[2] else self._skipped(found[1])
+            return head(0, NO_TID), what
         return NO_HEAD, NO_BODY
 
     def _state(

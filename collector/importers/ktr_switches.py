@@ -17,7 +17,7 @@ import numpy as np
 from stallscope.collector.core.events import NO_CPU, NO_PRIO, UNKNOWN_TID, TaskState
 from stallscope.collector.importers import records
 from stallscope.collector.importers.ktr import IDLE_THREAD, NOT_SEEN_TO_BEGIN, WHOLE_PROCESS
-from stallscope.collector.importers.records import Running
+from stallscope.collector.importers.records import IrqContext
 from stallscope.schemas.rows import Array
 
 _HALVES_WITHIN_NS = 10**7
@@ -43,10 +43,10 @@ class _Line:
 _FIELDS = list(_Line.__dataclass_fields__)
 
 
-class Switches:
+class SwitchJoiner:
     def __init__(self, exported: bool) -> None:
         self._exported = exported
-        self._patience = 0 if exported else _HALVES_WITHIN_NS
+        self._max_delay = 0 if exported else _HALVES_WITHIN_NS
         self._done: deque[_Line] = deque()
         self._leaving: dict[int, _Line] = {}  # by CPU: a switch that lacks its second half
         self._waking: dict[int, _Line] = {}  # by CPU: a wake-up that lacks its load counter
@@ -73,7 +73,7 @@ class Switches:
                 if line.kind != records.LOAD:
                     self._latest = line.time
                 steps[line.kind](line)
-            yield self._take(int(block["time"][-1]) - self._patience)
+            yield self._take(int(block["time"][-1]) - self._max_delay)
         if self._exported and self._end > self._latest:  # its counters are repeated just past its end
             self._done.append(_Line(self._end - 1, 0, records.SKIPPED))
         yield self._take(2**63)
@@ -87,12 +87,12 @@ class Switches:
         for name in _FIELDS:
             block[name] = [getattr(line, name) for line in lines]
         caused = (block["kind"] != records.SWITCH) & (block["kind"] != records.SEEN)
-        block["current"], block["context"] = block["other"] * caused, Running.TASK
+        block["current"], block["context"] = block["other"] * caused, IrqContext.TASK
         return block
 
     def _unfinished(self, waiting: dict[int, _Line], line: _Line) -> _Line | None:
         first = waiting.pop(line.cpu, None)
-        return first if first and line.time - first.time <= self._patience else None
+        return first if first and line.time - first.time <= self._max_delay else None
 
     def _leave(self, line: _Line) -> None:
         if line.ref & NOT_SEEN_TO_BEGIN:

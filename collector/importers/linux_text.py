@@ -13,13 +13,12 @@ from stallscope.collector.importers import records
 from stallscope.collector.importers.gaps import Gaps
 from stallscope.collector.importers.instances import Instances
 from stallscope.collector.importers.line_times import LATEST_NS, cut_at_times
-from stallscope.collector.importers.lines import Lines
-from stallscope.collector.importers.records import NO_HEAD, NO_TID, Running
+from stallscope.collector.importers.lines import Lines, Memo
+from stallscope.collector.importers.records import NO_HEAD, NO_TID, IrqContext
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.tracepoints import Bodies
 from stallscope.schemas.rows import Array, printable
 
-_CACHED_HEADS = 1 << 15
 _LONGEST_HEAD = 160
 
 
@@ -65,9 +64,8 @@ _OVERWRITTEN = re.compile(rb"# entries-in-buffer/entries-written: (\d{1,15})/(\d
 _HEADER = re.compile(rb"# (hostname|os release|arch) : (\S{1,200})")
 _PERF_CLOCK = re.compile(rb"# reference time: .* = (\d{1,10}\.\d{1,9}) \(TOD\) = (\d{1,10}\.\d{1,9}) ")
 _ONLINE = re.compile(rb"(?:# nrcpus online : |\s*cpus=|#.*#P:)(\d{1,4})")
-_PERF_IDS = re.compile(
-    rb"# event : name = sched:sched_switch.*? id = \{([\d, ]+)\}"
-)  # one or more for each CPU
+# One id or more for each CPU.
+_PERF_IDS = re.compile(rb"# event : name = sched:sched_switch.*? id = \{([\d, ]+)\}")
 _ANDROID_CLOCK = re.compile(rb"trace_event_clock_sync: realtime_ts=(\d{12,13})\s*$")
 # Comments, trace-cmd's remarks, and the frames of a stack below an event.
 _HARMLESS = re.compile(
@@ -76,40 +74,19 @@ _HARMLESS = re.compile(
 )
 
 
-class _Heads(dict[bytes, bytes]):
-    def __init__(self, dialect: Dialect, survey: Survey) -> None:
-        self._dialect, self._match, self._names = dialect, dialect.head.fullmatch, survey.names
-
-    def __missing__(self, text: bytes) -> bytes:
-        if len(text) > _LONGEST_HEAD or not (found := self._match(text)):
-            return NO_HEAD
-        if len(self) >= _CACHED_HEADS:
-            self.clear()
-        self[text] = head = self.of(found)
-        return head
-
-    def of(self, found: re.Match[bytes]) -> bytes:
-        _, comm = self._dialect.prefix_and_comm(found)
-        tid, flags = int(found["tid"]), found.groupdict().get("flags")
-        name = 0 if comm in (b"<...>", b":%d" % tid) else self._names[comm]
-        return records.head(
-            int(found["cpu"]), max(tid, NO_TID), name, int(found["pid"] or 0), _context(flags)
-        )
-
-
 @lru_cache(1024)
-def _context(flags: bytes | None) -> Running:
+def _context(flags: bytes | None) -> IrqContext:
     if not flags:
-        return Running.UNKNOWN
+        return IrqContext.UNKNOWN
     if re.search(rb"[hHzZ]", flags):
-        return Running.HARD_IRQ
-    return Running.SOFTIRQ if b"s" in flags else Running.TASK
+        return IrqContext.HARD_IRQ
+    return IrqContext.SOFTIRQ if b"s" in flags else IrqContext.TASK
 
 
 class LinuxParser:
     def __init__(self, dialect: Dialect, survey: Survey) -> None:
         self._dialect, self._survey = dialect, survey
-        self._heads, self._bodies = _Heads(dialect, survey), Bodies(survey.names)
+        self._heads, self._bodies = Memo(self._read_head, _LONGEST_HEAD, NO_HEAD), Bodies(survey.names)
         self._instances, self._gaps = Instances(), Gaps()
         self._next_instance = self._overwritten = 0
 
@@ -124,7 +101,7 @@ class LinuxParser:
         for row in np.flatnonzero(unusual).tolist():
             line = chunk.lines[row]
             if (found := self._dialect.line.match(line)) and (time := _time_of(found)) is not None:
-                heads[row], times[row], texts[row] = self._heads.of(found), time, line[found.end() :]
+                heads[row], times[row], texts[row] = self._head_of(found), time, line[found.end() :]
                 if prefix := self._dialect.prefix_and_comm(found)[0]:
                     instances[row] = self._instances.number(prefix)
                 continue
@@ -153,6 +130,15 @@ class LinuxParser:
     def finish(self) -> Array:
         return self._gaps.finish()
 
+    def _read_head(self, text: bytes) -> bytes:
+        return self._head_of(found) if (found := self._dialect.head.fullmatch(text)) else NO_HEAD
+
+    def _head_of(self, found: re.Match[bytes]) -> bytes:
+        _, comm = self._dialect.prefix_and_comm(found)
+        tid, context = int(found["tid"]), _context(found.groupdict().get("flags"))
+        name = 0 if comm in (b"<...>", b":%d" % tid) else self._survey.names[comm]
+        return records.head(int(found["cpu"]), max(tid, NO_TID), name, int(found["pid"] or 0), context)
+
     def _read_remark(self, line: bytes) -> bool:
         if found := _ONLINE.match(line):
             self._survey.online_cpus = int(found[1])
@@ -163,16 +149,15 @@ class LinuxParser:
         elif found := _PERF_IDS.match(line):
             self._survey.opened_cpus += found[1].count(b",") + 1
         elif found := _PERF_CLOCK.match(line):
-            self._survey.set_clock(_seconds(found[1]), _seconds(found[2]))
+            self._survey.clock_offset = _seconds(found[1]) - _seconds(found[2])
         return bool(_HARMLESS.match(line))
 
     def _read_android_clock(self, parsed: Array, texts: list[bytes]) -> None:
         if self._survey.clock_offset is None and (code := self._survey.names.get(b"tracing_mark_write")):
-            for row in np.flatnonzero(
-                (parsed["kind"] == records.SKIPPED) & (parsed["name"] == code)
-            ).tolist():
+            markers = (parsed["kind"] == records.SKIPPED) & (parsed["name"] == code)
+            for row in np.flatnonzero(markers).tolist():
                 if found := _ANDROID_CLOCK.search(texts[row]):
-                    self._survey.set_clock(int(found[1]) * 10**6, int(parsed["time"][row]))
+                    self._survey.clock_offset = int(found[1]) * 10**6 - int(parsed["time"][row])
                     return
 
     def _losses(self, parsed: Array, markers: dict[int, re.Match[bytes]]) -> dict[int, tuple[int, int]]:

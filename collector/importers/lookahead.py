@@ -13,9 +13,9 @@ import numpy as np
 from stallscope.collector.core.events import TaskState
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
+from stallscope.collector.importers.completeness import Completeness
 from stallscope.collector.importers.cpu_lookahead import CpuStays, InterruptPairs
-from stallscope.collector.importers.extent import Extent
-from stallscope.collector.importers.hidden_work import HiddenWork
+from stallscope.collector.importers.hidden_addresses import HiddenAddresses
 from stallscope.collector.importers.latest import LatestOnCpu
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.thread_lookahead import ThreadSteps
@@ -28,14 +28,15 @@ class Lookahead:
     """Records are numbered from 0, in time order."""
 
     def __init__(self, survey: Survey) -> None:
-        self._survey, self.extent = survey, Extent(survey)
+        self._survey, self.completeness = survey, Completeness(survey)
         self._marks = np.zeros(survey.kinds.total(), np.uint16)  # only the pages that are written take memory
         self._count = 0
 
     def add_run(self, blocks: Iterable[Array]) -> None:
         survey, marks, end = self._survey, self._marks, 0
-        stays, threads = CpuStays(survey, marks, self.extent), ThreadSteps(survey, marks, self.extent)
-        interrupts, work = InterruptPairs(survey, marks), HiddenWork(marks)
+        stays = CpuStays(survey, marks, self.completeness)
+        threads = ThreadSteps(survey, marks, self.completeness)
+        interrupts, work = InterruptPairs(survey, marks), HiddenAddresses(marks)
         gaps = LatestOnCpu()  # the number of the last LOST record, plus one
         for block in blocks:
             kind, first = np.ascontiguousarray(block["kind"]), self._count
@@ -54,24 +55,22 @@ class Lookahead:
     def finish(self, blocks: Iterable[Array]) -> None:
         """With all runs' blocks again, which are read only as far as a filter on tasks is suspected."""
         switches = (block[block["kind"] == records.SWITCH] for block in blocks)
-        self.extent.find_filter((block["tid"], block["other"]) for block in switches)
+        self.completeness.find_filter((block["tid"], block["other"]) for block in switches)
 
     def marks(self, block: Array, first: int) -> Array:
-        """UNKNOWN in these also covers all that the trace's extent puts in doubt."""
-        extent = self.extent
+        """UNKNOWN in these also covers all that a partial trace puts in doubt."""
+        completeness = self.completeness
         if first >= self._count:  # KTR, which has no look-ahead
             return np.zeros(len(block), np.uint16)
         marks = self._marks[first : first + len(block)].copy()
-        if extent.cpus_missing:
+        if completeness.cpus_missing:
             marks[mark.has(marks, mark.UNKNOWN_IF_CPUS_MISSING | mark.OPEN_ENDED)] |= mark.UNKNOWN
-        if extent.tasks_missing:
+        if completeness.tasks_missing:
             switch = block["kind"] == records.SWITCH
             lives = np.isin(block["kind"], _OF_A_THREAD) & ~(switch & (block["flags"] == TaskState.X.value))
-            marks[mark.has(marks, mark.OPEN_ENDED) | (lives & extent.unrecorded(block["tid"]))] |= (
-                mark.UNKNOWN
-            )
+            doubted = mark.has(marks, mark.OPEN_ENDED) | (lives & completeness.unrecorded(block["tid"]))
+            marks[doubted] |= mark.UNKNOWN
             holder = np.where(switch, block["other"], np.maximum(block["current"], 0))
-            marks[(switch | mark.has(marks, mark.SIGHTING)) & extent.unrecorded(holder)] |= (
-                mark.HOLDER_UNKNOWN
-            )
+            arrives = switch | mark.has(marks, mark.SIGHTING)
+            marks[arrives & completeness.unrecorded(holder)] |= mark.HOLDER_UNKNOWN
         return marks

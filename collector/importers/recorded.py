@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
-from stallscope.collector.importers.extent import Extent
+from stallscope.collector.importers.completeness import Completeness
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.probes import all_probes
 from stallscope.collector.row_builder import Host
@@ -13,7 +13,8 @@ from stallscope.schemas.tables.health import TRACE_LACKS, ProbeState
 # A line's flags can say that an interrupt was running without saying which.
 UNNAMED = (1 << LAYER_SHIFT) - 1
 _SUBJECTS = {"sched": "switches", "irq": "interrupts", "workqueues": "work items"}
-Probes = dict[str, tuple[ProbeState, str]]
+# The probes whose events a trace has, and what each of them lacks.
+ActiveProbes = dict[str, list[str]]
 
 
 class TraceHost(Host):
@@ -34,8 +35,7 @@ class TraceHost(Host):
         return "?" if source & UNNAMED == UNNAMED else super().interrupt_name(source)
 
 
-def only(active: dict[str, list[str]]) -> Probes:
-    """Every probe's state, given those whose events a trace has and what each of them lacks."""
+def probe_states(active: ActiveProbes) -> dict[str, tuple[ProbeState, str]]:
     probes = {
         probe.name: (ProbeState.OFF, "the imported trace has none of its events") for probe in all_probes()
     }
@@ -44,19 +44,19 @@ def only(active: dict[str, list[str]]) -> Probes:
     return probes
 
 
-def probes_of(survey: Survey, extent: Extent) -> Probes:
+def active_probes(survey: Survey, completeness: Completeness) -> ActiveProbes:
     active = {}
     if survey.switches:
         woken = survey.has(records.WAKING, records.WAKEUP)
-        active["sched"] = extent.lacks() + _missing(
+        active["sched"] = completeness.lacks() + _missing(
             {
                 "wake-ups (so the time from falling asleep to running again is unknown)": woken,
                 "wakers": not woken
                 or survey.source == "ktr"
-                or (survey.tells_context and survey.trusts_heads),
+                or (survey.knows_irq_context and survey.trusts_current),
                 "migrations": survey.has(records.MIGRATE)
-                or (len(survey.cpus) == 1 and not extent.cpus_missing),
-                "process ids": survey.has_pids and survey.trusts_heads,
+                or (len(survey.cpus) == 1 and not completeness.cpus_missing),
+                "process ids": survey.has_pids and survey.trusts_current,
                 "system calls": False,
                 "cgroups": False,
                 "quota throttling": False,
@@ -81,12 +81,11 @@ def probes_of(survey: Survey, extent: Extent) -> Probes:
                 "the pools' worker counts": False,
             }
         )
-    return only(active)
+    return active
 
 
-def not_recorded(probes: Probes) -> list[str]:
-    lacks = [why.removeprefix(TRACE_LACKS) for _, why in probes.values() if why.startswith(TRACE_LACKS)]
-    active = [probe for probe, (state, _) in probes.items() if state == ProbeState.ACTIVE]
+def not_recorded(active: ActiveProbes) -> list[str]:
+    lacks = [", ".join(active[probe.name]) for probe in all_probes() if active.get(probe.name)]
     return [what for probe, what in _SUBJECTS.items() if probe not in active] + lacks
 
 

@@ -49,14 +49,8 @@ NO_TID = -1
 _HEAD = [("cpu", "<u2"), ("context", "<u2"), ("current", "<i4"), ("current_name", "<u4"), ("pid", "<u4")]
 _BODY = [
     *[("kind", "u1"), ("flags", "u1"), ("arg", "<u2"), ("prio", "<i2"), ("other_prio", "<i2")],
-    *[
-        ("tid", "<u4"),
-        ("other", "<u4"),
-        ("name", "<u4"),
-        ("other_name", "<u4"),
-        ("ref", "<u8"),
-        ("wide", "<u8"),
-    ],
+    *[("tid", "<u4"), ("other", "<u4"), ("name", "<u4"), ("other_name", "<u4")],
+    *[("ref", "<u8"), ("wide", "<u8")],
 ]
 RECORD = np.dtype([("time", "<i8"), ("order", "<i8"), *_HEAD, *_BODY])  # `order` settles ties in time
 _pack_head, _pack_body = struct.Struct("<HHiII").pack, struct.Struct("<BBHhhIIIIQQ").pack
@@ -91,7 +85,7 @@ _OPAQUE = np.dtype((np.void, RECORD.itemsize))
 ) = range(25)
 
 
-class Running(enum.IntEnum):
+class IrqContext(enum.IntEnum):
     """What the CPU was executing, by the line's flags."""
 
     UNKNOWN = 0
@@ -100,7 +94,7 @@ class Running(enum.IntEnum):
     HARD_IRQ = 3
 
 
-def head(cpu: int, current: int, name: int = 0, pid: int = 0, context: int = Running.UNKNOWN) -> bytes:
+def head(cpu: int, current: int, name: int = 0, pid: int = 0, context: int = IrqContext.UNKNOWN) -> bytes:
     if cpu >= CPU_LIMIT or current >= TID_LIMIT or pid >= TID_LIMIT:
         return NO_HEAD
     return _pack_head(cpu, context, current, name, pid)

@@ -13,13 +13,13 @@ import numpy as np
 from stallscope.collector.core.tally import run_starts
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
-from stallscope.collector.importers.ktr_switches import Switches
+from stallscope.collector.importers.ktr_switches import SwitchJoiner
 from stallscope.collector.importers.lines import Lines
 from stallscope.collector.importers.lookahead import Lookahead
-from stallscope.collector.importers.recorded import TraceHost, not_recorded, probes_of
+from stallscope.collector.importers.recorded import TraceHost, active_probes, not_recorded, probe_states
 from stallscope.collector.importers.sorter import Sorter
-from stallscope.collector.importers.survey import STRETCH_NS, UTC_FROM_NS, Survey
-from stallscope.collector.importers.task_states import meanings
+from stallscope.collector.importers.survey import TEN_MINUTES_NS, UTC_FROM_NS, Survey
+from stallscope.collector.importers.task_states import state_table
 from stallscope.collector.importers.trace import Trace
 from stallscope.collector.importers.translator import Translator
 from stallscope.collector.pipeline import Pipeline, Shipper
@@ -32,9 +32,8 @@ from stallscope.collector.settings import Settings
 from stallscope.schemas.batch import Batch, Encoded, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Array, Rows
-from stallscope.schemas.tables.health import ProbeState
 
-# The window's length in seconds, by how many ten-minute stretches have events: never many thousand windows.
+# The window's length in seconds, by how many ten-minute spans have events: never many thousand windows.
 WINDOWS = ((7, 1), (61, 10), (361, 60))
 
 
@@ -55,7 +54,7 @@ class SchedulerTrace(Trace):
             for _, blocks in self._runs():
                 self._lookahead.add_run(blocks)
             self._lookahead.finish(block for _, block in self._blocks())
-        self._probes = probes_of(survey, self._lookahead.extent)
+        self._probes = active_probes(survey, self._lookahead.completeness)
         contents = {
             "switches": survey.switches,
             "wake-ups": (survey.kinds[records.WAKEUP] or survey.kinds[records.WAKING])
@@ -70,24 +69,24 @@ class SchedulerTrace(Trace):
             skipped=dict(survey.skipped.most_common()),
             lost=survey.lost,
             not_recorded=not_recorded(self._probes),
-            advice=self._lookahead.extent.advice(),
+            advice=self._lookahead.completeness.advice(),
         )
 
     @property
     def is_empty(self) -> bool:
-        return all(state != ProbeState.ACTIVE for state, _ in self._probes.values())
+        return not self._probes
 
     def _batches(self, host: str, clock_offset: int) -> Iterator[Batch]:
-        stretches = len(self._survey.stretches)
-        window_ns = next((seconds * 10**9 for most, seconds in WINDOWS if stretches <= most), STRETCH_NS)
+        spans = len(self._survey.active_spans)
+        window_ns = next((seconds * 10**9 for most, seconds in WINDOWS if spans <= most), TEN_MINUTES_NS)
         settings = Settings(host, window_ns, keep=True)
         unreadable, done = self.damage.inside.count, 0
         for start, blocks in self._runs():
-            context = Context(TraceHost(self._survey), self._probes)
+            context = Context(TraceHost(self._survey), probe_states(self._probes))
             context.losses["collector", "unreadable_line"], unreadable = unreadable, 0
             # Not the run as which a release that took it for a whole trace stored it, with other rows.
             run_id = self._run_id(
-                host + " partial" * bool(self._lookahead.extent.lacks()), start + clock_offset
+                host + " partial" * bool(self._lookahead.completeness.lacks()), start + clock_offset
             )
             run = _Run(self._survey, settings, run_id, context, start, clock_offset)
             for block in blocks:
@@ -102,18 +101,17 @@ class SchedulerTrace(Trace):
 
     def _blocks(self) -> Iterator[tuple[int, Array]]:
         survey = self._survey
-        blocks, states = self._sorter.blocks(), meanings(survey.state_codes)
+        blocks, states = self._sorter.blocks(), state_table(survey.state_codes)
         if survey.source == "ktr":
-            blocks = Switches(exported=survey.first >= UTC_FROM_NS).joined(blocks)
-        start = last = -2 * STRETCH_NS
+            blocks = SwitchJoiner(exported=survey.first >= UTC_FROM_NS).joined(blocks)
+        start = last = -2 * TEN_MINUTES_NS
         for block in filter(len, blocks):
-            block["time"] = times = np.clip(
-                block["time"], survey.first, survey.last
-            )  # gaps can begin outside
+            # A gap can begin before the first event.
+            block["time"] = times = np.clip(block["time"], survey.first, survey.last)
             switches = np.flatnonzero(block["kind"] == records.SWITCH)
             block["flags"][switches] = states.take(block["flags"][switches])
-            for part in np.split(block, np.flatnonzero(np.diff(times) > STRETCH_NS) + 1):
-                if int(part["time"][0]) - last > STRETCH_NS:
+            for part in np.split(block, np.flatnonzero(np.diff(times) > TEN_MINUTES_NS) + 1):
+                if int(part["time"][0]) - last > TEN_MINUTES_NS:
                     start = int(part["time"][0])
                 last = int(part["time"][-1])
                 yield start, part

@@ -14,7 +14,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stallscope.collector.importers import embedded
+from stallscope.collector.importers import wrappers
 from stallscope.collector.importers.lines import LONGEST_LINE, Lines
 from stallscope.common.errors import StallscopeError
 
@@ -53,15 +53,15 @@ def read_lines(file: Readable, name: str) -> Iterator[Lines]:
             opening = next(blocks, b"")
         opening = opening.removeprefix(codecs.BOM_UTF8)
         _refuse_binary(opening, name)
-        if embedded.JSON.match(opening):
-            blocks = _blocks(io.BytesIO(embedded.inside_json(chain([opening], blocks), name)))
+        if wrappers.JSON.match(opening):
+            blocks = _blocks(io.BytesIO(wrappers.inside_json(chain([opening], blocks), name)))
             opening = next(blocks)
         chunks = _split(
             chain([opening], blocks), b"\r" if b"\n" not in opening and b"\r" in opening else b"\n"
         )
-        in_string = bool(embedded.STRING.match(opening))
-        if in_string or embedded.PAGE.match(opening):
-            chunks = embedded.inside_page(chunks, name, in_string)
+        in_string = bool(wrappers.STRING.match(opening))
+        if in_string or wrappers.PAGE.match(opening):
+            chunks = wrappers.inside_page(chunks, name, in_string)
         yield from chunks
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise StallscopeError(

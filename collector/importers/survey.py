@@ -9,13 +9,13 @@ import numpy as np
 from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.core.tally import distinct
 from stallscope.collector.importers import records
-from stallscope.collector.importers.damage import Damage
-from stallscope.collector.importers.records import TID_LIMIT, Names, Running
+from stallscope.collector.importers.lines import Damage
+from stallscope.collector.importers.records import TID_LIMIT, IrqContext, Names
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable
 
-STRETCH_NS = 600 * 10**9
-MOST_STRETCHES = 10_000
+TEN_MINUTES_NS = 600 * 10**9
+MOST_ACTIVE_SPANS = 10_000
 UTC_FROM_NS = 10**18  # the year 2001: no host has been up for that long
 _MOST_HANDLERS = 16
 _SEVERAL_PIDS = TID_LIMIT
@@ -33,9 +33,9 @@ class Survey:
         self.skipped: Counter[str] = Counter()
         self.lost = 0
         self.first, self.last = 2**63 - 1, 0
-        self.stretches: set[int] = set()  # the ten-minute stretches of the clock that have events
+        self.active_spans: set[int] = set()  # the ten-minute spans of the clock that have events
         self.cpus: set[int] = set()
-        self.heard_cpus: set[int] = set()  # with lines of any kind, read or skipped
+        self.cpus_with_lines: set[int] = set()  # with lines of any kind, read or skipped
         self.named_cpus: set[int] = set()  # by wake-ups and migrations
         self.online_cpus = self.opened_cpus = 0  # by the header: the host's, and those that perf recorded
         self.state_codes: set[int] = set()
@@ -47,9 +47,6 @@ class Survey:
         self.has_pids = False
         self._disagreeing = 0
 
-    def set_clock(self, utc: int, on_the_trace_clock: int) -> None:
-        self.clock_offset = utc - on_the_trace_clock
-
     def add(self, parsed: Array) -> Array:
         """Returns the records that the later passes need."""
         skipped = parsed["kind"] == records.SKIPPED
@@ -60,12 +57,12 @@ class Survey:
         self.kinds += Counter(dict(enumerate(np.bincount(kind).tolist())))
         self.lost += int(kept["ref"][kind == records.LOST].sum())
         self.cpus.update(np.flatnonzero(np.bincount(kept["cpu"])).tolist())
-        self.heard_cpus.update(np.flatnonzero(np.bincount(parsed["cpu"])).tolist())
+        self.cpus_with_lines.update(np.flatnonzero(np.bincount(parsed["cpu"])).tolist())
         queueing = (kind >= records.WAKING) & (kind <= records.MIGRATE)
         for cpus in (kept["arg"][queueing], kept["ref"][kind == records.MIGRATE].astype(np.uint16)):
             self.named_cpus.update(np.flatnonzero(np.bincount(cpus)).tolist())
         self.hides_work |= not kept["wide"][(kind >= records.WORK_QUEUE) & (kind <= records.WORK_END)].all()
-        self.has_flags |= bool((kept["context"] != Running.UNKNOWN).any())
+        self.has_flags |= bool((kept["context"] != IrqContext.UNKNOWN).any())
         switches = np.flatnonzero(kind == records.SWITCH)
         self.state_codes.update(np.flatnonzero(np.bincount(kept["flags"][switches])).tolist())
         current = kept["current"][switches]
@@ -79,10 +76,10 @@ class Survey:
     def _add_times(self, times: Array) -> None:
         if len(times):
             self.first, self.last = min(self.first, int(times.min())), max(self.last, int(times.max()))
-            self.stretches.update(distinct(times // STRETCH_NS).tolist())
-        if len(self.stretches) > MOST_STRETCHES:
+            self.active_spans.update(distinct(times // TEN_MINUTES_NS).tolist())
+        if len(self.active_spans) > MOST_ACTIVE_SPANS:
             raise StallscopeError(
-                f"The trace's events are spread over more than {MOST_STRETCHES // 144} days",
+                f"The trace's events are spread over more than {MOST_ACTIVE_SPANS // 144} days",
                 "Check that its clock counts seconds, or import it in parts",
             )
 
@@ -119,10 +116,6 @@ class Survey:
         return any(self.kinds[kind] for kind in kinds)
 
     @property
-    def events(self) -> int:
-        return self.kinds.total() - self.kinds[records.LOST]
-
-    @property
     def switches(self) -> int:
         return self.kinds[records.SWITCH] + self.kinds[records.ON_CPU]
 
@@ -138,16 +131,16 @@ class Survey:
         return Layer.VECTOR in self.layers or (Layer.DEVICE in self.layers and named)
 
     @property
-    def tells_context(self) -> bool:
+    def knows_irq_context(self) -> bool:
         """Whether an event in an interrupt can be told from one in the task that the interrupt hit."""
         return self.has_flags or (self.sees_timer and {Layer.SOFTIRQ, Layer.DEVICE} <= set(self.layers))
 
     @property
-    def trusts_heads(self) -> bool:
+    def trusts_current(self) -> bool:
         """In a pid namespace, perf starts each line with ids that are not those in the events."""
         return self._disagreeing * 20 <= self.kinds[records.SWITCH]
 
     def pids(self, tids: Array) -> Array:
         """0 if not recorded, or if the tid has served several processes."""
-        found: Array = self._pids[tids] % _SEVERAL_PIDS * self.trusts_heads
+        found: Array = self._pids[tids] % _SEVERAL_PIDS * self.trusts_current
         return found

@@ -66,7 +66,7 @@ def state_code(text: bytes, from_plugin: bool = False) -> int | None:
     return states[0] if states else None
 
 
-def meanings(seen: Collection[int]) -> Array:
+def state_table(seen: Collection[int]) -> Array:
     """The TaskState of each code, in a trace that has these."""
     new = any(code in seen for code in (_NEW_PREEMPTED, _NEW_IDLE, _NEW_DEAD))
     table = np.arange(256, dtype=np.uint8)

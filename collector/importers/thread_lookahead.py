@@ -13,7 +13,7 @@ import numpy as np
 from stallscope.collector.core.events import NO_CPU, TaskState
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
-from stallscope.collector.importers.extent import Extent
+from stallscope.collector.importers.completeness import Completeness
 from stallscope.collector.importers.latest import Groups, Latest, LatestOnCpu
 from stallscope.collector.importers.records import TID_LIMIT
 from stallscope.collector.importers.survey import Survey
@@ -88,8 +88,8 @@ class _Steps:
 
 
 class ThreadSteps:
-    def __init__(self, survey: Survey, marks: Array, extent: Extent) -> None:
-        self._survey, self._marks, self._extent = survey, marks, extent
+    def __init__(self, survey: Survey, marks: Array, completeness: Completeness) -> None:
+        self._survey, self._marks, self._completeness = survey, marks, completeness
         self._by_waking = not survey.has(records.WAKEUP)
         self._knows_targets = survey.has(records.WAKEUP, records.MIGRATE)  # where a woken thread is queued
         self._roles = np.zeros(256, np.uint8)  # by kind of record, for its `tid`
@@ -120,16 +120,16 @@ class ThreadSteps:
         unmoved = self._unmoved.exchange_grouped(groups, role * ~migrated, ~migrated | after_gap)
         unmoved *= ~after_gap
         # A thread that is preempted on its way to sleep can be woken, and one that sleeps can be moved.
-        needless = woken & (unmoved == _PREEMPTED)
-        changes = ~(needless | (migrated & ~_MAYBE_WAITING.take(unmoved)))
+        redundant = woken & (unmoved == _PREEMPTED)
+        changes = ~(redundant | (migrated & ~_MAYBE_WAITING.take(unmoved)))
         began = self._began.exchange_grouped(groups, packed * changes, changes | after_gap)
         self._leave_open(began[after_gap])
         began *= ~after_gap
-        self._mark(packed[needless], mark.REDUNDANT | mark.UNKNOWN)
+        self._mark(packed[redundant], mark.REDUNDANT | mark.UNKNOWN)
         self._mark(packed[woken & running], mark.REDUNDANT)
 
         self._check_states(steps, began, changes, running)
-        if self._extent.may_lack_cpus:
+        if self._completeness.may_lack_cpus:
             self._check_missing_cpus(block, kind, first, steps, began, previous)
         moves = np.flatnonzero(migrated & changes)
         doubted = mark.has(
@@ -144,7 +144,7 @@ class ThreadSteps:
         stranded = self._waits_on_silent_cpu(began) & (self._times.values[tids] >= self._blind_until)
         stranded &= (_role(began) != _WOKEN) | self._knows_targets
         long = end - self._times.values[tids] >= _SILENCE_NS
-        self._extent.cpus_missing |= bool((stranded & long).any())
+        self._completeness.cpus_missing |= bool((stranded & long).any())
         idled = self._idle.read(np.full(len(tids), _LAST_ROW), _cpu(began)) > began >> _NUMBER_SHIFT
         self._check_idled(began[idled & long])
 
@@ -200,7 +200,8 @@ class ThreadSteps:
                 steps.packed[wrong[(was[wrong] == _ASLEEP) & (role[wrong] == _ARRIVED)]], mark.MISSED_WAKEUP
             )
             again = wrong[(role[wrong] == _WOKEN) & ~running[wrong] & (steps.elapsed[wrong] > 0)]
-            self._mark(steps.packed[again[~self._extent.silent[_cpu(began[again])]]], mark.MISSED_SWITCH)
+            again = again[~self._completeness.silent[_cpu(began[again])]]
+            self._mark(steps.packed[again], mark.MISSED_SWITCH)
         leaves_queue = (role == _ARRIVED) | (role == _MIGRATED)
         self._mark(began[leaves_queue & (was == _RACING)], mark.RACED)
         self._mark(began[leaves_queue & (was >= _RACING) & (_cpu(began) != steps.origin)], mark.CPU_UNKNOWN)
@@ -208,7 +209,7 @@ class ThreadSteps:
     def _check_missing_cpus(
         self, block: Array, kind: Array, first: int, steps: _Steps, began: Array, previous: Array
     ) -> None:
-        role, was, origin, silent = steps.role, _role(began), steps.origin, self._extent.silent
+        role, was, origin, silent = steps.role, _role(began), steps.origin, self._completeness.silent
         migrated, woken = role == _MIGRATED, role == _WOKEN
         # sched_waking names the CPU on which its thread last ran, which need not be where it goes.
         left_at_once = (role == _ARRIVED) | (migrated & (steps.elapsed < _WAKING_NS))
@@ -227,22 +228,22 @@ class ThreadSteps:
         # A quota can keep a preempted thread off an idle CPU, but it is not then woken.
         ran_there |= (was == _PREEMPTED) & idled & woken
         overdue = stranded & (woken | (steps.elapsed >= _SILENCE_NS))
-        self._extent.cpus_missing |= bool((ran_there | overdue).any())
+        self._completeness.cpus_missing |= bool((ran_there | overdue).any())
 
     def _check_idled(self, began: Array) -> None:
         """A long wait whose CPU went idle was throttled or moved, and a silent CPU leaves it open which."""
-        if self._extent.has_silent_cpus:
+        if self._completeness.has_silent_cpus:
             role = _role(began)
             self._mark(began[_WAITING.take(role) & ((role != _WOKEN) | self._knows_targets)], mark.UNKNOWN)
 
     def _waits_on_silent_cpu(self, began: Array) -> Array:
-        stranded: Array = _WAITING.take(_role(began)) & self._extent.silent[_cpu(began)]
+        stranded: Array = _WAITING.take(_role(began)) & self._completeness.silent[_cpu(began)]
         return stranded
 
     def _leave_open(self, began: Array) -> None:
         self._mark(began[_OFF_CPU.take(_role(began))], mark.OPEN_ENDED)
         self._mark(began[self._waits_on_silent_cpu(began)], mark.UNKNOWN)
-        if not self._knows_targets and len(self._survey.heard_cpus) > 1:
+        if not self._knows_targets and len(self._survey.cpus_with_lines) > 1:
             self._mark(began[_role(began) == _WOKEN], mark.CPU_UNKNOWN)
 
     def _mark(self, steps: Array, bits: int) -> None:

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stallscope.collector.importers.damage import Damage
+from stallscope.collector.importers.lines import Damage
 from stallscope.common.errors import UsageError
 from stallscope.schemas.batch import Batch
 

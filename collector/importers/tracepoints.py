@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 from stallscope.collector.core.events import LAYER_SHIFT, NO_CPU, Layer
 from stallscope.collector.importers import records
+from stallscope.collector.importers.lines import MOST_MEMOIZED, Memo
 from stallscope.collector.importers.records import NO_BODY, Names, body
 from stallscope.collector.importers.task_states import state_code
 from stallscope.collector.row_builder import SOFTIRQS, VECTORS
 
-_CACHED_BODIES, _LONGEST_CACHED = 1 << 16, 512
+_LONGEST_CACHED = 511
 _FIELDS = {
     b"<id>": rb"(\d{1,7})",
     b"<prio>": rb"(-?\d{1,3})",
@@ -69,20 +70,9 @@ _BODY_BYTES = len(NO_BODY)
 _state_code = lru_cache(256)(state_code)
 
 
-class _Halves(dict[bytes, int]):
-    """Bodies with the other half's fields left 0, as integers so that `|` joins them. 0 if unreadable."""
-
-    def __init__(self, read: Callable[[bytes], bytes | None]) -> None:
-        self._read = read
-
-    def __missing__(self, text: bytes) -> int:
-        found = self._read(text) if len(text) < _LONGEST_CACHED else None
-        if found is None or found is NO_BODY:
-            return 0
-        if len(self) >= _CACHED_BODIES:
-            self.clear()
-        self[text] = half = int.from_bytes(found)
-        return half
+def _half(found: bytes) -> int:
+    """Half a switch's body as an integer, so that `|` joins it to the other half. 0 if unreadable."""
+    return 0 if found is NO_BODY else int.from_bytes(found)
 
 
 class Bodies(dict[bytes, bytes]):
@@ -90,7 +80,8 @@ class Bodies(dict[bytes, bytes]):
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._leaving, self._arriving = _Halves(self._read_leaving), _Halves(self._read_arriving)
+        self._leaving = Memo(self._read_leaving, _LONGEST_CACHED, 0)
+        self._arriving = Memo(self._read_arriving, _LONGEST_CACHED, 0)
         self._readers: dict[bytes, Callable[[bytes], bytes | None]] = {
             b"sched_switch": self._switch,
             b"sched_waking": partial(self._wakeup, records.WAKING),
@@ -111,7 +102,7 @@ class Bodies(dict[bytes, bytes]):
             b"workqueue_execute_start": partial(self._work, records.WORK_START),
             b"workqueue_execute_end": partial(self._work, records.WORK_END),
         }
-        self._skips: dict[bytes, bytes] = {}
+        self._skipped = cache(lambda event: body(records.SKIPPED, name=names[event]))
         self._vectors = {
             f"{vector}_{edge}".encode(): body(kind, flags=1, ref=Layer.VECTOR << LAYER_SHIFT | number)
             for number, vector in enumerate(VECTORS)
@@ -130,27 +121,23 @@ class Bodies(dict[bytes, bytes]):
             found = reader(text[event.end() :]) or NO_BODY
         elif not (found := self._vectors.get(event[1], b"")):
             return self._skipped(event[1])  # their texts seldom recur
-        if len(self) >= _CACHED_BODIES:
+        if len(self) >= MOST_MEMOIZED:
             self.clear()
-        if len(text) < _LONGEST_CACHED:
+        if len(text) <= _LONGEST_CACHED:
             self[text] = found
         return found
 
-    def _skipped(self, event: bytes) -> bytes:
-        if event not in self._skips:
-            self._skips[event] = body(records.SKIPPED, name=self._names[event])
-        return self._skips[event]
-
-    def _read_leaving(self, text: bytes) -> bytes | None:
+    def _read_leaving(self, text: bytes) -> int:
         if not (found := _LEAVING(text)) or (state := state_code(found[4])) is None:
-            return None
-        return body(records.SWITCH, int(found[2]), self._names[found[1]], int(found[3]), state, other_prio=0)
-
-    def _read_arriving(self, text: bytes) -> bytes | None:
-        if not (found := _ARRIVING(text)):
-            return None
+            return 0
         name, tid, prio = self._names[found[1]], int(found[2]), int(found[3])
-        return body(records.SWITCH, prio=0, other=tid, other_name=name, other_prio=prio)
+        return _half(body(records.SWITCH, tid, name, prio, state, other_prio=0))
+
+    def _read_arriving(self, text: bytes) -> int:
+        if not (found := _ARRIVING(text)):
+            return 0
+        name, tid, prio = self._names[found[1]], int(found[2]), int(found[3])
+        return _half(body(records.SWITCH, prio=0, other=tid, other_name=name, other_prio=prio))
 
     def _switch(self, text: bytes) -> bytes | None:
         """As trace-cmd's plugin or Linux 2.6 prints it, or with a first name that holds ` next_comm=`."""

@@ -20,7 +20,7 @@ from stallscope.collector.importers import records
 from stallscope.collector.importers.identities import Identities
 from stallscope.collector.importers.placed import Place, PlacedEvents
 from stallscope.collector.importers.survey import Survey
-from stallscope.collector.importers.wakers import Causes
+from stallscope.collector.importers.wakers import Wakers
 from stallscope.collector.probes.priorities import probe as priorities
 from stallscope.collector.probes.workqueues.events import WORK, TraceSource, WorkKind, payload
 from stallscope.schemas.rows import Array, printable
@@ -32,18 +32,18 @@ _WORK_KINDS = {
     records.WORK_START: WorkKind.START,
     records.WORK_END: WorkKind.END,
 }
-_STAND_IN = np.uint64(1 << 40)  # neither a kernel's address nor its 32-bit hash
+_FAKE_ADDRESS = np.uint64(1 << 40)  # neither a kernel's address nor its 32-bit hash
 
 
 class Translator:
     def __init__(self, survey: Survey, work_names: TraceSource) -> None:
         self._survey, self._work_names = survey, work_names
-        self._identities, self._causes = Identities(survey), Causes(survey)
+        self._identities, self._wakers = Identities(survey), Wakers(survey)
 
     def events(self, block: Array, marks: Array) -> Array:
         survey, kind, placed = self._survey, np.ascontiguousarray(block["kind"]), PlacedEvents(block)
-        task, interrupt = self._causes.of(block, kind, mark.has(marks, mark.RACED))
-        acting = (kind >= records.WORK_QUEUE) & (kind <= records.WORK_END) & survey.trusts_heads
+        task, interrupt = self._wakers.of(block, kind, mark.has(marks, mark.RACED))
+        acting = (kind >= records.WORK_QUEUE) & (kind <= records.WORK_END) & survey.trusts_current
         self._add_interrupts(block, kind, marks, placed)
         self._add_work(block, kind, marks, task, interrupt, placed)
         if survey.switches:
@@ -61,7 +61,8 @@ class Translator:
         placed.add(rows, Kind.SWITCH, Place.AT, arg=SYSCALL_UNKNOWN, **fields)
         if not self._survey.has(records.WAKING, records.WAKEUP):
             # Nothing says where such a sleep ends and the wait begins.
-            asleep = _falls_asleep(switches)
+            state = switches["flags"]
+            asleep = (switches["tid"] > 0) & (state != TaskState.R.value) & (state != TaskState.X.value)
             placed.add(rows[asleep], Kind.FORGET, Place.AFTER, tid=switches["tid"][asleep])
 
     def _add_wakeups(
@@ -113,7 +114,7 @@ class Translator:
                 continue
             items, tid, origin = records.take(block, rows), task[rows], np.zeros(len(rows), np.uint8)
             if record_kind >= records.WORK_START:
-                tid = np.maximum(items["current"], 0) * ((interrupt[rows] == 0) & self._survey.trusts_heads)
+                tid = np.maximum(items["current"], 0) * ((interrupt[rows] == 0) & self._survey.trusts_current)
             elif record_kind == records.WORK_QUEUE:
                 layer = interrupt[rows] >> LAYER_SHIFT
                 origin[tid > 0], origin[layer > 0] = Origin.TASK, Origin.IRQ
@@ -121,7 +122,7 @@ class Translator:
             work = placed.add(rows, event_kind, tid=tid, flags=origin)
             work.view(np.uint8).reshape(len(rows), -1)[:, 16:] = np.frombuffer(payload(0), np.uint8)
             paired = mark.has(marks[rows], mark.PAIRED)  # one of each function at a time
-            work.view(WORK)["work"] = np.where(paired, items["other_name"] + _STAND_IN, items["wide"])
+            work.view(WORK)["work"] = np.where(paired, items["other_name"] + _FAKE_ADDRESS, items["wide"])
             if record_kind in (records.WORK_QUEUE, records.WORK_START):
                 pairs, inverse = np.unique(items["ref"] << 32 | items["other_name"], return_inverse=True)
                 work.view(WORK)["site"] = np.array([self._site(pair) for pair in pairs.tolist()])[inverse]
@@ -129,12 +130,6 @@ class Translator:
     def _site(self, pair: int) -> int:
         queue, function = (printable(self._survey.names.text[code]) for code in divmod(pair, 1 << 32))
         return self._work_names.site(function, queue)
-
-
-def _falls_asleep(block: Array) -> Array:
-    state = block["flags"]
-    asleep: Array = (block["tid"] > 0) & (state != TaskState.R.value) & (state != TaskState.X.value)
-    return asleep
 
 
 def _add_corrections(block: Array, marks: Array, placed: PlacedEvents) -> None:
@@ -157,14 +152,8 @@ def _add_corrections(block: Array, marks: Array, placed: PlacedEvents) -> None:
 
     unknown = mark.has(marks, mark.UNKNOWN)
     thread = {"tid": tid, "prio": block["prio"], "cpu": block["arg"]}
-    add(
-        mark.has(marks, mark.RESUMES),
-        Kind.FOUND,
-        Place.AFTER,
-        flags=TaskState.R,
-        arg=SYSCALL_UNKNOWN,
-        **thread,
-    )
+    resumes = mark.has(marks, mark.RESUMES)
+    add(resumes, Kind.FOUND, Place.AFTER, flags=TaskState.R, arg=SYSCALL_UNKNOWN, **thread)
     # A wake-up names no CPU by itself. Any other wait that ends elsewhere had a migration that was not seen.
     strayed = mark.has(marks, mark.CPU_UNKNOWN) & ~mark.has(marks, mark.RACED) & ~unknown
     strayed &= (kind == records.SWITCH) | (kind == records.MIGRATE)

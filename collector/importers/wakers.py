@@ -8,7 +8,7 @@ from stallscope.collector.core.events import LAYER_SHIFT, Layer
 from stallscope.collector.importers import records
 from stallscope.collector.importers.latest import Latest
 from stallscope.collector.importers.recorded import UNNAMED
-from stallscope.collector.importers.records import Running
+from stallscope.collector.importers.records import IrqContext
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.row_builder import VECTORS
 from stallscope.schemas.rows import Array
@@ -17,7 +17,7 @@ _TIMER = Layer.VECTOR << LAYER_SHIFT | VECTORS.index("local_timer")
 _SOME_HARD_IRQ, _SOME_SOFTIRQ = (layer << LAYER_SHIFT | UNNAMED for layer in (Layer.VECTOR, Layer.SOFTIRQ))
 
 
-class Causes:
+class Wakers:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._inside = {layer: Latest(records.CPU_LIMIT) for layer in survey.layers}
@@ -32,15 +32,17 @@ class Causes:
         hard = np.where(inside[Layer.DEVICE] > 0, inside[Layer.DEVICE], inside[Layer.VECTOR])
         soft, context = inside[Layer.SOFTIRQ], np.ascontiguousarray(block["context"])
         by_context = {
-            Running.UNKNOWN: np.where(hard > 0, hard, soft),
-            Running.TASK: 0,
-            Running.SOFTIRQ: np.where(soft > 0, soft, _SOME_SOFTIRQ),
-            Running.HARD_IRQ: np.where(hard > 0, hard, _SOME_HARD_IRQ),
+            IrqContext.UNKNOWN: np.where(hard > 0, hard, soft),
+            IrqContext.TASK: 0,
+            IrqContext.SOFTIRQ: np.where(soft > 0, soft, _SOME_SOFTIRQ),
+            IrqContext.HARD_IRQ: np.where(hard > 0, hard, _SOME_HARD_IRQ),
         }
-        interrupt = np.choose(context, [by_context[running] for running in Running])
-        known = (context != Running.UNKNOWN.value) | (kind == records.WAKEUP_NEW) | (kind == records.SET_PRIO)
-        known |= self._survey.tells_context
-        task = np.maximum(block["current"], 0) * (known & (interrupt == 0) & self._survey.trusts_heads)
+        interrupt = np.choose(context, [by_context[each] for each in IrqContext])
+        known = (
+            (context != IrqContext.UNKNOWN.value) | (kind == records.WAKEUP_NEW) | (kind == records.SET_PRIO)
+        )
+        known |= self._survey.knows_irq_context
+        task = np.maximum(block["current"], 0) * (known & (interrupt == 0) & self._survey.trusts_current)
         self._trace_back(block, kind, (kind == records.WAKEUP) | raced, task, interrupt)
         return task, interrupt
 

@@ -24,7 +24,7 @@ class _Function:
     paired: list[int] = field(default_factory=list)
 
 
-class HiddenWork:
+class HiddenAddresses:
     def __init__(self, marks: Array) -> None:
         self._marks = marks
         self._functions: defaultdict[int, _Function] = defaultdict(_Function)

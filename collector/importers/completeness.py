@@ -17,13 +17,13 @@ _FILTERED_FROM = 0.25
 _FAR = 1 << 62  # taken from a record's number, so that 0 is later than any
 
 
-class Extent:
+class Completeness:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self.silent = np.ones(NO_CPU + 1, bool)  # by CPU: whether it has no line at all
-        self.silent[[*survey.heard_cpus, NO_CPU]] = False
+        self.silent[[*survey.cpus_with_lines, NO_CPU]] = False
         self.cpus_missing = 0 < survey.opened_cpus < survey.online_cpus
-        self.has_silent_cpus = survey.online_cpus > len(survey.heard_cpus)
+        self.has_silent_cpus = survey.online_cpus > len(survey.cpus_with_lines)
         self.may_lack_cpus = (
             self.cpus_missing or self.has_silent_cpus or bool(self.silent[list(survey.named_cpus)].any())
         )
@@ -105,7 +105,7 @@ class Extent:
 
     def _cpus(self) -> str:
         """In the kernel's notation: CPUs 0-3,8."""
-        numbered = enumerate(sorted(self._survey.heard_cpus))
+        numbered = enumerate(sorted(self._survey.cpus_with_lines))
         runs = [[cpu for _, cpu in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0])]
         ranges = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
         return f"CPU {ranges}" if ranges.isdigit() else f"CPUs {ranges}"

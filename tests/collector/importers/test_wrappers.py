@@ -72,7 +72,7 @@ def test_refusals_name_the_cause(text, message):
 
 
 def test_json_past_the_limit_is_refused_with_a_way_round(monkeypatch):
-    monkeypatch.setattr("stallscope.collector.importers.embedded.LARGEST_JSON", 100)
+    monkeypatch.setattr("stallscope.collector.importers.wrappers.LARGEST_JSON", 100)
     with pytest.raises(StallscopeError, match=r"JSON of over.*jq -r \.systemTraceEvents trace\.txt"):
         Imported(WRAPPERS["json"]("".join(BASIC)))
 
