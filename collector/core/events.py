@@ -50,7 +50,6 @@ EVENT = np.dtype(
 PAYLOAD = np.dtype(
     {"names": ["words", "wide", "text"], "formats": [("<u4", 4), ("<u8", 2), "S16"], "offsets": [16, 16, 16]}
 )
-_OPAQUE = np.dtype((np.void, EVENT.itemsize))
 
 
 class Kind(enum.IntEnum):
@@ -107,13 +106,17 @@ NO_PRIO = 0x7FFF
 UNKNOWN_TID = 0xFFFFFFFF
 
 
-def take(events: Array, indexes: Array) -> Array:
-    # numpy copies a structured array field by field, several times slower than whole records.
-    return events.view(_OPAQUE).take(indexes).view(EVENT)
+def take(records: Array, indexes: Array) -> Array:
+    return _opaque(records).take(indexes).view(records.dtype)
 
 
 def join(parts: list[Array]) -> Array:
-    return np.concatenate([part.view(_OPAQUE) for part in parts]).view(EVENT)
+    return np.concatenate([_opaque(part) for part in parts]).view(parts[0].dtype)
+
+
+def _opaque(records: Array) -> Array:
+    # numpy copies a structured array field by field, several times slower than whole records.
+    return records.view(f"V{records.itemsize}")
 
 
 def in_time_order(parts: list[Array]) -> Array:
@@ -125,15 +128,14 @@ def in_time_order(parts: list[Array]) -> Array:
     return take(events, np.argsort(times, kind="stable"))
 
 
+def enum_constants(**prefixes: type[enum.IntEnum]) -> dict[str, int]:
+    """Each member as the C macro PREFIX_NAME."""
+    return {f"{prefix}_{item.name}": item.value for prefix, items in prefixes.items() for item in items}
+
+
 def c_constants() -> dict[str, int]:
-    prefixes: dict[str, type[enum.IntEnum]] = {
-        "EVENT": Kind,
-        "FLAG": Flag,
-        "STATE": TaskState,
-        "LAYER": Layer,
-    }
     return {
-        **{f"{prefix}_{item.name}": item.value for prefix, items in prefixes.items() for item in items},
+        **enum_constants(EVENT=Kind, FLAG=Flag, STATE=TaskState, LAYER=Layer),
         "EVENT_BYTES": EVENT.itemsize,
         "LAYER_SHIFT": LAYER_SHIFT,
         "SYSCALL_NONE": SYSCALL_NONE,

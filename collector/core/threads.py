@@ -6,7 +6,7 @@ window in which the thread exited has closed; the thread's id never is.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from stallscope.schemas.rows import Array, Text, printable
 
 _CACHE_SIZE = 1 << 16  # a tid's low 16 bits are its place
 _MANY_CHANGES = 64
+_BY_SLOT = ("id", "tid", "pid", "name", "kernel", "ksoftirqd", "identified", "_birth", "_heard")
 
 
 def grown(array: Array, length: int, fill: int = 0) -> Array:
@@ -25,6 +26,13 @@ def grown(array: Array, length: int, fill: int = 0) -> Array:
     larger = np.full((length, *array.shape[1:]), fill, array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def pair_texts(pairs: Sequence[tuple[str, str]], indexes: Array) -> tuple[Text, Text]:
+    """The pairs at these indexes, as two columns."""
+    used, inverse = np.unique(indexes, return_inverse=True)
+    chosen = [pairs[index] for index in used.tolist()]
+    return Text.of(pair[0] for pair in chosen)[inverse], Text.of(pair[1] for pair in chosen)[inverse]
 
 
 def _fill(slots: Array, tids: Array, rows: Array, slot_of: Callable[[int], int]) -> None:
@@ -62,7 +70,7 @@ class ThreadTable:
 
     def columns(self, slots: Array) -> dict[str, Array | Text]:
         """The columns that name these threads in a table."""
-        comm, cgroup = self.texts(self.name[slots])
+        comm, cgroup = pair_texts(self.names, self.name[slots])
         return {
             "thread": self.id[slots],
             "pid": self.pid[slots],
@@ -70,11 +78,6 @@ class ThreadTable:
             "comm": comm,
             "cgroup": cgroup,
         }
-
-    def texts(self, name: Array) -> tuple[Text, Text]:
-        used, inverse = np.unique(name, return_inverse=True)
-        pairs = [self.names[index] for index in used.tolist()]
-        return Text.of(pair[0] for pair in pairs)[inverse], Text.of(pair[1] for pair in pairs)[inverse]
 
     def resolve(self, events: Array, kind: Array) -> tuple[Array, Array]:
         """Each event's `tid` and `other` as slots, following the births, execs and exits among them."""
@@ -137,17 +140,7 @@ class ThreadTable:
     def _create(self, tid: int) -> int:
         if not self._free:
             old = self.capacity
-            for attribute in (
-                "id",
-                "tid",
-                "pid",
-                "name",
-                "kernel",
-                "ksoftirqd",
-                "identified",
-                "_birth",
-                "_heard",
-            ):
+            for attribute in _BY_SLOT:
                 setattr(self, attribute, grown(getattr(self, attribute), 2 * old))
             self._free = list(range(2 * old - 1, old - 1, -1))
         slot = self._free.pop()

@@ -149,7 +149,7 @@ class _Run:
         self, survey: Survey, settings: Settings, run: int, context: Context, start: int, offset: int
     ) -> None:
         work_names = TraceSource(survey.has(records.WORK_ACTIVATE) and not survey.hides_work)
-        builders: list[RowBuilder] = [*sched.row_builders(context), *priorities.row_builders(context)]
+        builders: list[RowBuilder] = [*sched.row_builders(context), priorities.PriorityChanges(context)]
         if context.is_active("workqueues"):
             builders.append(Workqueues(context, work_names))
         self._context, self._outbox = context, _Outbox(settings, run)

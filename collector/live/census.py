@@ -99,10 +99,8 @@ class Census:
         apart = _DURATIONS_APART * (question.end - question.start)
         self._next_check = max(question.start + min(apart, most), question.end + least)
         if question.whole:
-            self._census_end, self._next_search = (
-                question.end,
-                question.start + min(apart, _CENSUS_AFTER_DOUBT_NS),
-            )
+            self._census_end = question.end
+            self._next_search = question.start + min(apart, _CENSUS_AFTER_DOUBT_NS)
 
     def feed(self, accountant: Accountant, watermark: int) -> int:
         """Returns how far time may be accounted. An answer waits for the events that it may have seen."""

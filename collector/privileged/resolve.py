@@ -62,7 +62,7 @@ class KernelTypes:
             try:
                 plan.values.update(self._values(symbol))
             except Refused:
-                if not symbol.get("optional"):
+                if not symbol["optional"]:
                     raise
                 plan.skipped.append(symbol["macro"])
         return plan
@@ -79,7 +79,7 @@ class KernelTypes:
         return found
 
     def _values(self, symbol: Symbol) -> dict[str, int]:
-        types, macro = self.of(symbol.get("module", "")), symbol["macro"]
+        types, macro = self.of(symbol["module"]), symbol["macro"]
         for path in symbol["paths"]:
             if path.startswith("enum:"):
                 if (value := types.enumerator(path[5:])) is not None:

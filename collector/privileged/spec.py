@@ -39,15 +39,12 @@ def label(program: Program) -> str:
     return f"{program['kind']}:{program['function'] if by_function else program['target']}"
 
 
-class _Symbol(TypedDict):
+class Symbol(TypedDict):
     macro: str
     # Alternatives, first found wins: `struct.member.member` is an offset and also defines
     # <macro>_SIZE; `enum:NAME` is that enumerator's value, and `sizeof:struct` that struct's size.
     paths: list[str]
-
-
-class Symbol(_Symbol, total=False):
-    module: str
+    module: str  # empty for the kernel itself
     optional: bool
 
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import os
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from stallscope.collector.live.keeper_client import KeeperClient
-from stallscope.collector.privileged.spec import Loaded, ProbeSpec
+from stallscope.collector.privileged.spec import Loaded, ProbeSpec, Program, Symbol
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
 from stallscope.common.errors import UsageError
+from stallscope.common.text import nearest
 from stallscope.schemas.tables.health import ProbeState
 
 
@@ -27,7 +27,7 @@ class Session:
 
 
 class Probe:
-    name: str
+    name: str  # also its folder's
     purpose: str  # for `doctor`
     requires: tuple[str, ...] = ()
     # A separate probe shares no code or map with the others. It is started whether it can run or not,
@@ -36,6 +36,32 @@ class Probe:
 
     def spec(self, settings: Settings) -> ProbeSpec:
         raise NotImplementedError
+
+    def make_spec(
+        self,
+        sources: Sequence[str],
+        *,
+        tracepoints: Mapping[str, str] = {},
+        programs: Sequence[Program] = (),
+        symbols: Sequence[Symbol] = (),
+        maps: Sequence[str] = (),
+        defines: Mapping[str, int] = {},
+    ) -> ProbeSpec:
+        """`sources` are relative to its folder, and `maps` are those that the collector reads.
+
+        `tracepoints` gives each one's C function. They are attached in order, before the other `programs`.
+        """
+        folder = os.path.join(os.path.dirname(__file__), self.name)
+        traced = [Program(function=f, kind="tracepoint", target=target) for target, f in tracepoints.items()]
+        return ProbeSpec(
+            name=self.name,
+            sources=[os.path.normpath(os.path.join(folder, source)) for source in sources],
+            requires=list(self.requires),
+            symbols=list(symbols),
+            programs=[*traced, *programs],
+            maps=list(maps),
+            defines=dict(defines),
+        )
 
     def start(self, session: Session) -> Sequence[RowBuilder]:
         return ()
@@ -50,8 +76,9 @@ class Probe:
         return ProbeState.ACTIVE, self.limits(settings, loaded["skipped"][self.name])
 
 
-def source(file_name: str) -> str:
-    return os.path.join(os.path.dirname(__file__), file_name)
+def symbols(paths: Mapping[str, list[str]], optional: bool = False, module: str = "") -> list[Symbol]:
+    """From each macro's paths."""
+    return [Symbol(macro=macro, paths=paths[macro], optional=optional, module=module) for macro in paths]
 
 
 def all_probes() -> list[Probe]:
@@ -66,8 +93,7 @@ def chosen_probes(names: Sequence[str]) -> list[Probe]:
     probes = {probe.name: probe for probe in all_probes()}
     for name in names:
         if name not in probes:
-            nearest = difflib.get_close_matches(name, probes, 1)
-            hint = f"Did you mean {nearest[0]}? " if nearest else ""
-            raise UsageError(f"There is no probe {name!r}", f"{hint}The probes are {', '.join(probes)}")
+            fix = f"{nearest(name, probes)} The probes are {', '.join(probes)}"
+            raise UsageError(f"There is no probe {name!r}", fix.lstrip())
     wanted = {needed for name in names or probes for needed in (name, *probes[name].requires)}
     return [probe for name, probe in probes.items() if name in wanted]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from stallscope.collector.core.events import LAYER_SHIFT, SYSCALL_NONE, SYSCALL_UNKNOWN, Layer
-from stallscope.collector.core.slices import Spans
+from stallscope.collector.core.slices import Spans, Window
 from stallscope.collector.core.tally import Tally
 from stallscope.collector.row_builder import Host
 from stallscope.schemas.columns import NULL_U32
+from stallscope.schemas.histogram import BUCKETS
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.syscalls import syscall_names
 from stallscope.schemas.tables.sched import IrqKind
@@ -19,8 +20,8 @@ from stallscope.schemas.tables.sched import IrqKind
 _NO_MINIMUM = np.iinfo(np.int64).max
 
 
-def named(numbers: Array, name_of: Callable[[int], str]) -> Text:
-    distinct, inverse = np.unique(numbers, return_inverse=True)
+def named(keys: Array, name_of: Callable[[Any], str]) -> Text:
+    distinct, inverse = np.unique(keys, return_inverse=True)
     return Text.of(map(name_of, distinct.tolist()))[inverse]
 
 
@@ -40,6 +41,16 @@ def nested(group: str, owners: Array, owner: Array, columns: Mapping[str, Any]) 
     """A nested group for the rows `owners`. Both are rising, and every record's `owner` is a row."""
     counts = np.bincount(np.searchsorted(owners, owner), minlength=len(owners))
     return {group: counts, **{f"{group}.{name}": values for name, values in columns.items()}}
+
+
+def histogram(group: str, owners: Array, tally: Tally) -> dict[str, Any]:
+    """Empties a tally whose keys are `owner * BUCKETS + bucket`."""
+    keys, count = tally.take()
+    return nested(group, owners, keys // BUCKETS, {"bucket": keys % BUCKETS, "count": count})
+
+
+def window_columns(window: Window, rows: int) -> dict[str, Any]:
+    return {"time": np.full(rows, window.time), "window_ns": window.length}
 
 
 def is_softirq(source: Array) -> Array:

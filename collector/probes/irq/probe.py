@@ -1,9 +1,9 @@
-"""The interrupt probe. Its events go through the scheduler's accounting, so it has no analysis of its own."""
+"""The interrupt probe. Its events go through the core's accounting, so it has no row builder."""
 
 from __future__ import annotations
 
 from stallscope.collector.privileged.spec import ProbeSpec, Program
-from stallscope.collector.probes import Probe, source
+from stallscope.collector.probes import Probe
 from stallscope.collector.row_builder import VECTORS
 from stallscope.collector.settings import Settings
 
@@ -18,15 +18,12 @@ _TRACEPOINTS = {
 
 class IrqProbe(Probe):
     name = "irq"
-    purpose = "device interrupts, softirqs, timers and IPIs"
+    purpose = "hard IRQs, softirqs, timers and IPIs"
     requires = ("sched",)
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        programs = [
-            Program(function=f, kind="tracepoint", target=target) for target, f in _TRACEPOINTS.items()
-        ]
         # Other architectures have no vectors: their timers and IPIs are ordinary interrupts.
-        programs += [
+        vectors = [
             Program(
                 function=f"on_vector_{edge}",
                 kind="tracepoint",
@@ -37,15 +34,7 @@ class IrqProbe(Probe):
             for number, name in enumerate(VECTORS)
             for edge in ("exit", "entry")
         ]
-        return ProbeSpec(
-            name=self.name,
-            sources=[source("irq/irq.bpf.c")],
-            requires=list(self.requires),
-            symbols=[],
-            programs=programs,
-            maps=[],
-            defines={},
-        )
+        return self.make_spec(["irq.bpf.c"], tracepoints=_TRACEPOINTS, programs=vectors)
 
 
 PROBE = IrqProbe()

@@ -1,4 +1,4 @@
-"""The priority-inheritance probe, and the analysis that imported traces feed too. Its one event:
+"""The priority-inheritance probe, and the rows that imported traces feed too. Its one event:
 
 PRIORITY    `tid` goes from `prio` (NO_PRIO if not recorded) to `other_prio`. `flags` is LENT if the new
             priority is borrowed, from the thread `other` (0 if not recorded)
@@ -12,8 +12,8 @@ import numpy as np
 
 from stallscope.collector.core.events import take
 from stallscope.collector.core.slices import IDLE, Slice
-from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
-from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.privileged.spec import ProbeSpec
+from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.row_builder import Context, Detail, RowBuilder
 from stallscope.collector.settings import Settings
 from stallscope.schemas.rows import Array, Rows
@@ -67,28 +67,21 @@ class PriorityChanges(RowBuilder):
         return slots
 
 
-def row_builders(context: Context) -> list[RowBuilder]:
-    return [PriorityChanges(context)]
-
-
 class PrioritiesProbe(Probe):
     name = "priorities"
     purpose = "priority inheritance, and who lent the priority"
     requires = ("sched",)
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        return ProbeSpec(
-            name=self.name,
-            sources=[source("priorities/priorities.bpf.c")],
-            requires=list(self.requires),
-            symbols=[Symbol(macro="TASK_OWN_PRIO", paths=["task_struct.normal_prio"])],
-            programs=[Program(function="on_pi_setprio", kind="tracepoint", target="sched_pi_setprio")],
-            maps=[],
+        return self.make_spec(
+            ["priorities.bpf.c"],
+            tracepoints={"sched_pi_setprio": "on_pi_setprio"},
+            symbols=symbols({"TASK_OWN_PRIO": ["task_struct.normal_prio"]}),
             defines={"EVENT_PRIORITY": PRIORITY, "PRIORITY_LENT": LENT},
         )
 
     def start(self, session: Session) -> Sequence[RowBuilder]:
-        return row_builders(session.context)
+        return [PriorityChanges(session.context)]
 
 
 PROBE = PrioritiesProbe()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from stallscope.collector.core.slices import Window
 from stallscope.collector.live.host import Clock
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
-from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.probes import Probe, Session
 from stallscope.collector.probes.rds import modules, spec
 from stallscope.collector.probes.rds.addresses import own_addresses
 from stallscope.collector.probes.rds.records import window_rows
@@ -35,8 +35,7 @@ class RdsProbe(Probe):
     separate = True
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        sources = [source(f"rds/{name}") for name in ("rds.h", "rds.bpf.c", "rds_drain.bpf.c")]
-        return spec.probe_spec(sources, settings.window_ns)
+        return spec.probe_spec(self, settings.window_ns)
 
     def start(self, session: Session) -> Sequence[RowBuilder]:
         return [RdsRows(session, Clock().now)]

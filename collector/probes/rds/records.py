@@ -1,4 +1,4 @@
-"""What the RDS probe's iterators write, and the rows that it makes. probes/rds.h has the same layouts."""
+"""What the RDS probe's iterators write, and the rows that it makes. rds.h has the same layouts."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _TRANSPORTS = {ord("i"): "ib", ord("t"): "tcp", ord("l"): "loop"}
 _INTERRUPTED = (512, 513, 514, 516)
 
 
-class Tally(enum.IntEnum):
+class TallyKind(enum.IntEnum):
     SENDER = 1
     ERROR = 2
     WORKER = 3
@@ -62,15 +62,15 @@ class _Tallies:
     congested: int = 0
 
     def add(self, kind: int, item: int, count: int, size: int, comm: bytes) -> None:
-        if kind == Tally.WORKER:
+        if kind == TallyKind.WORKER:
             self.workers.add(item)
-        elif kind == Tally.ERROR:
+        elif kind == TallyKind.ERROR:
             self.errors["EINTR" if item in _INTERRUPTED else errno.errorcode.get(item, f"E{item}")] += count
         else:
             earlier = self.senders.get(item, (0, 0))
             self.senders[item] = earlier[0] + count, earlier[1] + size, comm
-            self.blocked += kind != Tally.SENDER
-            self.congested += kind == Tally.CONGESTED
+            self.blocked += kind != TallyKind.SENDER
+            self.congested += kind == TallyKind.CONGESTED
 
     def top_senders(self) -> list[tuple[int, str, int, int]]:
         ranked = sorted(self.senders.items(), key=lambda sender: (-sender[1][0], sender[0]))

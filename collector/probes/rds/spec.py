@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
+from stallscope.collector.core.events import enum_constants
+from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.probes import Probe, symbols
 from stallscope.collector.probes.rds import records
 from stallscope.collector.probes.rds.modules import CORE, RDMA
 
@@ -74,7 +76,7 @@ def unmeasured_ib(skipped: list[str]) -> list[str]:
     return [column for column, needs in _IB_COLUMNS.items() if set(needs) & set(skipped)]
 
 
-def probe_spec(sources: list[str], window_ns: int) -> ProbeSpec:
+def probe_spec(probe: Probe, window_ns: int) -> ProbeSpec:
     walks = {
         "sample_connection": "rds_connections",
         "drain_connection": "rds_connections",
@@ -92,14 +94,12 @@ def probe_spec(sources: list[str], window_ns: int) -> ProbeSpec:
         Program(function="on_send_cqe_return", kind="fexit", target=_CQE, module=RDMA, optional=True),
         Program(function="on_ib_xmit", kind="fentry", target="rds_ib_xmit", module=RDMA, optional=True),
     ]
-    return ProbeSpec(
-        name="rds",
-        sources=sources,
-        requires=[],
+    return probe.make_spec(
+        ["rds.h", "rds.bpf.c", "rds_drain.bpf.c"],
         symbols=[
-            *(Symbol(macro=macro, paths=paths) for macro, paths in _KERNEL_FIELDS.items()),
-            *(Symbol(macro=macro, paths=paths, module=CORE) for macro, paths in _CORE_FIELDS.items()),
-            *(Symbol(macro=m, paths=paths, module=RDMA, optional=True) for m, paths in _RDMA_FIELDS.items()),
+            *symbols(_KERNEL_FIELDS),
+            *symbols(_CORE_FIELDS, module=CORE),
+            *symbols(_RDMA_FIELDS, optional=True, module=RDMA),
         ],
         programs=programs,
         maps=["rds_connections", "rds_tallies", "rds_calls", "rds_dropped", "rds_scratch"],
@@ -116,6 +116,6 @@ def probe_spec(sources: list[str], window_ns: int) -> ProbeSpec:
             "BUCKET_COUNT": records.BUCKET_COUNT,
             "CONNECTION_BYTES": records.CONNECTION.itemsize,
             "TALLY_BYTES": records.TALLY.size,
-            **{f"TALLY_{kind.name}": kind.value for kind in records.Tally},
+            **enum_constants(TALLY=records.TallyKind),
         },
     )

@@ -9,7 +9,7 @@ import numpy as np
 from stallscope.collector.core.slices import IDLE, Slice, Window
 from stallscope.collector.core.tally import distinct, run_starts
 from stallscope.collector.core.threads import grown
-from stallscope.collector.probes.columns import InterruptStats
+from stallscope.collector.probes.columns import InterruptStats, window_columns
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.schemas.columns import NULL_U64
 from stallscope.schemas.rows import Rows
@@ -51,8 +51,7 @@ class CpuSummary(RowBuilder):
         self._totals[:] = 0
         steal = host.steal_ns()
         columns = {
-            "time": np.full(len(cpus), window.time),
-            "window_ns": window.length,
+            **window_columns(window, len(cpus)),
             "cpu": cpus,
             "task_ns": totals[:, _TASK],
             "idle_ns": totals[:, _IDLE],

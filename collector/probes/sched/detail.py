@@ -78,12 +78,8 @@ class _KeptIntervals:
 
     def _build(self) -> Rows:
         rows = np.flatnonzero(self._end > self._start)
-        start, state, began, source = (
-            self._start[rows],
-            self._state[rows],
-            self._began[rows],
-            self._source[rows],
-        )
+        start, state = self._start[rows], self._state[rows]
+        began, source = self._began[rows], self._source[rows]
         record = take(self._records, source)
         ids, pid, tid, name = self._identity
         comm, cgroup = (Text.of(self._names[index][part] for index in name.tolist()) for part in (0, 1))

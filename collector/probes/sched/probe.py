@@ -8,8 +8,8 @@ from stallscope.collector.core import events
 from stallscope.collector.live import cgroups
 from stallscope.collector.live.host import sees_every_thread
 from stallscope.collector.live.rings import Layout
-from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
-from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.sched.cpu_spans import CpuSpans
 from stallscope.collector.probes.sched.cpus import CpuSummary
 from stallscope.collector.probes.sched.detail import SchedDetail
@@ -18,7 +18,7 @@ from stallscope.collector.probes.sched.threads import ThreadSummary
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
 
-WATCHED_QUEUES = 16  # throttled cgroups that one CPU can follow at once
+WATCHED_QUEUES = 16  # throttled cgroups' run queues that one CPU can follow at once
 
 _TRACEPOINTS = {
     "sched_switch": "on_switch",
@@ -73,31 +73,22 @@ def row_builders(context: Context) -> list[RowBuilder]:
 
 class SchedProbe(Probe):
     name = "sched"
-    purpose = "switches, wake-ups, migrations and quotas"
+    purpose = "context switches, wake-ups, migrations and quotas"
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        symbols = [Symbol(macro=macro, paths=paths) for macro, paths in _FIELDS.items()]
-        symbols += [
-            Symbol(macro=macro, paths=paths, optional=True) for macro, paths in _OPTIONAL_FIELDS.items()
-        ]
-        hierarchies = cgroups.Hierarchies.read()
+        fields, hierarchies = dict(_FIELDS), cgroups.Hierarchies.read()
         if hierarchies.cpu:
-            symbols.append(Symbol(macro="CPU_CONTROLLER", paths=["enum:cpu_cgrp_id"]))
+            fields["CPU_CONTROLLER"] = ["enum:cpu_cgrp_id"]
         if hierarchies.naming and hierarchies.naming.id:
-            symbols.append(Symbol(macro="NAMING_CONTROLLER", paths=["enum:pids_cgrp_id"]))
-        programs = [
-            Program(function=f, kind="tracepoint", target=target) for target, f in _TRACEPOINTS.items()
-        ]
-        programs += [
-            Program(function=f, kind="iterator", target="task", shares_target=True)
-            for f in ("census", "check")
-        ]
-        return ProbeSpec(
-            name=self.name,
-            sources=[source(name) for name in ("ring.h", "task.h", "sched/throttle.h", "sched/sched.bpf.c")],
-            requires=[],
-            symbols=symbols,
-            programs=programs,
+            fields["NAMING_CONTROLLER"] = ["enum:pids_cgrp_id"]
+        return self.make_spec(
+            ["../ring.h", "../task.h", "throttle.h", "sched.bpf.c"],
+            tracepoints=_TRACEPOINTS,
+            programs=[
+                Program(function=function, kind="iterator", target="task", shares_target=True)
+                for function in ("census", "check")
+            ],
+            symbols=symbols(fields) + symbols(_OPTIONAL_FIELDS, optional=True),
             maps=["rings", "cpus", "doorbell", "cgroup_names"],
             defines={
                 **events.c_constants(),

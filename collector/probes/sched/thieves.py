@@ -9,6 +9,7 @@ import numpy as np
 from stallscope.collector.core import thieves
 from stallscope.collector.core.slices import Thefts
 from stallscope.collector.core.tally import Tally, rank_within
+from stallscope.collector.core.threads import pair_texts
 from stallscope.collector.probes.columns import is_softirq, named, nested, overlaid
 from stallscope.collector.row_builder import Context
 from stallscope.schemas.rows import Array
@@ -59,9 +60,9 @@ class Thieves:
         slot = number * is_thread  # the idle task's slot is blank, and stands in for the rest
         kind = _KIND_BY_SORT[sort >> thieves.SORT_SHIFT]
         kind[is_interrupt & is_softirq(number)] = ThiefKind.SOFTIRQ
-        comm, cgroup = threads.texts(np.where(is_group, number, threads.name[slot]))
+        comm, cgroup = pair_texts(threads.names, np.where(is_group, number, threads.name[slot]))
         interrupt = named(number[is_interrupt], self._context.host.interrupt_name)
-        quota = threads.texts(threads.name[victim[sort == thieves.THROTTLED]])[1]
+        quota = pair_texts(threads.names, threads.name[victim[sort == thieves.THROTTLED]])[1]
         own = (sort == thieves.OWN_GROUP) | (sort == thieves.OWN_OTHER)
         columns = {
             "kind": kind,

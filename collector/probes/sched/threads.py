@@ -12,7 +12,13 @@ from stallscope.collector.core.slices import IDLE, Intervals, Slice, Window
 from stallscope.collector.core.states import BLOCKED, DEAD, RUN, SLEEP, UNKNOWN, WAIT
 from stallscope.collector.core.tally import Tally, run_starts
 from stallscope.collector.core.threads import grown
-from stallscope.collector.probes.columns import InterruptStats, nested, syscall_column
+from stallscope.collector.probes.columns import (
+    InterruptStats,
+    histogram,
+    nested,
+    syscall_column,
+    window_columns,
+)
 from stallscope.collector.probes.sched.thieves import Thieves
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.schemas.histogram import BUCKETS, bucket_of
@@ -97,11 +103,7 @@ class ThreadSummary(RowBuilder):
 
     def _add_runs(self, intervals: Intervals, seen_start: Array) -> None:
         chosen = np.flatnonzero(intervals.state <= RUN)  # unknown time too: it may hide a run
-        slot, origin, end = (
-            intervals.slot.take(chosen),
-            intervals.origin.take(chosen),
-            intervals.end.take(chosen),
-        )
+        slot, origin, end = (each.take(chosen) for each in (intervals.slot, intervals.origin, intervals.end))
         ran = intervals.state.take(chosen) == RUN
         left = ran & (intervals.ended.take(chosen) != Cause.NONE.value)
         self._count("on_cpu", left & seen_start.take(chosen), slot, end - origin)
@@ -134,19 +136,18 @@ class ThreadSummary(RowBuilder):
         origin = intervals.origin.take(blocks)
         self._longest_block.add(capacity, slot[is_blocked], origin, intervals.end.take(blocks) - origin)
 
-    def _count(self, histogram: str, mask: Array, slot: Array, ns: Array) -> None:
+    def _count(self, name: str, mask: Array, slot: Array, ns: Array) -> None:
         keys = slot.astype(np.uint32)
         keys *= BUCKETS
         keys += bucket_of(ns)
-        self._histograms[histogram].count(keys[mask])
+        self._histograms[name].count(keys[mask])
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         context = self._context
         slots = np.flatnonzero(context.states.active)
         totals = self._totals[slots]
         columns: dict[str, Any] = {
-            "time": np.full(len(slots), window.time),
-            "window_ns": window.length,
+            **window_columns(window, len(slots)),
             **context.threads.columns(slots),
             "kernel_thread": context.threads.kernel[slots],
             "run_ns": totals[:, RUN] - totals[:, _IRQ],
@@ -165,8 +166,7 @@ class ThreadSummary(RowBuilder):
             **self._take_sleeps(slots),
         }
         for name, tally in self._histograms.items():
-            keys, count = tally.take()
-            columns.update(nested(name, slots, keys // BUCKETS, {"bucket": keys % BUCKETS, "count": count}))
+            columns |= histogram(name, slots, tally)
         self._totals[:] = 0
         self._left_cpu[np.flatnonzero(context.states.state == DEAD)] = -1
         return [Rows(THREAD_WINDOWS, columns)]

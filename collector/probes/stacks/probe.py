@@ -8,8 +8,8 @@ from typing import cast
 
 from stallscope.collector.core.events import TaskState
 from stallscope.collector.live.keeper_client import KeeperClient
-from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
-from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.stacks import catalog
 from stallscope.collector.probes.stacks.summary import StackSummary
 from stallscope.collector.row_builder import RowBuilder
@@ -68,14 +68,9 @@ class StacksProbe(Probe):
     requires = ("sched",)
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        return ProbeSpec(
-            name=self.name,
-            sources=[source("stacks/stacks.h"), source("stacks/stacks.bpf.c")],
-            requires=list(self.requires),
-            symbols=[
-                Symbol(macro=macro, paths=paths, optional=True)
-                for macro, paths in (_URING_FIELDS | _REGISTERS).items()
-            ],
+        return self.make_spec(
+            ["stacks.h", "stacks.bpf.c"],
+            symbols=symbols(_URING_FIELDS | _REGISTERS, optional=True),
             programs=[
                 Program(function="print_kept_stack", kind="iterator", target="bpf_map"),
                 Program(function="print_blocked_stack", kind="iterator", target="task"),

@@ -10,7 +10,7 @@ import numpy as np
 from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.states import BLOCKED, DEAD, SLEEP, UNKNOWN, WAIT
 from stallscope.collector.core.tally import Tally
-from stallscope.collector.probes.columns import overlaid, syscall_column
+from stallscope.collector.probes.columns import overlaid, syscall_column, window_columns
 from stallscope.collector.probes.stacks.absences import (
     CODE_SHIFT,
     NOWHERE,
@@ -66,8 +66,7 @@ class StackSummary(RowBuilder):
         place = keys & ((1 << PLACE_BITS) - 1)
         stacks, which = self._stacks_at(place)
         columns = {
-            "time": np.full(len(keys), window.time),
-            "window_ns": window.length,
+            **window_columns(window, len(keys)),
             **self._context.threads.columns(keys >> PLACE_BITS),
             **_stack_columns(place, stacks, which, self._context.host.machine),
             "variant": np.array([stack.variant for stack in stacks], np.uint64)[which],

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from stallscope.collector.core.events import join, take
 from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.states import DEAD
 from stallscope.collector.probes.workqueues import items as item
@@ -69,7 +70,7 @@ class Workqueues(RowBuilder):
         """The newest, so that an item that never ends hides none."""
         if self.longest_ns < thresholds_ns.get("work", 2**63):
             return ()
-        items = item.join([self._open, *self._ended])
+        items = join([self._open, *self._ended])
         starts = np.concatenate([items["queued"], items["started"]])
         lengths = np.concatenate([item.waits(items), item.runs(items)])
         if not len(long := np.flatnonzero(lengths >= thresholds_ns["work"])):
@@ -96,7 +97,7 @@ class Workqueues(RowBuilder):
         if len(stretch.events) or stretch.blind:
             items = self._matcher.match(items, WorkEvents(stretch, self._labels), stretch.blind)
         if (hidden := (items["work"] == HIDDEN) & (items["queued"] != NEVER)).any():
-            counted, items = (item.take(items, np.flatnonzero(which)) for which in (hidden, ~hidden))
+            counted, items = (take(items, np.flatnonzero(which)) for which in (hidden, ~hidden))
             self._work.add(counted, counted["held"], stretch)
         self._settle_running(items, stretch)
         self._check_pending(items, stretch)
@@ -112,7 +113,7 @@ class Workqueues(RowBuilder):
         runs = item.runs(items)[items["until"] >= stretch.start]
         self.longest_ns = int(max(self.longest_ns, waits.max(initial=0), runs.max(initial=0)))
         over = items["outcome"] > RUNNING
-        self._open, ended = (item.take(items, np.flatnonzero(which)) for which in (~over, over))
+        self._open, ended = (take(items, np.flatnonzero(which)) for which in (~over, over))
         self._stalls.add(ended)
         self._ended += [ended] if len(ended) else []
 

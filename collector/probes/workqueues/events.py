@@ -34,6 +34,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stallscope.collector.core.events import enum_constants
 from stallscope.schemas.columns import NULL_U16
 from stallscope.schemas.pools import NO_POOL, PoolBit
 from stallscope.schemas.rows import Array
@@ -107,11 +108,5 @@ class TraceSource(Source):
 
 
 def c_constants() -> dict[str, int]:
-    prefixes: dict[str, type[enum.IntEnum]] = {
-        "WQ_EVENT": WorkKind,
-        "WQ_FLAG": WorkFlag,
-        "WQ_POOL": PoolBit,
-        "WQ_ORIGIN": Origin,
-    }
-    named = {f"{prefix}_{item.name}": item.value for prefix, items in prefixes.items() for item in items}
+    named = enum_constants(WQ_EVENT=WorkKind, WQ_FLAG=WorkFlag, WQ_POOL=PoolBit, WQ_ORIGIN=Origin)
     return {**named, "WQ_UNKNOWN": NULL_U16}

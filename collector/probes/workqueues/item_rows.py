@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from stallscope.collector.core.events import join, take
 from stallscope.collector.core.slices import Window
-from stallscope.collector.probes.columns import named
+from stallscope.collector.probes.columns import named, window_columns
 from stallscope.collector.probes.workqueues import items as item
 from stallscope.collector.probes.workqueues.events import WorkFlag
 from stallscope.collector.probes.workqueues.items import NEVER
 from stallscope.schemas.columns import NULL_U64
 from stallscope.schemas.pools import pool_name
-from stallscope.schemas.rows import Array, Rows, Text, printable
+from stallscope.schemas.rows import Array, Rows, printable
 from stallscope.schemas.tables.workqueues import SLOW_NS, SLOWEST_KEPT, WORK_SPANS, WORK_STALLS
 
 Names = Sequence[tuple[str, str]]
@@ -36,20 +37,19 @@ class Stalls:
     def add(self, ended: Array) -> None:
         if len(slow := np.flatnonzero(_is_slow(ended))):
             self._slow += len(slow)
-            both = item.join([self._ended, item.take(ended, slow)])
+            both = join([self._ended, take(ended, slow)])
             # One that was reported unfinished needs its last row, or it would seem to wait for ever.
-            self._ended = item.take(both, np.flatnonzero(_slowest(both) | both["reported"]))
+            self._ended = take(both, np.flatnonzero(_slowest(both) | both["reported"]))
 
     def close_window(self, window: Window, unfinished: Array, names: Names) -> Rows:
         slow = np.flatnonzero(_is_slow(unfinished))
-        items = item.join([item.take(unfinished, slow), self._ended])
+        items = join([take(unfinished, slow), self._ended])
         kept = _slowest(items)
         kept[len(slow) :] |= self._ended["reported"]
         unfinished["reported"][slow] |= kept[: len(slow)]
-        items = item.take(items, np.flatnonzero(kept))
+        items = take(items, np.flatnonzero(kept))
         columns = {
-            "time": np.full(len(items), window.time),
-            "window_ns": window.length,
+            **window_columns(window, len(items)),
             "offset_ns": item.left_queue(items) - window.start,
             "slow_items": self._slow + len(slow),
         }
@@ -86,15 +86,10 @@ def _columns(items: Array, names: Names) -> dict[str, Any]:
         "held_ns": _or_null(held),
         "duration_ns": _or_null(item.runs(items)),
         "pid": np.ascontiguousarray(items["tid"]),  # a kernel thread is its own process
-        "comm": _text(items["comm"]),
-        "queuer_comm": _text(items["queuer_comm"]),
+        "comm": named(items["comm"], printable),
+        "queuer_comm": named(items["queuer_comm"], printable),
     }
 
 
 def _or_null(ns: Array) -> Array:
     return np.where(ns < 0, np.uint64(NULL_U64), ns.astype(np.uint64))
-
-
-def _text(names: Array) -> Text:
-    distinct, inverse = np.unique(names, return_inverse=True)
-    return Text.of(map(printable, distinct.tolist()))[inverse]

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stallscope.collector.core.events import take
 from stallscope.collector.core.tally import distinct
+from stallscope.collector.core.threads import pair_texts
 from stallscope.collector.probes.workqueues.events import SITES, Source
 from stallscope.schemas.columns import NULL_U16
 from stallscope.schemas.pools import NO_POOL
@@ -50,7 +52,6 @@ ITEM = np.dtype(
     ],
     align=True,
 )
-_OPAQUE = np.dtype((np.void, ITEM.itemsize))
 _BLANK = np.zeros(1, ITEM)
 for _field in ("queued", "activated", "started"):
     _BLANK[_field] = NEVER
@@ -60,16 +61,7 @@ _BLANK["pool"] = NO_POOL
 
 
 def blank(count: int) -> Array:
-    return _BLANK.view(_OPAQUE).repeat(count).view(ITEM)
-
-
-def take(items: Array, indexes: Array) -> Array:
-    # numpy copies a structured array field by field, several times slower than whole records.
-    return items.view(_OPAQUE).take(indexes).view(ITEM)
-
-
-def join(parts: Sequence[Array]) -> Array:
-    return np.concatenate([part.view(_OPAQUE) for part in parts]).view(ITEM)
+    return take(_BLANK, np.zeros(count, np.intp))
 
 
 def left_queue(items: Array) -> Array:
@@ -136,9 +128,5 @@ class Labels:
 
 
 def label_columns(names: Sequence[tuple[str, str]], labels: Array) -> dict[str, Text]:
-    used, inverse = np.unique(labels, return_inverse=True)
-    pairs = [names[label] for label in used.tolist()]
-    return {
-        "workqueue": Text.of(pair[0] for pair in pairs)[inverse],
-        "function": Text.of(pair[1] for pair in pairs)[inverse],
-    }
+    workqueue, function = pair_texts(names, labels)
+    return {"workqueue": workqueue, "function": function}

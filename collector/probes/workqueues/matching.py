@@ -9,18 +9,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from stallscope.collector.core.events import join
 from stallscope.collector.core.threads import ThreadTable
 from stallscope.collector.probes.workqueues import items as item
 from stallscope.collector.probes.workqueues.events import HIDDEN, WORK, WorkFlag, WorkKind
-from stallscope.collector.probes.workqueues.items import (
-    CANCELLED,
-    FINISHED,
-    LOST,
-    NEVER,
-    PENDING,
-    RUNNING,
-    Labels,
-)
+from stallscope.collector.probes.workqueues.items import CANCELLED, FINISHED, LOST, NEVER, PENDING, RUNNING
 from stallscope.collector.probes.workqueues.stretches import Stretch
 from stallscope.schemas.rows import Array
 
@@ -30,7 +23,7 @@ QUEUE, ACTIVATE, START, END = (kind.value for kind in WorkKind)
 class WorkEvents:
     """The workqueue events of one stretch, as columns."""
 
-    def __init__(self, stretch: Stretch, labels: Labels) -> None:
+    def __init__(self, stretch: Stretch, labels: item.Labels) -> None:
         events = stretch.events
         self.time, self.cpu, self.kind = events["time"], events["cpu"], events["kind"]
         self.flags, self.tid = events["flags"], events["tid"]
@@ -51,13 +44,13 @@ class WorkEvents:
 
 
 class Matcher:
-    def __init__(self, threads: ThreadTable, labels: Labels) -> None:
+    def __init__(self, threads: ThreadTable, labels: item.Labels) -> None:
         self._threads, self._labels = threads, labels
         self._last_id = 0
 
     def match(self, carried: Array, events: WorkEvents, blind: bool) -> Array:
         """The carried items and the stretch's new ones, each as it stands after these events."""
-        items = item.join([carried, self._queued(events)])
+        items = join([carried, self._queued(events)])
         if blind:
             # Between any two events, another CPU may have run the item and queued it again.
             items["outcome"] = LOST
@@ -66,7 +59,7 @@ class Matcher:
             owner = self._claim(items, len(carried), events)
         if len(strays := np.flatnonzero(owner < 0)):
             owner[strays] = len(items) + np.arange(len(strays))
-            items = item.join([items, self._born(events, events.starts[strays])])
+            items = join([items, self._born(events, events.starts[strays])])
         self._start(items, owner, events)
         if blind:
             items["outcome"] = LOST

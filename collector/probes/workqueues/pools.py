@@ -11,7 +11,7 @@ from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.states import DEAD
 from stallscope.collector.core.tally import Tally
 from stallscope.collector.core.threads import grown
-from stallscope.collector.probes.columns import named
+from stallscope.collector.probes.columns import named, window_columns
 from stallscope.collector.probes.workqueues.items import FINISHED, NEVER, PENDING, left_queue
 from stallscope.collector.probes.workqueues.stretches import Stretch
 from stallscope.collector.row_builder import Context
@@ -101,7 +101,7 @@ class PoolSummary:
         columns = dict(zip(_COMBINED, values, strict=True))
         used = np.flatnonzero(np.any([columns[name] > 0 for name in columns if name != "min_idle"], axis=0))
         columns["max_workers"] = np.where(columns["max_workers"] < 0, NULL_U16, columns["max_workers"])
-        edges = {"time": np.full(len(pools), window.time), "window_ns": window.length}
+        edges = window_columns(window, len(pools))
         return Rows(POOL_WINDOWS, {**edges, "pool": named(pools, pool_name), **columns}).take(used)
 
     def _count_workers(self) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.operations.workqueues import QUESTIONS
-from stallscope.collector.privileged.spec import ProbeSpec, Program, Symbol
-from stallscope.collector.probes import Probe, Session, source
+from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.workqueues import events
 from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.row_builder import RowBuilder
@@ -72,19 +72,16 @@ class WorkqueueProbe(Probe):
     requires = ("sched",)
 
     def spec(self, settings: Settings) -> ProbeSpec:
-        programs = [
-            Program(function=f, kind="tracepoint", target=target) for target, f in _TRACEPOINTS.items()
-        ]
-        programs += [
-            Program(function="on_work_module_free", kind="tracepoint", target="module_free", optional=True),
-            Program(function="answer_work_questions", kind="iterator", target="task"),
-        ]
-        return ProbeSpec(
-            name=self.name,
-            sources=[source("workqueues/workqueues.bpf.c")],
-            requires=list(self.requires),
-            symbols=[Symbol(macro=macro, paths=paths) for macro, paths in _FIELDS.items()],
-            programs=programs,
+        return self.make_spec(
+            ["workqueues.bpf.c"],
+            tracepoints=_TRACEPOINTS,
+            programs=[
+                Program(
+                    function="on_work_module_free", kind="tracepoint", target="module_free", optional=True
+                ),
+                Program(function="answer_work_questions", kind="iterator", target="task"),
+            ],
+            symbols=symbols(_FIELDS),
             maps=["wq_questions", "wq_unanswered"],
             defines={**events.c_constants(), "WQ_QUESTIONS": QUESTIONS},
         )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stallscope.collector.core import events as records
+from stallscope.collector.core.events import EVENT, join, take
 from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.tally import distinct
 from stallscope.collector.probes.workqueues.events import WorkKind
@@ -39,7 +39,7 @@ class Gatherer:
         self._start = self._end = first.start
         self._window, self._blind = first.window, first.blind
         self._workers = distinct(running)
-        self._events, self._subjects = [np.zeros(0, records.EVENT)], [np.zeros(0, np.int32)]
+        self._events, self._subjects = [np.zeros(0, EVENT)], [np.zeros(0, np.int32)]
         self._intervals = [np.zeros((4, 0), np.int64)]
         self._records = 0
 
@@ -47,7 +47,7 @@ class Gatherer:
         """`rows` are its workqueue events."""
         self._end = sliced.end
         if len(rows):
-            events, subject = records.take(sliced.events, rows), sliced.subject.take(rows)
+            events, subject = take(sliced.events, rows), sliced.subject.take(rows)
             self._events.append(events)
             self._subjects.append(subject)
             starting = subject[events["kind"] == WorkKind.START.value]
@@ -70,7 +70,7 @@ class Gatherer:
             self._end,
             self._window,
             self._blind,
-            records.join(self._events),
+            join(self._events),
             np.concatenate(self._subjects),
             intervals[:, np.argsort(intervals[0], kind="stable")],
         )

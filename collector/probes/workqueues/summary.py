@@ -8,7 +8,7 @@ import numpy as np
 
 from stallscope.collector.core.slices import Window
 from stallscope.collector.core.tally import Tally
-from stallscope.collector.probes.columns import nested
+from stallscope.collector.probes.columns import histogram, window_columns
 from stallscope.collector.probes.workqueues.events import WorkFlag
 from stallscope.collector.probes.workqueues.items import CANCELLED, FINISHED, NEVER, Labels, label_columns
 from stallscope.collector.probes.workqueues.stretches import Stretch
@@ -46,12 +46,10 @@ class WorkSummary:
     def close_window(self, window: Window) -> Rows:
         labels, *totals = self._totals.take()
         columns: dict[str, Any] = {
-            "time": np.full(len(labels), window.time),
-            "window_ns": window.length,
+            **window_columns(window, len(labels)),
             **label_columns(self._labels.names, labels),
             **dict(zip((*_SUMS, *_MAXIMA), totals, strict=True)),
         }
         for name, tally in self._histograms.items():
-            keys, counts = tally.take()
-            columns |= nested(name, labels, keys // BUCKETS, {"bucket": keys % BUCKETS, "count": counts})
+            columns |= histogram(name, labels, tally)
         return Rows(WORK_WINDOWS, columns)

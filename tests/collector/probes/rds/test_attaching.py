@@ -10,7 +10,7 @@ from stallscope.collector.core.slices import Window
 from stallscope.collector.probes import Session
 from stallscope.collector.probes.rds import modules
 from stallscope.collector.probes.rds.probe import RdsRows
-from stallscope.collector.probes.rds.records import CONNECTION, TALLY, TOP_SENDERS, Tally, window_rows
+from stallscope.collector.probes.rds.records import CONNECTION, TALLY, TOP_SENDERS, TallyKind, window_rows
 from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import Settings
 from stallscope.schemas.tables.health import ProbeState
@@ -106,9 +106,9 @@ def test_a_late_collector_invents_neither_a_burst_nor_a_lull(host):
 
 
 def test_tallies_become_senders_errors_and_blocked_threads():
-    tallies = [(Tally.SENDER, pid, pid, 10 * pid, b"lms\xff") for pid in range(1, TOP_SENDERS + 3)]
-    tallies += [(Tally.ERROR, code, 2, 0, b"") for code in (4, 11, 512)]
-    tallies += [(kind, 1, 0, 0, b"lms") for kind in (Tally.BLOCKED, Tally.CONGESTED)]
+    tallies = [(TallyKind.SENDER, pid, pid, 10 * pid, b"lms\xff") for pid in range(1, TOP_SENDERS + 3)]
+    tallies += [(TallyKind.ERROR, code, 2, 0, b"") for code in (4, 11, 512)]
+    tallies += [(kind, 1, 0, 0, b"lms") for kind in (TallyKind.BLOCKED, TallyKind.CONGESTED)]
     packed = b"".join(TALLY.pack(KEY, *tally) for tally in tallies)
     # The same entry twice, as a walk of a changing map can give it.
     (row,) = window_rows(0, S, record(send_msg=50) + record(send_msg=5), packed).records()
