@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.collect_afresh import Options, restart_with
+from stallscope.cli.collect_reexec import Options, restart_with
 from stallscope.cli.collector_options import DurationOption, with_settings
 from stallscope.cli.nats_options import MetricsOption, with_broker
 from stallscope.cli.options import LogLevelOption, size, size_option

@@ -66,7 +66,7 @@ class Accountant:
         self._pending: list[Array] = []
         self._marks: list[tuple[int, int, bool, Callable[[], None]]] = []
         self._mark_order = itertools.count()
-        self._blind: Counter[int] = Counter()
+        self._open_gaps: Counter[int] = Counter()
         self._late = self._shed = 0
 
     def feed(self, events: Array) -> None:
@@ -77,9 +77,9 @@ class Accountant:
     def lose(self, cpu: int, start: int, end: int) -> None:
         """This CPU's events from `start` up to `end` are missing."""
         start = max(start, self.position)
-        self._mark(start, lambda: self._go_blind(cpu), cuts_everyone=True)
-        # Long enough for one blind slice even if the first mark is put off, so that analyses hear of it.
-        self._mark(max(start + 2, end), lambda: self._see_again(cpu))
+        self._mark(start, lambda: self._begin_gap(cpu), cuts_everyone=True)
+        # Long enough for one slice in the gap even if the first mark is put off, so that row builders see it.
+        self._mark(max(start + 2, end), lambda: self._end_gap(cpu))
 
     def census_taken(self, start: int, end: int) -> None:
         """Every living thread was reported between these times, so the ones still unknown have gone."""
@@ -174,9 +174,9 @@ class Accountant:
     def _account(self, axis: Axis, events: Array, beyond: _Beyond, everyone: bool) -> None:
         threads, states, cpus = self._threads, self._states, self._cpus
         checks, upcoming = self._checks, beyond.upcoming
-        blind = any(self._blind.values())
-        if blind:
-            events = self._without_blind_cpus(events)
+        has_gap = any(self._open_gaps.values())
+        if has_gap:
+            events = self._without_cpus_in_gap(events)
         kind, time, on_cpu = (np.ascontiguousarray(events[name]) for name in ("kind", "time", "cpu"))
         subject, other = threads.resolve(events, kind)
         states.include(threads.capacity)
@@ -201,7 +201,7 @@ class Accountant:
             threads.replaced,
             segments,
             wanted,
-            blind,
+            has_gap,
             refuted,
         )
         cpus.carry(segments)
@@ -228,7 +228,7 @@ class Accountant:
                 irq_ns,
                 throttled_ns,
                 thefts,
-                blind,
+                has_gap,
                 checks.confirmed if checks.active else None,
             )
         )
@@ -255,7 +255,7 @@ class Accountant:
         offset = self._clock_offset()
         return Window(start, start + self._window_ns - (start + offset) % self._window_ns, offset)
 
-    def _go_blind(self, cpu: int) -> None:
+    def _begin_gap(self, cpu: int) -> None:
         # That CPU may have woken, pulled or run any thread that is not running elsewhere.
         states = self._states
         elsewhere = (states.state == RUN) & (states.cpu != cpu)
@@ -264,18 +264,18 @@ class Accountant:
         self._cpus.holder[cpu] = NOBODY
         self._interrupts.forget(cpu)
         self._throttles.forget(cpu)
-        self._blind[cpu] += 1
+        self._open_gaps[cpu] += 1
 
-    def _see_again(self, cpu: int) -> None:
-        self._blind[cpu] -= 1
+    def _end_gap(self, cpu: int) -> None:
+        self._open_gaps[cpu] -= 1
         self._throttles.forget(cpu)  # another CPU may have reported one whose end was lost
 
-    def _without_blind_cpus(self, events: Array) -> Array:
+    def _without_cpus_in_gap(self, events: Array) -> Array:
         """What little is known of a CPU inside its gap could only mislead. Threads' identities stay."""
         kind = events["kind"]
-        is_blind = np.zeros(NO_CPU + 1, bool)
-        is_blind[list(+self._blind)] = True
-        dropped = is_blind[events["cpu"]]
+        in_gap = np.zeros(NO_CPU + 1, bool)
+        in_gap[list(+self._open_gaps)] = True
+        dropped = in_gap[events["cpu"]]
         dropped &= (kind < Kind.IDENTITY.value) | (kind > Kind.SWAP_TIDS.value)
         from_census = (kind == Kind.FOUND.value) | (kind == Kind.RUNNING.value)
         self._shed += int(np.count_nonzero(dropped & ~from_census))
@@ -287,9 +287,9 @@ class Accountant:
             (states.state == UNSEEN) & (self._threads.id[: len(states.state)] > 0)
         )
         unheard &= self._threads.identified[: len(states.state)] < census_start
-        self._bury(np.flatnonzero(unheard & (states.record["time"] < census_start)))
+        self._mark_dead(np.flatnonzero(unheard & (states.record["time"] < census_start)))
 
-    def _bury(self, slots: Array) -> None:
+    def _mark_dead(self, slots: Array) -> None:
         """Ends threads whose exit was lost, where their accounting stands."""
         if len(slots):
             self._states.state[slots] = DEAD

@@ -122,8 +122,8 @@ class Checks:
             refuted = ~agrees & ~(witness["census"] & (stays.origin > check.start - GRACE_NS))
         else:
             # No census has listed it, so none is likely to confirm it.
-            stranger = (switches == _NEVER_SEEN) & (self._threads.pid[stays.slot] == 0)
-            refuted = stranger & (stays.state == WAIT)
+            never_listed = (switches == _NEVER_SEEN) & (self._threads.pid[stays.slot] == 0)
+            refuted = never_listed & (stays.state == WAIT)
         self._doubted[stays.slot[refuted]] = True
         found: Array = refuted
         return found

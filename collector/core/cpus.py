@@ -39,7 +39,7 @@ class CpuHolders:
         sighting = ~switched & (event >= 0)
         if sighting.any():
             leaving[sighting] = _CONTRADICTS_ALL
-            keep = _news(holder, event, sighting, events["flags"][event] & Flag.IF_UNKNOWN > 0)
+            keep = _informative(holder, event, sighting, events["flags"][event] & Flag.IF_UNKNOWN > 0)
             cpu, event, holder, leaving, when, switched = (
                 column.take(keep) for column in (cpu, event, holder, leaving, when, switched)
             )
@@ -78,7 +78,7 @@ class CpuHolders:
             holder[contradicted] = NOBODY
 
 
-def _news(holder: Array, event: Array, sighting: Array, only_if_unknown: Array) -> Array:
+def _informative(holder: Array, event: Array, sighting: Array, only_if_unknown: Array) -> Array:
     """Everything but the sightings that say nothing new."""
     follows_unknown = np.roll((event < 0) & (holder == NOBODY), 1)
     keep = np.flatnonzero(~(sighting & only_if_unknown & ~follows_unknown))

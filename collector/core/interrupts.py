@@ -66,11 +66,13 @@ class _Pairs:
 
     def __init__(self, axis: Axis, marks: Array, segments: Segments) -> None:
         # Within one layer of one CPU, interrupts do not nest.
-        lane = (marks["cpu"] << 2) | (marks["ref"] >> LAYER_SHIFT).astype(np.uint16)
-        order = np.argsort(lane, kind="stable")
+        cpu_layer = (marks["cpu"] << 2) | (marks["ref"] >> LAYER_SHIFT).astype(np.uint16)
+        order = np.argsort(cpu_layer, kind="stable")
         entries = np.flatnonzero(marks["kind"].take(order) == Kind.IRQ_ENTER.value)
         self.row = order.take(entries)
-        self.is_last = is_last = np.append(lane.take(order), 0xFFFF).take(entries + 1) != lane.take(self.row)
+        self.is_last = is_last = np.append(cpu_layer.take(order), 0xFFFF).take(entries + 1) != cpu_layer.take(
+            self.row
+        )
         self.entry = entry = take(marks, self.row)
         following = take(marks, order.take(entries + 1, mode="clip"))
 

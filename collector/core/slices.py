@@ -1,4 +1,4 @@
-"""What the accounting knows about one slice of time. Probes' analyses read this."""
+"""What the accounting knows about one slice of time. Probes' row builders read this."""
 
 from __future__ import annotations
 
@@ -152,5 +152,5 @@ class Slice:
     segment_irq_ns: Array  # for each segment, the time that interrupts took from its holder
     throttled_ns: Array | None  # for each interval; None if there was no throttling
     thefts: list[Thefts]
-    blind: bool  # some CPU's events are missing from it
+    has_gap: bool  # some CPU's events are missing from it
     confirmed: Array | None  # by slot, up to when the kernel has confirmed its stay; None if it is not asked

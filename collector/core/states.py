@@ -101,12 +101,12 @@ class ThreadStates:
         replaced: dict[int, int],
         segments: Segments,
         wanted: Array,
-        blind: bool,
+        has_gap: bool,
         refuted: Callable[[OpenStays], Array],
     ) -> Intervals:
         """`floor` is the window's start, and `place` the CPU on which each event leaves its thread.
 
-        While `blind`, some CPU's events are missing. `refuted` says which open stays are not to be believed.
+        With `has_gap`, some CPU's events are missing. `refuted` says which open stays not to believe.
         """
         slots, slot, source, step = self._steps(events, subject, replaced, segments, wanted)
         role, state, began = _role(step), _state(step), (step >> 3).astype(np.uint8) & 7
@@ -127,7 +127,7 @@ class ThreadStates:
             source[moves], origin[moves] = source[before], origin[before]
 
         ran = state == RUN
-        wrong = self._reconcile(role, state, cpu, blind)
+        wrong = self._reconcile(role, state, cpu, has_gap)
         rows = lasts[(state[lasts] >= RUN) & (state[lasts] <= BLOCKED)]
         rows = rows[refuted(OpenStays(slot[rows], state[rows], cpu[rows], origin[rows]))]
         self.unreported += len(rows)
@@ -188,7 +188,7 @@ class ThreadStates:
         state[running[holders != slots[running]]] = UNKNOWN
         return state
 
-    def _reconcile(self, role: Array, state: Array, cpu: Array, blind: bool) -> Array:
+    def _reconcile(self, role: Array, state: Array, cpu: Array, has_gap: bool) -> Array:
         """Returns the intervals that the next step contradicts."""
         before, after, elsewhere = state[:-1], role[1:], cpu[:-1] != cpu[1:]
         got_cpu = after == _IN
@@ -203,10 +203,10 @@ class ThreadStates:
         believed = before[contradicted]
         unwoken = got_cpu[contradicted] & (believed >= BLOCKED)
         vanished = (after[contradicted] == _REPLACED) & (believed != UNKNOWN)
-        self.unreported += int(np.count_nonzero((believed == RUN) | ((unwoken | vanished) & (not blind))))
+        self.unreported += int(np.count_nonzero((believed == RUN) | ((unwoken | vanished) & (not has_gap))))
         # Still a wait, but a migration went unreported, so it is not known behind whom.
         cpu[np.flatnonzero(got_cpu & elsewhere)] = NO_CPU
-        if blind:
+        if has_gap:
             state[(state > RUN) & (state < DEAD)] = UNKNOWN
         return contradicted
 

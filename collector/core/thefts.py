@@ -68,10 +68,12 @@ def wait_thefts(
         rest = np.flatnonzero(end > start)
         wait, start, end = wait[rest], start[rest], end[rest]
         victim, cpu, following, fresh = victim[wait], cpu[wait], following[wait], fresh[wait] | resumed[rest]
-    if (astray := cpu == NO_CPU).any():
-        found.append(_named(victim[astray], thieves.UNKNOWN, (end - start)[astray], fresh[astray]))
+    if (cpu_unknown := cpu == NO_CPU).any():
+        found.append(
+            _named(victim[cpu_unknown], thieves.UNKNOWN, (end - start)[cpu_unknown], fresh[cpu_unknown])
+        )
         victim, cpu, start, end, fresh, following = (
-            column[~astray] for column in (victim, cpu, start, end, fresh, following)
+            column[~cpu_unknown] for column in (victim, cpu, start, end, fresh, following)
         )
     if len(victim):
         placed = axis.place(cpu, start)

@@ -1,6 +1,6 @@
 """Which thread a tid means, and what it is called.
 
-A thread lives in a slot, an index into arrays here and in the builders. The slot is reused once the
+A thread lives in a slot, an index into arrays here and in the row builders. The slot is reused once the
 window in which the thread exited has closed; the thread's id never is.
 """
 
@@ -16,7 +16,7 @@ from stallscope.schemas.rows import Array, Text, printable
 
 _CACHE_SIZE = 1 << 16  # a tid's low 16 bits are its place
 _MANY_CHANGES = 64
-_BY_SLOT = ("id", "tid", "pid", "name", "kernel", "ksoftirqd", "identified", "_birth", "_heard")
+_BY_SLOT = ("id", "tid", "pid", "name", "kernel", "ksoftirqd", "identified", "_birth", "_payloads")
 
 
 def grown(array: Array, length: int, fill: int = 0) -> Array:
@@ -50,7 +50,7 @@ class ThreadTable:
         self.ksoftirqd = np.zeros(256, bool)
         self.identified = np.zeros(256, np.int64)  # when an IDENTITY event last spoke of it
         self._birth = np.zeros(256, np.uint32)
-        self._heard = np.zeros((256, 2, 4), np.uint32)  # the payloads of its latest IDENTITY and NAME
+        self._payloads = np.zeros((256, 2, 4), np.uint32)  # the payloads of its latest IDENTITY and NAME
         self.names: list[tuple[str, str]] = [("", "")]  # comm and cgroup; appended to or replaced, not edited
         # Threads whose exit was lost: each one's slot, by the index of the event that gave away its tid.
         self.replaced: dict[int, int] = {}
@@ -90,12 +90,12 @@ class ThreadTable:
         exits = (kind == Kind.SWITCH.value) & (events["flags"].copy() == TaskState.X.value)
         changes = np.flatnonzero(exits | ((kind >= Kind.IDENTITY.value) & (kind <= Kind.SWAP_TIDS.value)))
         wakeups = kind == Kind.WAKEUP.value
-        self._meet_strangers(events, wakeups, tids, found)
+        self._create_unseen(events, wakeups, tids, found)
         if len(changes) > _MANY_CHANGES:
-            changes = changes[self._are_news(take(events, changes), subject.take(changes))]
+            changes = changes[self._are_not_repeats(take(events, changes), subject.take(changes))]
         if len(changes):
             self._rebind(self._follow(take(events, changes), changes), tids, found)
-            self._meet_strangers(events, wakeups, tids, found)  # a tid reused with no birth in the trace
+            self._create_unseen(events, wakeups, tids, found)  # a tid reused with no birth in the trace
         # A wake-up can be reported after its waker's exit, so an unknown waker is no new thread.
         if other.min(initial=0) == NOBODY:
             _fill(other, tids[1], np.flatnonzero(other == NOBODY), lambda tid: self._exited.get(tid, IDLE))
@@ -109,7 +109,7 @@ class ThreadTable:
                 self._bind(tid, NOBODY)
             self._swapped_out.discard(slot)
             self._free.append(slot)
-        for array in (self.id, self.pid, self.name, self.kernel, self.ksoftirqd, self._birth, self._heard):
+        for array in (self.id, self.pid, self.name, self.kernel, self.ksoftirqd, self._birth, self._payloads):
             array[slots] = 0
         self._exited.clear()
         if len(self.names) > 2 * self.capacity:
@@ -149,7 +149,7 @@ class ThreadTable:
         self._bind(tid, slot)
         return slot
 
-    def _meet_strangers(
+    def _create_unseen(
         self, events: Array, wakeups: Array, tids: tuple[Array, Array], found: tuple[Array, Array]
     ) -> None:
         """Makes threads for the tids that act without having been born in the trace."""
@@ -159,21 +159,21 @@ class ThreadTable:
         acting = unknown[1][~wakeups[unknown[1]]]
         positions = np.concatenate([unknown[0], acting])
         order = np.argsort(positions, kind="stable")
-        strangers = np.concatenate([tids[0][unknown[0]], tids[1][acting]])[order]
-        first = np.sort(np.unique(strangers, return_index=True)[1])
+        new_tids = np.concatenate([tids[0][unknown[0]], tids[1][acting]])[order]
+        first = np.sort(np.unique(new_tids, return_index=True)[1])
         opening = take(events, positions[order][first])
         unborn = (opening["kind"] != Kind.IDENTITY) | (opening["flags"] & Flag.NEW == 0)
-        made = {tid: self._create(tid) for tid in strangers[first][unborn].tolist()}
+        made = {tid: self._create(tid) for tid in new_tids[first][unborn].tolist()}
         for slots, column, rows in zip(found, tids, unknown, strict=True):
             _fill(slots, column, rows, lambda tid: made.get(tid, NOBODY))
 
-    def _are_news(self, changes: Array, slots: Array) -> Array:
+    def _are_not_repeats(self, changes: Array, slots: Array) -> Array:
         """A census repeats what is known of nearly every thread, and that is passed over in bulk."""
         kind = changes["kind"]
-        heard = self._heard[slots, (kind == Kind.NAME.value).astype(np.intp)]
+        payloads = self._payloads[slots, (kind == Kind.NAME.value).astype(np.intp)]
         repeats = (kind >= Kind.IDENTITY.value) & (kind <= Kind.NAME.value) & (slots > IDLE)
-        repeats &= (changes["flags"] & ~np.uint8(Flag.KERNEL) == 0) & heard.any(axis=1)
-        repeats &= (heard == changes.view(PAYLOAD)["words"]).all(axis=1)
+        repeats &= (changes["flags"] & ~np.uint8(Flag.KERNEL) == 0) & payloads.any(axis=1)
+        repeats &= (payloads == changes.view(PAYLOAD)["words"]).all(axis=1)
         has_news = np.zeros(self.capacity + 1, bool)  # the last is for NOBODY
         has_news[slots[~repeats]] = True
         repeats &= ~has_news[slots]
@@ -208,14 +208,14 @@ class ThreadTable:
                     slot = self._create(tid)
                     bindings.append((tid, position, slot))
                 self._identify(slot, flags, *words)
-                self.identified[slot], self._heard[slot, 0] = time, words
+                self.identified[slot], self._payloads[slot, 0] = time, words
             elif kind == Kind.SWAP_TIDS:
                 bindings += [(swapped, position, slot) for swapped, slot in self._swap(tid, words[0])]
             elif slot == NOBODY:
                 continue
             elif kind == Kind.NAME:
                 self._set_name(slot, printable(text), self.names[self.name[slot]][1])
-                self._heard[slot, 1] = words
+                self._payloads[slot, 1] = words
             else:
                 self._exited[tid] = slot
                 self._bind(tid, NOBODY)
@@ -234,7 +234,7 @@ class ThreadTable:
         path = self._cgroup_path(named, cpu_cgroup)
         members = np.flatnonzero(self.pid == pid).tolist() if flags & Flag.WHOLE_PROCESS and pid else [slot]
         for member in members:
-            self._heard[member, 0] = 0
+            self._payloads[member, 0] = 0
             self._set_name(member, self.names[self.name[member]][0], path)
 
     def _set_name(self, slot: int, comm: str, cgroup: str) -> None:
@@ -250,7 +250,7 @@ class ThreadTable:
             return []
         self._bind(leader_tid, execing)
         self._bind(old_tid, leader)
-        self._birth[execing] = self._heard[execing] = 0  # it takes the leader's start time too
+        self._birth[execing] = self._payloads[execing] = 0  # it takes the leader's start time too
         if leader != NOBODY:
             self._swapped_out.add(leader)
         return [(leader_tid, execing), (old_tid, leader)]

@@ -13,7 +13,7 @@ from stallscope.schemas.rows import Array, ranges
 
 class Throttles:
     def __init__(self) -> None:
-        self._open: set[int] = set()  # queues: CPU << 16 | group
+        self._open: set[int] = set()  # run queues: CPU << 16 | group
 
     def forget(self, cpu: int) -> None:
         self._open = {queue for queue in self._open if queue >> 16 != cpu}
@@ -49,11 +49,11 @@ class Remains(NamedTuple):
 
 
 def split_waits(axis: Axis, spans: Array, queue: Array, start: Array, end: Array, fresh: Array) -> Remains:
-    queues, lane = np.unique(spans[:, 0], return_inverse=True)
-    wait_lane = np.searchsorted(queues, queue)
-    low = np.searchsorted(axis.place(lane, spans[:, 2]), axis.place(wait_lane, start), "right")
-    high = np.searchsorted(axis.place(lane, spans[:, 1]), axis.place(wait_lane, end), "left")
-    met = (high - low) * (queues.take(wait_lane, mode="clip") == queue)
+    queues, span_queue = np.unique(spans[:, 0], return_inverse=True)
+    wait_queue = np.searchsorted(queues, queue)
+    low = np.searchsorted(axis.place(span_queue, spans[:, 2]), axis.place(wait_queue, start), "right")
+    high = np.searchsorted(axis.place(span_queue, spans[:, 1]), axis.place(wait_queue, end), "left")
+    met = (high - low) * (queues.take(wait_queue, mode="clip") == queue)
     wait = np.repeat(np.arange(len(queue)), met + 1)
     span = ranges(low, met + 1)  # the one that ends the part, if any does
     follows, precedes = span > low[wait], span < (low + met)[wait]

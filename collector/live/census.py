@@ -24,7 +24,7 @@ _CENSUS_AFTER_DOUBT_NS = 60 * 10**9
 _DURATIONS_APART = 200
 _CHECKS_APART_NS = 250 * 10**6, 750 * 10**6
 # Events pile up until the answer comes, so after this long the rings are left to overflow instead.
-_PATIENCE_NS = 250 * 10**6
+_KEEPER_TIMEOUT_NS = 250 * 10**6
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Census:
         question = self._question
         if not question or question.answer is not None:
             return
-        if not (wait or self._keeper.has_answer() or self._clock.now() > question.start + _PATIENCE_NS):
+        if not (wait or self._keeper.has_answer() or self._clock.now() > question.start + _KEEPER_TIMEOUT_NS):
             return
         found = np.frombuffer(self._keeper.answer(), EVENT)
         question.end = self._clock.now()

@@ -68,7 +68,7 @@ class LiveHost(Host):
 
     def _remembered_cgroup(self, hierarchy: int, cgroup: int) -> str | None:
         key = struct.pack("=II", hierarchy, cgroup)
-        return printable(self._keeper.call("probes.lookup", "cgroup_names", [key.hex()])[len(key) :])
+        return printable(self._keeper.call("probes.lookup", "cgroup_names", key.hex()))
 
 
 def _steal_so_far() -> dict[int, int]:

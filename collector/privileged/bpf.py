@@ -6,11 +6,10 @@ import ctypes
 import errno
 import os
 import struct
-from collections.abc import Iterator
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
-_MAP_LOOKUP, _MAP_UPDATE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 4, 5
+_MAP_LOOKUP, _MAP_UPDATE, _PROG_LOAD = 1, 2, 5
 _OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
 _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_TYPE_TRACING = 26
@@ -110,20 +109,13 @@ class Map:
         self.descriptor = descriptor
         self.key_size = int(info["key_size"])
         self.value_size = int(info["value_size"])
-        self._capacity = int(info["max_entries"])
 
-    def _element(self, command: int, key: bytes | None, other: ctypes.Array[ctypes.c_char]) -> bool:
-        if key is not None and len(key) != self.key_size:
+    def _element(self, command: int, key: bytes, value: ctypes.Array[ctypes.c_char]) -> bool:
+        if len(key) != self.key_size:
             raise ValueError(f"the key has {len(key)} bytes, not {self.key_size}")
-        key_buffer = None if key is None else _buffer(key)
+        key_buffer = _buffer(key)
         try:
-            _call(
-                command,
-                "=I4xQQ",
-                self.descriptor,
-                0 if key_buffer is None else _address(key_buffer),
-                _address(other),
-            )
+            _call(command, "=I4xQQ", self.descriptor, _address(key_buffer), _address(value))
         except OSError as error:
             if error.errno != errno.ENOENT:
                 raise
@@ -136,14 +128,3 @@ class Map:
 
     def update(self, key: bytes, value: bytes) -> None:
         self._element(_MAP_UPDATE, key, _buffer(value.ljust(self.value_size, b"\0")))
-
-    def items(self) -> Iterator[tuple[bytes, bytes]]:
-        key, following, seen = None, _buffer(self.key_size), set()
-        # The walk restarts when a probe deletes the key that it stands on, so it is bounded.
-        for _ in range(4 * self._capacity):
-            if not self._element(_MAP_NEXT_KEY, key, following):
-                return
-            key = following.raw
-            if key not in seen and (value := self.lookup(key)) is not None:
-                seen.add(key)
-                yield key, value

@@ -1,4 +1,4 @@
-/* The event record and the per-CPU rings that carry it. events.py has the same layout, and the
+/* The event record and the per-CPU rings that carry it. core/events.py has the same layout, and the
  * loader defines its EVENT_* and other constants from there. */
 
 /* Programs are BTF-typed, so the verifier checks these direct reads against the kernel's own types. */

@@ -13,7 +13,7 @@ from stallscope.collector.core.slices import Slice
 from stallscope.collector.pipeline import Shipper
 from stallscope.collector.recorder.requests import MOST_AT_ONCE, TOO_MANY, Reply, Requests
 from stallscope.collector.recorder.settings import RecorderSettings
-from stallscope.collector.recorder.tape import Frame, Tape
+from stallscope.collector.recorder.tape import KeptSlice, Tape
 from stallscope.collector.recorder.triggers import ThreadStalls, Triggers
 from stallscope.collector.row_builder import Context, Detail, RowBuilder, Stall
 from stallscope.collector.settings import DetailMode, Settings
@@ -121,13 +121,13 @@ class Recorder:
             self._began = sliced.start
         self._consider(self._thread_stalls.new_in(sliced), sliced.end)
         self._consider(self._probes_stalls(), sliced.end)
-        frame = Frame(sliced.start, sliced.end, sliced.window.clock_offset, details)
-        frame.owed = any(capture.since < frame.end and frame.start < capture.until for capture in self._open)
+        kept = KeptSlice(sliced.start, sliced.end, sliced.window.clock_offset, details)
+        kept.owed = any(capture.since < kept.end and kept.start < capture.until for capture in self._open)
         if self._streaming:
-            retention = Retention.CAPTURE if frame.owed else Retention.DETAIL
-            self._shipper.ship(frame.tables(), retention, frame.clock_offset)
+            retention = Retention.CAPTURE if kept.owed else Retention.DETAIL
+            self._shipper.ship(kept.tables(), retention, kept.clock_offset)
         else:
-            self.tape.add(frame)
+            self.tape.add(kept)
 
     def _probes_stalls(self) -> list[Stall]:
         thresholds_ns = self.triggers.thresholds_ns
@@ -166,14 +166,14 @@ class Recorder:
         self._open.append(capture)
         return capture
 
-    def _deliver(self, frame: Frame) -> None:
+    def _deliver(self, kept: KeptSlice) -> None:
         if self._finishing or not self._rings_half_full():
-            self._shipper.ship(frame.tables(), Retention.CAPTURE, frame.clock_offset)
+            self._shipper.ship(kept.tables(), Retention.CAPTURE, kept.clock_offset)
             return
         # It is about to be overwritten, and shipping it now would cost the summaries events.
-        self.missing_ns += frame.end - frame.start
+        self.missing_ns += kept.end - kept.start
         for capture in self._open:
-            capture.missing_ns += max(0, min(frame.end, capture.until) - max(frame.start, capture.since))
+            capture.missing_ns += max(0, min(kept.end, capture.until) - max(kept.start, capture.since))
 
     def _complete(self, shipped_up_to: int) -> None:
         for capture in [capture for capture in self._open if capture.until <= shipped_up_to]:

@@ -18,7 +18,7 @@ _ANY_HEADER = Header("tape", 0, Tier.DETAIL, 0, Retention.CAPTURE, 0)
 
 
 @dataclass(eq=False)
-class Frame:
+class KeptSlice:
     """One slice. It holds `details` as they came, or `packed` batches, or nothing once it is shipped."""
 
     start: int  # monotonic ns
@@ -39,53 +39,53 @@ class Frame:
 
 
 class Tape:
-    """Frames follow one another with no gap. `deliver` gets each claimed one once, if need be as it is
+    """Slices follow one another with no gap. `deliver` gets each claimed one once, if need be as it is
     about to be overwritten.
     """
 
-    def __init__(self, limit_bytes: int, deliver: Callable[[Frame], None]) -> None:
+    def __init__(self, limit_bytes: int, deliver: Callable[[KeptSlice], None]) -> None:
         self.limit_bytes, self.nbytes = limit_bytes, 0
         self.span_ns = 0
         self._deliver = deliver
-        self._frames: deque[Frame] = deque()
+        self._slices: deque[KeptSlice] = deque()
 
-    def add(self, frame: Frame) -> None:
-        frames = self._frames
-        frames.append(frame)
-        self.nbytes += frame.nbytes
-        while frames and (self.nbytes > self.limit_bytes or frames[0].end <= frame.end - RECORDER_SPAN_NS):
-            self._empty(frames.popleft())
-        self.span_ns = frame.end - frames[0].start if frames else 0
+    def add(self, kept: KeptSlice) -> None:
+        slices = self._slices
+        slices.append(kept)
+        self.nbytes += kept.nbytes
+        while slices and (self.nbytes > self.limit_bytes or slices[0].end <= kept.end - RECORDER_SPAN_NS):
+            self._empty(slices.popleft())
+        self.span_ns = kept.end - slices[0].start if slices else 0
 
-    def claim(self, since: int) -> Frame | None:
-        """Claims what it has from this time on, and returns the first such frame, even if long shipped."""
-        wanted = [frame for frame in self._frames if frame.end > since]
-        for frame in wanted:
-            frame.owed = bool(frame.details or frame.packed)
+    def claim(self, since: int) -> KeptSlice | None:
+        """Claims what it has from this time on, and returns the first such slice, even if long shipped."""
+        wanted = [kept for kept in self._slices if kept.end > since]
+        for kept in wanted:
+            kept.owed = bool(kept.details or kept.packed)
         return wanted[0] if wanted else None
 
-    def oldest_owed(self) -> Frame | None:
-        return next((frame for frame in self._frames if frame.owed), None)
+    def oldest_owed(self) -> KeptSlice | None:
+        return next((kept for kept in self._slices if kept.owed), None)
 
     def deliver_oldest(self) -> bool:
-        if frame := self.oldest_owed():
-            self._empty(frame)
-        return frame is not None
+        if kept := self.oldest_owed():
+            self._empty(kept)
+        return kept is not None
 
     def pack_one(self) -> bool:
-        """Compresses a frame, if room is getting short. The newest, since that saves it for longest."""
+        """Compresses a slice, if room is getting short. The newest, since that saves it for longest."""
         if self.nbytes <= self.limit_bytes // 2:
             return False
-        frame = next((frame for frame in reversed(self._frames) if frame.details and not frame.owed), None)
-        if frame:
-            self.nbytes -= frame.nbytes
-            batches = encode_split(Batch(_ANY_HEADER, frame.tables()))
-            frame.details, frame.packed = (), [batch.payload for batch in batches]
-            self.nbytes += frame.nbytes
-        return frame is not None
+        kept = next((kept for kept in reversed(self._slices) if kept.details and not kept.owed), None)
+        if kept:
+            self.nbytes -= kept.nbytes
+            batches = encode_split(Batch(_ANY_HEADER, kept.tables()))
+            kept.details, kept.packed = (), [batch.payload for batch in batches]
+            self.nbytes += kept.nbytes
+        return kept is not None
 
-    def _empty(self, frame: Frame) -> None:
-        if frame.owed:
-            self._deliver(frame)
-        self.nbytes -= frame.nbytes
-        frame.details, frame.packed, frame.owed = (), (), False
+    def _empty(self, kept: KeptSlice) -> None:
+        if kept.owed:
+            self._deliver(kept)
+        self.nbytes -= kept.nbytes
+        kept.details, kept.packed, kept.owed = (), (), False

@@ -1,4 +1,4 @@
-"""Loading probes and reading their maps. Keys travel as hexadecimal."""
+"""Loading probes and reading their maps."""
 
 from __future__ import annotations
 
@@ -21,14 +21,9 @@ def misses(keeper: Keeper) -> dict[str, int]:
     return totals
 
 
-def items(keeper: Keeper, name: str) -> bytes:
-    return b"".join(key + value for key, value in keeper.maps[name].items())
-
-
-def lookup(keeper: Keeper, name: str, keys: list[str]) -> bytes:
-    """Like `items`, for those of the keys that the map has."""
-    found = ((key, keeper.maps[name].lookup(key)) for key in map(bytes.fromhex, keys))
-    return b"".join(key + value for key, value in found if value is not None)
+def lookup(keeper: Keeper, name: str, key: str) -> bytes:
+    """The key is in hexadecimal. Empty if the map does not have it."""
+    return keeper.maps[name].lookup(bytes.fromhex(key)) or b""
 
 
 OPERATIONS = {
@@ -37,6 +32,5 @@ OPERATIONS = {
     "share": share,
     "iterate": iterate,
     "misses": misses,
-    "items": items,
     "lookup": lookup,
 }

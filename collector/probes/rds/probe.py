@@ -132,7 +132,7 @@ class RdsRows(RowBuilder):
     def _drain(self, time: int, window_ns: int) -> Rows:
         tallies = self._iterate("list_blocked") + self._iterate("drain_tally")
         rows = window_rows(time, window_ns, self._iterate("drain_connection"), tallies, self._unmeasured_ib)
-        (dropped,) = struct.unpack("=4xQ", self._session.keeper.call("probes.items", "rds_dropped"))
+        (dropped,) = struct.unpack("=Q", self._session.keeper.call("probes.lookup", "rds_dropped", "00" * 4))
         self._session.context.losses[PROBE.name, "map_full"] += dropped - self._dropped
         self._dropped = dropped
         return rows

@@ -16,33 +16,33 @@ from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.sched import THREAD_LIVES
 
 REPEAT_AFTER_NS = 3600 * 10**9
-_TOLD = np.dtype([("thread", "u8"), ("time", "i8"), ("name", "i4"), ("syscall", "u2")])
+_LAST_ROW = np.dtype([("thread", "u8"), ("time", "i8"), ("name", "i4"), ("syscall", "u2")])
 
 
 class Lives(RowBuilder):
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._told = np.zeros(0, _TOLD)  # the latest row for each slot
+        self._last_row = np.zeros(0, _LAST_ROW)  # by slot
         self._names = context.threads.names
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         threads, states = self._context.threads, self._context.states
-        self._told = told = grown(self._told, threads.capacity)
+        self._last_row = last = grown(self._last_row, threads.capacity)
         if self._names is not threads.names:  # they have been renumbered
             index = {name: number for number, name in enumerate(threads.names)}
-            told["name"] = [index.get(self._names[number], 0) for number in told["name"].tolist()]
+            last["name"] = [index.get(self._names[number], 0) for number in last["name"].tolist()]
             self._names = threads.names
-        known = told["thread"] == threads.id
+        known = last["thread"] == threads.id
         # In UTC, so that a step of the clock either way brings fresh rows.
-        stale = abs(window.time - told["time"]) + window.length > REPEAT_AFTER_NS
-        news = ~known | stale | (told["name"] != threads.name) | (told["syscall"] != states.record["arg"])
+        stale = abs(window.time - last["time"]) + window.length > REPEAT_AFTER_NS
+        changed = ~known | stale | (last["name"] != threads.name) | (last["syscall"] != states.record["arg"])
         exited = states.state == DEAD
-        slots = np.flatnonzero(((states.state == SLEEP) & ~states.active & news) | (exited & known))
+        slots = np.flatnonzero(((states.state == SLEEP) & ~states.active & changed) | (exited & known))
         syscall = states.record["arg"][slots]
         for field, values in zip(
-            _TOLD.names or (), (threads.id[slots], window.time, threads.name[slots], syscall), strict=True
+            _LAST_ROW.names or (), (threads.id[slots], window.time, threads.name[slots], syscall), strict=True
         ):
-            told[field][slots] = values
+            last[field][slots] = values
         exited_after = np.maximum(states.since[slots] - window.start, 0).astype(np.uint64)
         columns = {
             "time": np.full(len(slots), window.time),

@@ -1,4 +1,4 @@
-/* Switches, wake-ups, migrations, and each thread's identity. */
+/* Context switches, wake-ups, migrations, and each thread's identity. */
 
 /* sched_waking runs in the waker; sched_wakeup may run later, on the target CPU. This joins them. */
 #define WAKER_SLOTS 4096

@@ -1,10 +1,10 @@
 /* CPU quotas have no tracepoint. A throttle is seen when one of its tasks is switched out or woken;
- * the queue is then watched, and the throttle ends at the first switch or interrupt on that CPU that
+ * its run queue is then watched, and the throttle ends at the first switch or interrupt on that CPU that
  * finds it lifted. */
 
 #if defined(TASK_QUEUE) && defined(QUEUE_THROTTLED) && defined(QUEUE_GROUP) && defined(GROUP_ID)
 
-/* Returns the id of the task's scheduling group. The caller holds `cpu`'s run-queue lock. */
+/* Returns the id of the task's scheduling group. The caller holds `cpu`'s run queue lock. */
 INLINE u16 note_throttle(struct here *here, void *task, u32 cpu)
 {
 	if (prio_of(task) < FIRST_FAIR_PRIO)

@@ -6,11 +6,12 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import cast
 
 import numpy as np
 
 from stallscope.collector.core.tally import distinct
+from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.probes.stacks.reasons import wait_reason
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR, NoStack
@@ -28,14 +29,20 @@ _READ_AHEAD = 256
 _TRACER = re.compile(r"bpf_prog_|bpf_trace_run|bpf_get_stack|_*bpf_trace_|__traceiter_|\[unknown\]")
 
 
-class Symbols(Protocol):
+class Symbols:
     """See privileged/operations/symbols.py."""
 
-    def issued(self) -> int: ...
+    def __init__(self, keeper: KeeperClient) -> None:
+        self._call = keeper.call
 
-    def stacks(self, ids: list[int]) -> list[list[str]]: ...
+    def issued(self) -> int:
+        return int(self._call("symbols.issued"))
 
-    def blocked(self, first_tid: int, most: int) -> list[tuple[list[int], list[str]]]: ...
+    def stacks(self, ids: list[int]) -> list[list[str]]:
+        return cast("list[list[str]]", self._call("symbols.stacks", ids))
+
+    def blocked(self, first_tid: int, most: int) -> list[tuple[list[int], list[str]]]:
+        return cast("list[tuple[list[int], list[str]]]", self._call("symbols.blocked", first_tid, most))
 
 
 @dataclass(frozen=True, slots=True)

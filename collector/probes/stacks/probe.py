@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 from stallscope.collector.core.events import TaskState
-from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.spec import ProbeSpec, Program
 from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.stacks import catalog
@@ -48,20 +46,6 @@ def _mask(states: Iterable[str]) -> int:
     return sum(1 << task_state for state in states for task_state in _TASK_STATES[state])
 
 
-class KernelSymbols:
-    def __init__(self, keeper: KeeperClient) -> None:
-        self._call = keeper.call
-
-    def issued(self) -> int:
-        return int(self._call("symbols.issued"))
-
-    def stacks(self, ids: list[int]) -> list[list[str]]:
-        return cast("list[list[str]]", self._call("symbols.stacks", ids))
-
-    def blocked(self, first_tid: int, most: int) -> list[tuple[list[int], list[str]]]:
-        return cast("list[tuple[list[int], list[str]]]", self._call("symbols.blocked", first_tid, most))
-
-
 class StacksProbe(Probe):
     name = "stacks"
     purpose = "the kernel stacks in which threads block"
@@ -89,7 +73,7 @@ class StacksProbe(Probe):
         )
 
     def start(self, session: Session) -> Sequence[RowBuilder]:
-        return [StackSummary(session.context, KernelSymbols(session.keeper))]
+        return [StackSummary(session.context, catalog.Symbols(session.keeper))]
 
     def limits(self, settings: Settings, skipped: list[str]) -> str:
         """Starts with the rules, which the report reads to tell what was not collected."""

@@ -11,15 +11,15 @@ from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.states import BLOCKED, DEAD, SLEEP, UNKNOWN, WAIT
 from stallscope.collector.core.tally import Tally
 from stallscope.collector.probes.columns import overlaid, syscall_column, window_columns
-from stallscope.collector.probes.stacks.absences import (
-    CODE_SHIFT,
-    NOWHERE,
-    PLACE_BITS,
-    STATE_SHIFT,
-    Absences,
-    Pieces,
-)
 from stallscope.collector.probes.stacks.catalog import NOT_STORED, OVER_RATE, Catalog, Stack, Symbols
+from stallscope.collector.probes.stacks.off_cpu import (
+    CODE_SHIFT,
+    KEY_BITS,
+    NO_KEY,
+    STATE_SHIFT,
+    OffCpuIntervals,
+    OffCpuSpans,
+)
 from stallscope.collector.probes.stacks.reasons import PREEMPTED
 from stallscope.collector.row_builder import Context, Detail, RowBuilder
 from stallscope.schemas.rows import Array, Rows, Text
@@ -32,43 +32,43 @@ class StackSummary(RowBuilder):
     def __init__(self, context: Context, symbols: Symbols) -> None:
         self._context = context
         self._catalog = Catalog(symbols)
-        self._absences = Absences(context.threads, self._catalog, symbols)
+        self._off_cpu = OffCpuSpans(context.threads, self._catalog, symbols)
         self._totals = Tally(np.add, np.add, np.add, np.add, np.maximum)
-        self._pieces: Pieces | None = None
+        self._parts: OffCpuIntervals | None = None
 
     def poll(self) -> None:
         self._catalog.read_ahead()
-        self._absences.look_at_the_stuck(self._context.states.state)
+        self._off_cpu.read_long_blocked(self._context.states.state)
 
     def add(self, sliced: Slice) -> None:
-        pieces = self._pieces = self._absences.follow(sliced)
-        if pieces is None:
+        parts = self._parts = self._off_cpu.follow(sliced)
+        if parts is None:
             return
-        length = pieces.end - pieces.start
+        length = parts.end - parts.start
         self._totals.add(
-            pieces.slot.astype(np.int64) << PLACE_BITS | pieces.place,
-            pieces.first.astype(np.int64),
-            *(length * (pieces.state == state) for state in (BLOCKED, SLEEP, WAIT)),
-            (pieces.end - pieces.left_at) * (pieces.state != UNKNOWN),
+            parts.slot.astype(np.int64) << KEY_BITS | parts.key,
+            parts.first.astype(np.int64),
+            *(length * (parts.state == state) for state in (BLOCKED, SLEEP, WAIT)),
+            (parts.end - parts.left_at) * (parts.state != UNKNOWN),
         )
-        codes = pieces.place[pieces.first] >> CODE_SHIFT
+        codes = parts.key[parts.first] >> CODE_SHIFT
         for code, loss in _LOSSES.items():
             self._context.losses["stacks", loss] += int(np.count_nonzero(codes == code))
 
     def close_window(self, window: Window) -> Iterable[Rows]:
         self._add_sleepers(window)
         tables = [self._window_rows(window)] if self._totals.size else []
-        self._absences.close_window(np.flatnonzero(self._context.states.state == DEAD))
+        self._off_cpu.close_window(np.flatnonzero(self._context.states.state == DEAD))
         return tables
 
     def _window_rows(self, window: Window) -> Rows:
-        keys, count, blocked_ns, sleep_ns, wait_ns, longest_ns = self._totals.take()
-        place = keys & ((1 << PLACE_BITS) - 1)
-        stacks, which = self._stacks_at(place)
+        tallied, count, blocked_ns, sleep_ns, wait_ns, longest_ns = self._totals.take()
+        key = tallied & ((1 << KEY_BITS) - 1)
+        stacks, which = self._stacks_at(key)
         columns = {
-            **window_columns(window, len(keys)),
-            **self._context.threads.columns(keys >> PLACE_BITS),
-            **_stack_columns(place, stacks, which, self._context.host.machine),
+            **window_columns(window, len(key)),
+            **self._context.threads.columns(tallied >> KEY_BITS),
+            **_stack_columns(key, stacks, which, self._context.host.machine),
             "variant": np.array([stack.variant for stack in stacks], np.uint64)[which],
             "count": count,
             "blocked_ns": blocked_ns,
@@ -80,43 +80,43 @@ class StackSummary(RowBuilder):
 
     def _add_sleepers(self, window: Window) -> None:
         """The accounting passes over a thread that sleeps through a window."""
-        states, absences = self._context.states, self._absences
-        slots = np.flatnonzero(absences.place != NOWHERE)
+        states, off_cpu = self._context.states, self._off_cpu
+        slots = np.flatnonzero(off_cpu.key != NO_KEY)
         slots = slots[(states.state[slots] == SLEEP) & ~states.active[slots]]
         nothing = np.zeros(len(slots), np.int64)
         self._totals.add(
-            slots << PLACE_BITS | absences.place[slots],
-            *(nothing, nothing, nothing + window.length, nothing, window.end - absences.left_at[slots]),
+            slots << KEY_BITS | off_cpu.key[slots],
+            *(nothing, nothing, nothing + window.length, nothing, window.end - off_cpu.left_at[slots]),
         )
 
     def detail(self, sliced: Slice) -> Iterable[Detail]:
-        pieces, machine = self._pieces, self._context.host.machine
-        if pieces is None:
+        parts, machine = self._parts, self._context.host.machine
+        if parts is None:
             return ()
-        rows = np.flatnonzero((pieces.end > pieces.start) & (pieces.state != UNKNOWN))
-        start, place = pieces.start[rows], pieces.place[rows].astype(np.uint32)
-        preempted = _states(place) == StackState.PREEMPTED.value
+        rows = np.flatnonzero((parts.end > parts.start) & (parts.state != UNKNOWN))
+        start, key = parts.start[rows], parts.key[rows].astype(np.uint32)
+        preempted = _states(key) == StackState.PREEMPTED.value
         columns = {
             "time": start + sliced.window.clock_offset,
-            "duration_ns": pieces.end[rows] - start,
-            "earlier_ns": start - pieces.left_at[rows],
-            "woken": (pieces.state[rows] == WAIT) & ~preempted,
-            "ended": pieces.last[rows],
+            "duration_ns": parts.end[rows] - start,
+            "earlier_ns": start - parts.left_at[rows],
+            "woken": (parts.state[rows] == WAIT) & ~preempted,
+            "ended": parts.last[rows],
         }
-        slots, who = _distinct(pieces.slot[rows])
+        slots, who = _distinct(parts.slot[rows])
         threads = self._context.threads.columns(slots)
-        stacks, which = self._stacks_at(place)
+        stacks, which = self._stacks_at(key)
 
         def build() -> Rows:
             names = {name: values[who] for name, values in threads.items()}
-            return Rows(STACK_INTERVALS, columns | names | _stack_columns(place, stacks, which, machine))
+            return Rows(STACK_INTERVALS, columns | names | _stack_columns(key, stacks, which, machine))
 
         # The stacks themselves are shared with the catalog and with other slices.
-        held = [*columns.values(), place, who, which]
+        held = [*columns.values(), key, who, which]
         return [Detail(sum(array.nbytes for array in held) + 32 * len(slots) + 8 * len(stacks), build)]
 
-    def _stacks_at(self, place: Array) -> tuple[list[Stack], Array]:
-        codes, which = _distinct(place >> CODE_SHIFT)
+    def _stacks_at(self, key: Array) -> tuple[list[Stack], Array]:
+        codes, which = _distinct(key >> CODE_SHIFT)
         return [self._catalog.stacks[code] for code in codes.tolist()], which
 
 
@@ -126,19 +126,19 @@ def _distinct(numbers: Array) -> tuple[Array, Array]:
     return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]
 
 
-def _states(place: Array) -> Array:
-    states: Array = (place & ((1 << CODE_SHIFT) - 1)) >> STATE_SHIFT
+def _states(key: Array) -> Array:
+    states: Array = (key & ((1 << CODE_SHIFT) - 1)) >> STATE_SHIFT
     return states
 
 
-def _stack_columns(place: Array, stacks: Sequence[Stack], which: Array, machine: str) -> dict[str, Any]:
-    state, ids = _states(place), np.array([stack.id for stack in stacks], np.uint64)[which]
+def _stack_columns(key: Array, stacks: Sequence[Stack], which: Array, machine: str) -> dict[str, Any]:
+    state, ids = _states(key), np.array([stack.id for stack in stacks], np.uint64)[which]
     # The frames of a preempted thread say what it was doing, not what it waited for.
     preempted = np.flatnonzero((state == StackState.PREEMPTED.value) & (ids != 0))
     reason = Text.of(stack.reason for stack in stacks)[which]
     return {
         "state": state,
-        "syscall": syscall_column(place & ((1 << STATE_SHIFT) - 1), machine),
+        "syscall": syscall_column(key & ((1 << STATE_SHIFT) - 1), machine),
         "stack": ids,
         "reason": overlaid(reason, preempted, Text(np.zeros(len(preempted), np.uint32), [PREEMPTED])),
         "frames": Text.of(stack.frames for stack in stacks)[which],

@@ -12,19 +12,19 @@ from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.core.states import DEAD
 from stallscope.collector.probes.workqueues import items as item
 from stallscope.collector.probes.workqueues.events import HIDDEN, Source
-from stallscope.collector.probes.workqueues.item_rows import Stalls, span_rows
+from stallscope.collector.probes.workqueues.item_rows import SlowItems, span_rows
 from stallscope.collector.probes.workqueues.items import LOST, NEVER, PENDING, RUNNING, Labels
 from stallscope.collector.probes.workqueues.matching import END, QUEUE, Matcher, WorkEvents
+from stallscope.collector.probes.workqueues.merging import MergedSlice, SliceMerger
 from stallscope.collector.probes.workqueues.pending import PendingCheck
 from stallscope.collector.probes.workqueues.pools import PoolSummary
 from stallscope.collector.probes.workqueues.run_time import split_runs
-from stallscope.collector.probes.workqueues.stretches import Gatherer, Stretch
 from stallscope.collector.probes.workqueues.summary import WorkSummary
 from stallscope.collector.row_builder import Context, Detail, RowBuilder, Stall
 from stallscope.schemas.rows import Array, Rows
 
 MOST_FOLLOWED = 1 << 14  # pending items
-# A stretch can end between a queueing and its activation, which follows within microseconds.
+# A merged slice can end between a queueing and its activation, which follows within microseconds.
 _ACTIVATION_NS = 10**6
 _LONGEST_BH_NS = 10**9
 
@@ -33,7 +33,7 @@ class Workqueues(RowBuilder):
     """After `add`, `longest_ns` is the longest wait or run that reached into that slice, from its beginning.
 
     Items that are still running count, and so do pending ones, as far as the source has confirmed them.
-    Short slices are analysed together, for up to 250 ms and never past a window's end. The last of them
+    Short slices are processed together, for up to 250 ms and never past a window's end. The last of them
     then has the figure and the detail for all, and the others have 0.
     """
 
@@ -42,8 +42,12 @@ class Workqueues(RowBuilder):
         self._labels = Labels(source)
         self._matcher = Matcher(context.threads, self._labels)
         self._check_pending = PendingCheck(source)
-        self._work, self._pools, self._stalls = WorkSummary(self._labels), PoolSummary(context), Stalls()
-        self._gatherer: Gatherer | None = None
+        self._work, self._pools, self._slow_items = (
+            WorkSummary(self._labels),
+            PoolSummary(context),
+            SlowItems(),
+        )
+        self._merger: SliceMerger | None = None
         self._open = item.blank(0)
         self._ended: list[Array] = []
         self.longest_ns = 0
@@ -52,15 +56,15 @@ class Workqueues(RowBuilder):
         self._pools.note_forks(sliced)
         rows = np.flatnonzero((sliced.kind >= QUEUE) & (sliced.kind <= END))
         self._ended, self.longest_ns = [], 0
-        if self._gatherer and sliced.blind:
-            self._analyse(self._gatherer.stretch())
-        if not self._gatherer:
+        if self._merger and sliced.has_gap:
+            self._process(self._merger.merged())
+        if not self._merger:
             if not len(rows) and not len(self._open):
                 return
-            self._gatherer = Gatherer(sliced, self._open["slot"])
-        self._gatherer.add(sliced, rows)
-        if self._gatherer.is_due():
-            self._analyse(self._gatherer.stretch())
+            self._merger = SliceMerger(sliced, self._open["slot"])
+        self._merger.add(sliced, rows)
+        if self._merger.is_due():
+            self._process(self._merger.merged())
 
     def detail(self, sliced: Slice) -> Iterable[Detail]:
         names, offset = self._labels.names, sliced.window.clock_offset
@@ -84,57 +88,57 @@ class Workqueues(RowBuilder):
         tables = [
             self._work.close_window(window),
             self._pools.close_window(window),
-            self._stalls.close_window(window, self._open, self._labels.names),
+            self._slow_items.close_window(window, self._open, self._labels.names),
         ]
         self._labels.keep_only(self._open)
         self._ended = []  # their labels may be out of date now
         return [rows for rows in tables if len(rows)]
 
-    def _analyse(self, stretch: Stretch) -> None:
-        self._gatherer = None
+    def _process(self, merged: MergedSlice) -> None:
+        self._merger = None
         was_held = self._open["held"].copy()
         items = self._open
-        if len(stretch.events) or stretch.blind:
-            items = self._matcher.match(items, WorkEvents(stretch, self._labels), stretch.blind)
+        if len(merged.events) or merged.has_gap:
+            items = self._matcher.match(items, WorkEvents(merged, self._labels), merged.has_gap)
         if (hidden := (items["work"] == HIDDEN) & (items["queued"] != NEVER)).any():
             counted, items = (take(items, np.flatnonzero(which)) for which in (hidden, ~hidden))
-            self._work.add(counted, counted["held"], stretch)
-        self._settle_running(items, stretch)
-        self._check_pending(items, stretch)
-        self._note_held(items, stretch)
+            self._work.add(counted, counted["held"], merged)
+        self._settle_running(items, merged)
+        self._check_pending(items, merged)
+        self._note_held(items, merged)
         self._shed(items)
-        split_runs(items, stretch)
+        split_runs(items, merged)
 
         newly_held = items["held"].copy()
         newly_held[: len(was_held)] &= ~was_held
-        self._work.add(items, newly_held, stretch)
-        self._pools.add(items, stretch)
-        waits = item.waits(items)[item.left_queue(items) >= stretch.start]
-        runs = item.runs(items)[items["until"] >= stretch.start]
+        self._work.add(items, newly_held, merged)
+        self._pools.add(items, merged)
+        waits = item.waits(items)[item.left_queue(items) >= merged.start]
+        runs = item.runs(items)[items["until"] >= merged.start]
         self.longest_ns = int(max(self.longest_ns, waits.max(initial=0), runs.max(initial=0)))
         over = items["outcome"] > RUNNING
         self._open, ended = (take(items, np.flatnonzero(which)) for which in (~over, over))
-        self._stalls.add(ended)
+        self._slow_items.add(ended)
         self._ended += [ended] if len(ended) else []
 
-    def _settle_running(self, items: Array, stretch: Stretch) -> None:
+    def _settle_running(self, items: Array, merged: MergedSlice) -> None:
         running = np.flatnonzero(items["outcome"] == RUNNING)
         slots = items["slot"][running]
         # An end can go unreported. No worker exits inside an item, and no BH item outlasts its softirq.
         gone = (self._context.states.state[slots] == DEAD) | (
-            (slots == 0) & (items["started"][running] < stretch.end - _LONGEST_BH_NS)
+            (slots == 0) & (items["started"][running] < merged.end - _LONGEST_BH_NS)
         )
         items["outcome"][running[gone]] = LOST
-        items["until"][running[~gone & (slots > 0)]] = stretch.end
-        if not stretch.blind:
+        items["until"][running[~gone & (slots > 0)]] = merged.end
+        if not merged.has_gap:
             self._context.losses["workqueues", "unreported"] += int(
                 np.count_nonzero(items["outcome"] == LOST)
             )
 
-    def _note_held(self, items: Array, stretch: Stretch) -> None:
+    def _note_held(self, items: Array, merged: MergedSlice) -> None:
         if self._source.records_activations:
             inactive = (items["outcome"] == PENDING) & (items["activated"] == NEVER)
-            items["held"] |= inactive & (items["queued"] < stretch.end - _ACTIVATION_NS)
+            items["held"] |= inactive & (items["queued"] < merged.end - _ACTIVATION_NS)
 
     def _shed(self, items: Array) -> None:
         """Gives up on the doubtful first, and then on the newest: the oldest are the stalls."""

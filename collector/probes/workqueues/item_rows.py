@@ -29,7 +29,7 @@ def span_rows(items: Array, names: Names, clock_offset: int) -> Rows:
     return Rows(WORK_SPANS, {"time": item.left_queue(items) + clock_offset, **_columns(items, names)})
 
 
-class Stalls:
+class SlowItems:
     def __init__(self) -> None:
         self._ended = item.blank(0)
         self._slow = 0
@@ -63,7 +63,7 @@ def _is_slow(items: Array) -> Array:
 
 
 def _slowest(items: Array) -> Array:
-    """Waits and runs are ranked apart, so that a crowd of waiters cannot hide the run that holds them up."""
+    """Waits and runs are ranked apart, so that many waiters cannot hide the run that holds them up."""
     kept = np.zeros(len(items), bool)
     for lengths in (item.waits(items), item.runs(items)):
         longest = np.argsort(-lengths, kind="stable")[:SLOWEST_KEPT]

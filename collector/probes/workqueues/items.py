@@ -28,7 +28,7 @@ ITEM = np.dtype(
         ("queued", "i8"),
         ("activated", "i8"),
         ("started", "i8"),
-        ("until", "i8"),  # how far its story is known
+        ("until", "i8"),  # how far it has been followed
         ("on_cpu_ns", "i8"),
         ("blocked_ns", "i8"),
         ("preempted_ns", "i8"),

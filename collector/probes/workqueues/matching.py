@@ -1,4 +1,4 @@
-"""Joins a stretch's events into items.
+"""Joins a merged slice's events into items.
 
 An address is no identity: items free themselves, queue themselves, and are cancelled in silence. So a start
 belongs only to the latest queueing of its address, and only if that was for the same function and no other
@@ -14,22 +14,22 @@ from stallscope.collector.core.threads import ThreadTable
 from stallscope.collector.probes.workqueues import items as item
 from stallscope.collector.probes.workqueues.events import HIDDEN, WORK, WorkFlag, WorkKind
 from stallscope.collector.probes.workqueues.items import CANCELLED, FINISHED, LOST, NEVER, PENDING, RUNNING
-from stallscope.collector.probes.workqueues.stretches import Stretch
+from stallscope.collector.probes.workqueues.merging import MergedSlice
 from stallscope.schemas.rows import Array
 
 QUEUE, ACTIVATE, START, END = (kind.value for kind in WorkKind)
 
 
 class WorkEvents:
-    """The workqueue events of one stretch, as columns."""
+    """The workqueue events of one merged slice, as columns."""
 
-    def __init__(self, stretch: Stretch, labels: item.Labels) -> None:
-        events = stretch.events
+    def __init__(self, merged: MergedSlice, labels: item.Labels) -> None:
+        events = merged.events
         self.time, self.cpu, self.kind = events["time"], events["cpu"], events["kind"]
         self.flags, self.tid = events["flags"], events["tid"]
         self.payload = events.view(WORK)
         self.work = self.payload["work"]
-        self.slot = stretch.subject
+        self.slot = merged.subject
         self.label = labels.of(self.payload["site"])
         self.queues, self.activations, self.starts, self.ends = (
             np.flatnonzero(self.kind == kind) for kind in (QUEUE, ACTIVATE, START, END)
@@ -48,26 +48,26 @@ class Matcher:
         self._threads, self._labels = threads, labels
         self._last_id = 0
 
-    def match(self, carried: Array, events: WorkEvents, blind: bool) -> Array:
-        """The carried items and the stretch's new ones, each as it stands after these events."""
+    def match(self, carried: Array, events: WorkEvents, has_gap: bool) -> Array:
+        """The carried items and the merged slice's new ones, each as it stands after these events."""
         items = join([carried, self._queued(events)])
-        if blind:
+        if has_gap:
             # Between any two events, another CPU may have run the item and queued it again.
             items["outcome"] = LOST
             owner = np.full(len(events.starts), -1)
         else:
             owner = self._claim(items, len(carried), events)
-        if len(strays := np.flatnonzero(owner < 0)):
-            owner[strays] = len(items) + np.arange(len(strays))
-            items = join([items, self._born(events, events.starts[strays])])
+        if len(unmatched := np.flatnonzero(owner < 0)):
+            owner[unmatched] = len(items) + np.arange(len(unmatched))
+            items = join([items, self._new_items(events, events.starts[unmatched])])
         self._start(items, owner, events)
-        if blind:
+        if has_gap:
             items["outcome"] = LOST
         else:
             self._end(items, np.flatnonzero(carried["outcome"] == RUNNING), owner, events)
         return items
 
-    def _born(self, events: WorkEvents, rows: Array) -> Array:
+    def _new_items(self, events: WorkEvents, rows: Array) -> Array:
         items = item.blank(len(rows))
         items["item"] = self._last_id + 1 + np.arange(len(rows))
         self._last_id += len(rows)
@@ -78,7 +78,7 @@ class Matcher:
 
     def _queued(self, events: WorkEvents) -> Array:
         rows = events.queues
-        items = self._born(events, rows)
+        items = self._new_items(events, rows)
         items["queued"], items["flags"] = events.time[rows], events.flags[rows]
         items["queuer_tid"], items["queuer_cpu"] = events.tid[rows], events.cpu[rows]
         items["queuer_comm"] = self._comms(events.slot[rows])

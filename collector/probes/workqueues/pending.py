@@ -6,7 +6,7 @@ import numpy as np
 
 from stallscope.collector.probes.workqueues.events import Source
 from stallscope.collector.probes.workqueues.items import CANCELLED, PENDING
-from stallscope.collector.probes.workqueues.stretches import Stretch
+from stallscope.collector.probes.workqueues.merging import MergedSlice
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.workqueues import SLOW_NS
 
@@ -21,20 +21,20 @@ class PendingCheck:
         self._source = source
         self._next_check = 0
 
-    def __call__(self, items: Array, stretch: Stretch) -> None:
-        """Moves `until` to the stretch's end for slow items that are still queued, and doubts the others."""
-        if stretch.end < min(self._next_check, stretch.window.end):
+    def __call__(self, items: Array, merged: MergedSlice) -> None:
+        """Moves `until` to the slice's end for slow items that are still queued, and doubts the others."""
+        if merged.end < min(self._next_check, merged.window.end):
             return
-        old = np.flatnonzero((items["outcome"] == PENDING) & (items["queued"] <= stretch.end - SLOW_NS))
+        old = np.flatnonzero((items["outcome"] == PENDING) & (items["queued"] <= merged.end - SLOW_NS))
         if not len(old):
             return
-        self._next_check = stretch.end + CHECK_EVERY_NS
+        self._next_check = merged.end + CHECK_EVERY_NS
         asked = old[:MOST_CHECKED]
         until = self._source.pending_until(items["work"][asked], items["site"][asked])
         if until is None:
             items["doubts"][old] = 1
             return
-        confirmed, missed = asked[until >= stretch.end], asked[until < stretch.end]
-        items["until"][confirmed], items["doubts"][confirmed] = stretch.end, 0
+        confirmed, missed = asked[until >= merged.end], asked[until < merged.end]
+        items["until"][confirmed], items["doubts"][confirmed] = merged.end, 0
         items["doubts"][missed] += 1
         items["outcome"][missed[items["doubts"][missed] >= _MISSES_TO_CANCEL]] = CANCELLED

@@ -13,7 +13,7 @@ from stallscope.collector.core.tally import Tally
 from stallscope.collector.core.threads import grown
 from stallscope.collector.probes.columns import named, window_columns
 from stallscope.collector.probes.workqueues.items import FINISHED, NEVER, PENDING, left_queue
-from stallscope.collector.probes.workqueues.stretches import Stretch
+from stallscope.collector.probes.workqueues.merging import MergedSlice
 from stallscope.collector.row_builder import Context
 from stallscope.schemas.columns import NULL_U16
 from stallscope.schemas.pools import NO_POOL, pool_name, pool_of_worker
@@ -35,10 +35,10 @@ _pool_of_worker = lru_cache(maxsize=4096)(pool_of_worker)
 
 
 class _Level:
-    """How many of a pool's items are between entering and leaving some stage, at any time in a stretch."""
+    """How many of a pool's items are between entering and leaving some stage, at any time in a slice."""
 
-    def __init__(self, stretch: Stretch, pool: Array, enters: Array, leaves: Array) -> None:
-        self._start = stretch.start
+    def __init__(self, merged: MergedSlice, pool: Array, enters: Array, leaves: Array) -> None:
+        self._start = merged.start
         self._pools = pool.astype(np.int64) << _TIME_BITS
         self._entering = self._placed(enters)
         leaving = np.where(enters == NEVER, self._entering, np.maximum(self._placed(leaves), self._entering))
@@ -69,17 +69,17 @@ class PoolSummary:
         if len(births):
             self._forked.append(sliced.subject[births[sliced.events["flags"][births] & Flag.NEW.value > 0]])
 
-    def add(self, items: Array, stretch: Stretch) -> None:
-        """Also gives the items the backlog at each of their moments in this stretch."""
+    def add(self, items: Array, merged: MergedSlice) -> None:
+        """Also gives the items the backlog at each of their moments in this merged slice."""
         pool, queued, started = items["pool"], items["queued"], items["started"]
         believed = (items["outcome"] == PENDING) & (items["doubts"] == 0)
-        left = np.where(believed, stretch.end, left_queue(items))
-        backlog = _Level(stretch, pool, queued, left)
+        left = np.where(believed, merged.end, left_queue(items))
+        backlog = _Level(merged, pool, queued, left)
         finished = np.where(items["outcome"] == FINISHED, items["until"], NEVER)
         workers, idle = np.full(len(items), -1), np.full(len(items), NULL_U16)
         for moment, time in (("queued", queued), ("started", started), ("finished", finished)):
-            now = np.flatnonzero(time >= stretch.start)
-            if not stretch.blind:
+            now = np.flatnonzero(time >= merged.start)
+            if not merged.has_gap:
                 level = np.minimum(backlog.at(time)[now], NULL_U16 - 1)
                 items[f"{moment}_backlog"][now] = np.where(pool[now] == NO_POOL, NULL_U16, level)
             seen = items[f"{moment}_workers"][now].astype(np.int64)
@@ -89,9 +89,9 @@ class PoolSummary:
         if items["held"].any():
             since = np.where(items["held"], queued, NEVER)
             until = np.where(items["activated"] == NEVER, left, items["activated"])
-            held = _Level(stretch, pool, since, until).at(since)
-        busy = _Level(stretch, pool, started, items["until"]).at(started)
-        began = (started >= stretch.start).astype(np.int64)
+            held = _Level(merged, pool, since, until).at(since)
+        busy = _Level(merged, pool, started, items["until"]).at(started)
+        began = (started >= merged.start).astype(np.int64)
         columns = (began, backlog.at(queued), held, busy, workers, idle, nothing, nothing)
         self._tally.add(pool.astype(np.int64), *columns)
 

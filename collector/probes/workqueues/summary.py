@@ -11,7 +11,7 @@ from stallscope.collector.core.tally import Tally
 from stallscope.collector.probes.columns import histogram, window_columns
 from stallscope.collector.probes.workqueues.events import WorkFlag
 from stallscope.collector.probes.workqueues.items import CANCELLED, FINISHED, NEVER, Labels, label_columns
-from stallscope.collector.probes.workqueues.stretches import Stretch
+from stallscope.collector.probes.workqueues.merging import MergedSlice
 from stallscope.schemas.histogram import BUCKETS, bucket_of
 from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.tables.workqueues import WORK_WINDOWS
@@ -27,13 +27,13 @@ class WorkSummary:
         self._totals = Tally(*[np.add] * len(_SUMS), *[np.maximum] * len(_MAXIMA))
         self._histograms = {"waits": Tally(np.add), "runs": Tally(np.add)}
 
-    def add(self, items: Array, newly_held: Array, stretch: Stretch) -> None:
+    def add(self, items: Array, newly_held: Array, merged: MergedSlice) -> None:
         label = items["label"].astype(np.int64)
-        started = items["started"] >= stretch.start
+        started = items["started"] >= merged.start
         waited, finished = started & (items["queued"] != NEVER), items["outcome"] == FINISHED
         wait = np.where(waited, items["started"] - items["queued"], 0)
         run = np.where(finished, items["until"] - items["started"], 0)
-        sums = [items["queued"] >= stretch.start, newly_held, items["outcome"] == CANCELLED, started]
+        sums = [items["queued"] >= merged.start, newly_held, items["outcome"] == CANCELLED, started]
         sums += [started & (items["flags"] & WorkFlag.RESCUER.value > 0), wait, run]
         sums += [items[part] * finished for part in _PARTS]
         matrix = np.array([*sums, wait, run], np.int64)

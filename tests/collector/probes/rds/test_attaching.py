@@ -42,8 +42,8 @@ class Keeper:
         assert self.loads, "a host without RDS must cost the keeper nothing"
         if operation == "probes.extend":
             return self.load(arguments, "extend")
-        if operation == "probes.items":
-            return struct.pack("=IQ", 0, 3)
+        if operation == "probes.lookup":
+            return struct.pack("=Q", 3)
         return record(send_msg=5, ib_xmit=6) if arguments[-1] == "drain_connection" else b""
 
 

@@ -1,4 +1,4 @@
-"""A small random kernel that keeps its own books, against the analysis of its events."""
+"""A small random kernel that keeps its own books, against the rows made from its events."""
 
 import random
 from collections import Counter

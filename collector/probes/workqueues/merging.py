@@ -1,7 +1,7 @@
-"""Gathers the little that work items need from each slice, so that many slices are analysed at once.
+"""Gathers the little that work items need from each slice, so that many slices are processed at once.
 
-A busy host cuts dozens of slices a second, with a handful of work items in each. Analysing so few costs
-nearly as much as analysing hundreds.
+A busy host cuts dozens of slices a second, with a handful of work items in each. Processing so few costs
+nearly as much as processing hundreds.
 """
 
 from __future__ import annotations
@@ -16,28 +16,28 @@ from stallscope.collector.core.tally import distinct
 from stallscope.collector.probes.workqueues.events import WorkKind
 from stallscope.schemas.rows import Array, ranges
 
-LONGEST_STRETCH_NS = 250 * 10**6
+LONGEST_MERGED_NS = 250 * 10**6
 _MOST_RECORDS = 1 << 13
 
 
 @dataclass
-class Stretch:
+class MergedSlice:
     """One or more neighbouring slices of one window."""
 
     start: int
     end: int
     window: Window
-    blind: bool
+    has_gap: bool
     events: Array  # the workqueues' only
     subject: Array
     intervals: Array  # the workers' only, as four rows: slot, start, end and state; by slot and then time
 
 
-class Gatherer:
+class SliceMerger:
     def __init__(self, first: Slice, running: Array) -> None:
         """`running` holds the slots of the workers that are inside an item as it begins."""
         self._start = self._end = first.start
-        self._window, self._blind = first.window, first.blind
+        self._window, self._blind = first.window, first.has_gap
         self._workers = distinct(running)
         self._events, self._subjects = [np.zeros(0, EVENT)], [np.zeros(0, np.int32)]
         self._intervals = [np.zeros((4, 0), np.int64)]
@@ -60,12 +60,12 @@ class Gatherer:
         self._records += len(rows) + len(kept)
 
     def is_due(self) -> bool:
-        full = self._end - self._start >= LONGEST_STRETCH_NS or self._records >= _MOST_RECORDS
+        full = self._end - self._start >= LONGEST_MERGED_NS or self._records >= _MOST_RECORDS
         return full or self._blind or self._end == self._window.end
 
-    def stretch(self) -> Stretch:
+    def merged(self) -> MergedSlice:
         intervals = np.concatenate(self._intervals, axis=1)
-        return Stretch(
+        return MergedSlice(
             self._start,
             self._end,
             self._window,

@@ -1,4 +1,9 @@
-"""`collect` starts Python afresh once its options are parsed, since the parser takes 15 MB for good."""
+"""`collect` execs a new Python once its options are parsed, to be rid of typer and rich.
+
+That keeps 13 MB off every host for as long as the collector runs (44 MB resident in place of 57), and adds
+0.1 s to a start of 1.6 s. Those are medians of five runs of `collect --output DIR --window 1s` on two cores:
+the time until `ready`, and VmRSS 2.5 s later.
+"""
 
 from __future__ import annotations
 
