@@ -1,13 +1,10 @@
 """A copy of the package with one probe broken, on this kernel."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 
-import stallscope as package
+from tests.collector.probes.copies import copy_package
 from tests.tracing import Recording, stallscope
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits]
@@ -58,12 +55,12 @@ FAULTS = {
 
 def broken(directory, edits):
     """The environment in which stallscope runs from an edited copy."""
-    subprocess.run(["cp", "-rL", Path(package.__file__).parent, directory], check=True)
+    package, environment = copy_package(directory)
     for name, old, new in edits:
-        path = directory / "stallscope/collector/probes" / name
+        path = package / "collector/probes" / name
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new, 1))
-    return {**os.environ, "PYTHONPATH": str(directory), "STALLSCOPE_INSPECT": f"pid:{os.getpid()}"}
+    return environment
 
 
 @pytest.mark.parametrize("fault", FAULTS)
