@@ -26,12 +26,15 @@ class Shipper:
         self.sent: Counter[Tier] = Counter()
 
     def ship(self, tables: Sequence[Rows], retention: Retention, clock_offset: int) -> None:
-        tier = Tier.SUMMARY if retention is Retention.SUMMARY else Tier.DETAIL
-        retention = Retention.KEEP if self._settings.keep else retention
-        header = Header(self._settings.host, self._run, tier, self.sent[tier], retention, clock_offset)
+        header = self._next_header(retention, clock_offset)
         for encoded in encode_split(Batch(header, tables)):
             self._sink.put(encoded)
-            self.sent[tier] += 1
+            self.sent[header.tier] += 1
+
+    def _next_header(self, retention: Retention, clock_offset: int) -> Header:
+        tier = Tier.SUMMARY if retention is Retention.SUMMARY else Tier.DETAIL
+        retention = Retention.KEEP if self._settings.keep else retention
+        return Header(self._settings.host, self._run, tier, self.sent[tier], retention, clock_offset)
 
     def take_losses(self) -> Counter[str]:
         return self._sink.take_losses()

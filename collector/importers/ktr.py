@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from stallscope.collector.core.events import NO_CPU, NO_PRIO, TaskState
+from stallscope.collector.core.events import NO_CPU, NO_PRIO, TaskState, take
 from stallscope.collector.importers import records
 from stallscope.collector.importers.lines import Lines, Memo
 from stallscope.collector.importers.records import NO_BODY, NO_HEAD, NO_TID, body, head
@@ -66,7 +66,7 @@ class KtrParser:
             chunk.lines[row].strip()[:1] not in b"#" for row in np.flatnonzero(~sound).tolist()
         ]
         self._survey.damage.add(chunk, is_data, unreadable)
-        parsed = records.take(parsed, np.flatnonzero(sound))
+        parsed = take(parsed, np.flatnonzero(sound))
         rank = _ORDER.take(parsed["kind"]) * (parsed["ref"] & NOT_SEEN_TO_BEGIN == 0)
         parsed["order"] = rank << 48 | parsed["cpu"].astype(np.int64) << 32 | parsed["tid"]
         return parsed

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stallscope.collector.core.events import NO_CPU
+from stallscope.collector.core.events import NO_CPU, join, take
 from stallscope.collector.importers import records
 from stallscope.collector.importers.gaps import Gaps
 from stallscope.collector.importers.instances import Instances
@@ -125,7 +125,7 @@ class LinuxParser:
         self._instances.add_switches(instances.take(switches), parsed["cpu"][switches])
         gaps = self._gaps.add(parsed, timed, instances, self._losses(parsed, markers))
         kept = (kind != records.UNREADABLE) & (kind != records.LOST)
-        return records.join([records.take(parsed, np.flatnonzero(kept)), gaps])
+        return join([take(parsed, np.flatnonzero(kept)), gaps])
 
     def finish(self) -> Array:
         return self._gaps.finish()

@@ -54,7 +54,6 @@ _BODY = [
 ]
 RECORD = np.dtype([("time", "<i8"), ("order", "<i8"), *_HEAD, *_BODY])  # `order` settles ties in time
 _pack_head, _pack_body = struct.Struct("<HHiII").pack, struct.Struct("<BBHhhIIIIQQ").pack
-_OPAQUE = np.dtype((np.void, RECORD.itemsize))
 
 (
     UNREADABLE,
@@ -128,14 +127,6 @@ def assemble(times: Array, heads: list[bytes], bodies: list[bytes]) -> Array:
     words[:, 2:4] = np.frombuffer(b"".join(heads), "<i8").reshape(-1, 2)
     words[:, 4:] = np.frombuffer(b"".join(bodies), "<i8").reshape(-1, 5)
     return words.reshape(-1).view(RECORD)
-
-
-def take(records: Array, indexes: Array) -> Array:
-    return records.view(_OPAQUE).take(indexes).view(RECORD)
-
-
-def join(parts: list[Array]) -> Array:
-    return np.concatenate([part.view(_OPAQUE) for part in parts]).view(RECORD)
 
 
 class Names(dict[bytes, int]):

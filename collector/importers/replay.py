@@ -10,6 +10,7 @@ from typing import IO, Protocol
 
 import numpy as np
 
+from stallscope.collector.core.events import take
 from stallscope.collector.core.tally import run_starts
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
@@ -29,8 +30,8 @@ from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.probes.workqueues.events import TraceSource
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
-from stallscope.schemas.batch import Batch, Encoded, Header
-from stallscope.schemas.columns import Retention, Tier
+from stallscope.schemas.batch import Batch, Encoded
+from stallscope.schemas.columns import Retention
 from stallscope.schemas.rows import Array, Rows
 
 # The window's length in seconds, by how many ten-minute spans have events: never many thousand windows.
@@ -125,13 +126,10 @@ class _Outbox(Shipper):
         self.batches: list[Batch] = []
 
     def ship(self, tables: Sequence[Rows], retention: Retention, clock_offset: int) -> None:
-        tier = Tier.SUMMARY if retention is Retention.SUMMARY else Tier.DETAIL
         if filled := [rows for rows in tables if len(rows)]:
-            header = Header(
-                self._settings.host, self._run, tier, self.sent[tier], Retention.KEEP, clock_offset
-            )
+            header = self._next_header(retention, clock_offset)
             self.batches.append(Batch(header, filled))
-            self.sent[tier] += 1
+            self.sent[header.tier] += 1
 
     def take(self) -> list[Batch]:
         taken, self.batches = self.batches, []
@@ -160,7 +158,7 @@ class _Run:
     def play(self, block: Array, marks: Array) -> Iterator[Batch]:
         accountant = self._accountant
         accountant.feed(self._translator.events(block, marks))
-        gaps = records.take(block, np.flatnonzero(block["kind"] == records.LOST))
+        gaps = take(block, np.flatnonzero(block["kind"] == records.LOST))
         losses = self._unreported(block, marks)
         for time, cpu, count, end in gaps[["time", "cpu", "ref", "wide"]].tolist():
             accountant.lose(cpu, time + 1, end)  # the event at `time` is the last that was kept

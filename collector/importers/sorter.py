@@ -13,7 +13,8 @@ from typing import IO
 import numpy as np
 import zstandard
 
-from stallscope.collector.importers.records import RECORD, join, take
+from stallscope.collector.core.events import join, take
+from stallscope.collector.importers.records import RECORD
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
 

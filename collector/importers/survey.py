@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from stallscope.collector.core.events import LAYER_SHIFT, Layer
+from stallscope.collector.core.events import LAYER_SHIFT, Layer, join, take
 from stallscope.collector.core.tally import distinct
 from stallscope.collector.importers import records
 from stallscope.collector.importers.lines import Damage
@@ -52,7 +52,7 @@ class Survey:
         skipped = parsed["kind"] == records.SKIPPED
         for code, count in zip(*np.unique(parsed["name"][skipped], return_counts=True), strict=True):
             self.skipped[printable(self.names.text[code])] += int(count)
-        kept = records.take(parsed, np.flatnonzero(~skipped))
+        kept = take(parsed, np.flatnonzero(~skipped))
         kind = np.ascontiguousarray(kept["kind"])
         self.kinds += Counter(dict(enumerate(np.bincount(kind).tolist())))
         self.lost += int(kept["ref"][kind == records.LOST].sum())
@@ -103,7 +103,7 @@ class Survey:
     def _add_to_digest(self, kept: Array, kind: Array) -> None:
         if self.source != "ktr" and (moves := kind == records.MIGRATE).any():
             # Stores know a trace by its digest, which never covered where a migration came from.
-            kept = records.join([kept])
+            kept = join([kept])
             kept["ref"][moves] = 0
         words = kept.view("<u8").reshape(-1, kept.itemsize // 8)
         mixed = np.zeros(len(kept), np.uint64)

@@ -14,6 +14,7 @@ from stallscope.collector.core.events import (
     Kind,
     Layer,
     TaskState,
+    take,
 )
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
@@ -56,7 +57,7 @@ class Translator:
         return placed.in_order()
 
     def _add_switches(self, block: Array, rows: Array, placed: PlacedEvents) -> None:
-        switches = records.take(block, rows)
+        switches = take(block, rows)
         fields = {name: switches[name] for name in ("tid", "other", "flags", "prio", "other_prio")}
         placed.add(rows, Kind.SWITCH, Place.AT, arg=SYSCALL_UNKNOWN, **fields)
         if not self._survey.has(records.WAKING, records.WAKEUP):
@@ -112,7 +113,7 @@ class Translator:
         for record_kind, event_kind in _WORK_KINDS.items():
             if not len(rows := np.flatnonzero(kind == record_kind)):
                 continue
-            items, tid, origin = records.take(block, rows), task[rows], np.zeros(len(rows), np.uint8)
+            items, tid, origin = take(block, rows), task[rows], np.zeros(len(rows), np.uint8)
             if record_kind >= records.WORK_START:
                 tid = np.maximum(items["current"], 0) * ((interrupt[rows] == 0) & self._survey.trusts_current)
             elif record_kind == records.WORK_QUEUE:
@@ -135,7 +136,7 @@ class Translator:
 def _add_corrections(block: Array, marks: Array, placed: PlacedEvents) -> None:
     """What the look-ahead found, as events around the records' own."""
     marked = np.flatnonzero(marks)
-    block, marks = records.take(block, marked), marks.take(marked)
+    block, marks = take(block, marked), marks.take(marked)
     kind, tid = block["kind"], block["tid"]
 
     def add(mask: Array, event_kind: int, place: Place, **fields: Array | int) -> None:
