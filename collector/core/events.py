@@ -12,7 +12,7 @@ IRQ_ENTER   the interrupt `ref` begins
 IRQ_EXIT    it ends; `flags` is 1 if it was handled
 THROTTLE    `group` is throttled on CPU `arg` (`flags` 1), or is no longer (0)
 IDENTITY    `words` are the pid, a mark of its birth and two cgroup ids of `tid`, each 0 if not known;
-            `flags` are NEW, KERNEL and WHOLE_PROCESS
+            `flags` are NEW, KERNEL, USER and WHOLE_PROCESS
 NAME        `text` is the comm of `tid`
 SWAP_TIDS   the thread `other` execs, and swaps tids with its leader `tid`
 FORGET      an imported trace does not say what `tid` does from here to its next event
@@ -74,6 +74,7 @@ class Flag(enum.IntEnum):
     KERNEL = 2
     WHOLE_PROCESS = 4
     IF_UNKNOWN = 8
+    USER = 16  # an imported thread is not the kernel's, whatever its name
 
 
 class TaskState(enum.IntEnum):

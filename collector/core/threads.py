@@ -16,7 +16,7 @@ from stallscope.schemas.rows import Array, Text, printable
 
 _CACHE_SIZE = 1 << 16  # a tid's low 16 bits are its place
 _MANY_CHANGES = 64
-_BY_SLOT = ("id", "tid", "pid", "name", "kernel", "ksoftirqd", "identified", "_birth", "_payloads")
+_BY_SLOT = ("id", "tid", "pid", "name", "kernel", "_user", "ksoftirqd", "identified", "_birth", "_payloads")
 
 
 def grown(array: Array, length: int, fill: int = 0) -> Array:
@@ -47,6 +47,7 @@ class ThreadTable:
         self.pid = np.zeros(256, np.uint32)
         self.name = np.zeros(256, np.int32)  # an index into `names`
         self.kernel = np.zeros(256, bool)
+        self._user = np.zeros(256, bool)  # known not to be the kernel's; an imported thread may be neither
         self.ksoftirqd = np.zeros(256, bool)
         self.identified = np.zeros(256, np.int64)  # when an IDENTITY event last spoke of it
         self._birth = np.zeros(256, np.uint32)
@@ -109,8 +110,9 @@ class ThreadTable:
                 self._bind(tid, NOBODY)
             self._swapped_out.discard(slot)
             self._free.append(slot)
-        for array in (self.id, self.pid, self.name, self.kernel, self.ksoftirqd, self._birth, self._payloads):
+        for array in (self.id, self.pid, self.name, self._birth, self._payloads):
             array[slots] = 0
+        self.kernel[slots] = self._user[slots] = self.ksoftirqd[slots] = False
         self._exited.clear()
         if len(self.names) > 2 * self.capacity:
             used, self.name[:] = np.unique(self.name, return_inverse=True)
@@ -231,6 +233,7 @@ class ThreadTable:
 
     def _identify(self, slot: int, flags: int, pid: int, birth: int, named: int, cpu_cgroup: int) -> None:
         self.pid[slot], self._birth[slot], self.kernel[slot] = pid, birth, flags & Flag.KERNEL
+        self._user[slot] = flags & Flag.USER or (birth and not flags & Flag.KERNEL)
         path = self._cgroup_path(named, cpu_cgroup)
         members = np.flatnonzero(self.pid == pid).tolist() if flags & Flag.WHOLE_PROCESS and pid else [slot]
         for member in members:
@@ -241,8 +244,8 @@ class ThreadTable:
         self.name[slot] = index = self._name_index.setdefault((comm, cgroup), len(self.names))
         if index == len(self.names):
             self.names.append((comm, cgroup))
-        # Any process can call itself ksoftirqd, so the name alone counts only in an imported trace.
-        self.ksoftirqd[slot] = comm.startswith("ksoftirqd/") and (self.kernel[slot] or not self._birth[slot])
+        # Any process can call itself ksoftirqd.
+        self.ksoftirqd[slot] = comm.startswith("ksoftirqd/") and not self._user[slot]
 
     def _swap(self, leader_tid: int, old_tid: int) -> list[tuple[int, int]]:
         leader, execing = self._slots.get(leader_tid, NOBODY), self._slots.get(old_tid, NOBODY)

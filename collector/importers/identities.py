@@ -6,6 +6,7 @@ import numpy as np
 
 from stallscope.collector.core.events import PAYLOAD, UNKNOWN_TID, Flag, Kind, TaskState
 from stallscope.collector.importers import records
+from stallscope.collector.importers.impostors import Impostors
 from stallscope.collector.importers.latest import Latest
 from stallscope.collector.importers.placed import Place, PlacedEvents
 from stallscope.collector.importers.survey import Survey
@@ -16,8 +17,8 @@ _GONE = 0
 
 
 class Identities:
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, survey: Survey, impostors: Impostors) -> None:
+        self._survey, self._impostors = survey, impostors
         self._birth = next(filter(survey.has, _BIRTHS), -1)
         self._names = Latest(records.TID_LIMIT)
 
@@ -40,9 +41,8 @@ class Identities:
         born = (kind.take(rows) == self._birth) & (role == 1)
         news = (born | (before == _GONE)) & ~swap.take(rows)
         news[_repeats(tid, news & (role == 0))] = False
-        identity = placed.add(
-            rows[news], Kind.IDENTITY, Place.IDENTITY, tid=tid[news], flags=born[news] * Flag.NEW
-        )
+        flags = born[news] * Flag.NEW | self._impostors.among(tid[news]) * Flag.USER
+        identity = placed.add(rows[news], Kind.IDENTITY, Place.IDENTITY, tid=tid[news], flags=flags)
         identity.view(PAYLOAD)["words"][:, 0] = self._survey.pids(tid[news])
 
         renamed = (news | ((role > 0) & (before != name))) & (name > 0)

@@ -16,6 +16,7 @@ from stallscope.collector.importers import records
 from stallscope.collector.importers.completeness import Completeness
 from stallscope.collector.importers.cpu_lookahead import CpuStays, InterruptPairs
 from stallscope.collector.importers.hidden_addresses import HiddenAddresses
+from stallscope.collector.importers.impostors import Impostors
 from stallscope.collector.importers.latest import LatestOnCpu
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.thread_lookahead import ThreadSteps
@@ -28,7 +29,7 @@ class Lookahead:
     """Records are numbered from 0, in time order."""
 
     def __init__(self, survey: Survey) -> None:
-        self._survey, self.completeness = survey, Completeness(survey)
+        self._survey, self.completeness, self.impostors = survey, Completeness(survey), Impostors(survey)
         self._marks = np.zeros(survey.kinds.total(), np.uint16)  # only the pages that are written take memory
         self._count = 0
 
@@ -44,6 +45,7 @@ class Lookahead:
             gaps.write(lost, block["cpu"][lost], lost + first + 1)
             if survey.switches:
                 threads.add(block, kind, first, stays.add(block, kind, first), gaps)
+            self.impostors.add(block, kind)
             interrupts.add(block, kind, first, gaps)
             if survey.hides_work:
                 work.add(block, kind, first)

@@ -14,6 +14,7 @@ from stallscope.collector.core.events import take
 from stallscope.collector.core.tally import run_starts
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
+from stallscope.collector.importers.impostors import Impostors
 from stallscope.collector.importers.ktr_switches import SwitchJoiner
 from stallscope.collector.importers.lines import Lines
 from stallscope.collector.importers.lookahead import Lookahead
@@ -89,7 +90,9 @@ class SchedulerTrace(Trace):
             run_id = self._run_id(
                 host + " partial" * bool(self._lookahead.completeness.lacks()), start + clock_offset
             )
-            run = _Run(self._survey, settings, run_id, context, start, clock_offset)
+            run = _Run(
+                self._survey, self._lookahead.impostors, settings, run_id, context, start, clock_offset
+            )
             for block in blocks:
                 yield from run.play(block, self._lookahead.marks(block, done))
                 done += len(block)
@@ -144,7 +147,14 @@ class _Outbox(Shipper):
 
 class _Run:
     def __init__(
-        self, survey: Survey, settings: Settings, run: int, context: Context, start: int, offset: int
+        self,
+        survey: Survey,
+        impostors: Impostors,
+        settings: Settings,
+        run: int,
+        context: Context,
+        start: int,
+        offset: int,
     ) -> None:
         work_names = TraceSource(survey.has(records.WORK_ACTIVATE) and not survey.hides_work)
         builders: list[RowBuilder] = [*sched.row_builders(context), priorities.PriorityChanges(context)]
@@ -152,7 +162,7 @@ class _Run:
             builders.append(Workqueues(context, work_names))
         self._context, self._outbox = context, _Outbox(settings, run)
         pipeline = Pipeline(settings, context, builders, self._outbox, start, lambda: offset)
-        self._accountant, self._translator = pipeline.accountant, Translator(survey, work_names)
+        self._accountant, self._translator = pipeline.accountant, Translator(survey, impostors, work_names)
         self._window_ns, self._offset, self._last = settings.window_ns, offset, start
 
     def play(self, block: Array, marks: Array) -> Iterator[Batch]:

@@ -19,6 +19,7 @@ from stallscope.collector.core.events import (
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.identities import Identities
+from stallscope.collector.importers.impostors import Impostors
 from stallscope.collector.importers.placed import Place, PlacedEvents
 from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.wakers import Wakers
@@ -37,9 +38,9 @@ _FAKE_ADDRESS = np.uint64(1 << 40)  # neither a kernel's address nor its 32-bit 
 
 
 class Translator:
-    def __init__(self, survey: Survey, work_names: TraceSource) -> None:
+    def __init__(self, survey: Survey, impostors: Impostors, work_names: TraceSource) -> None:
         self._survey, self._work_names = survey, work_names
-        self._identities, self._wakers = Identities(survey), Wakers(survey)
+        self._identities, self._wakers = Identities(survey, impostors), Wakers(survey)
 
     def events(self, block: Array, marks: Array) -> Array:
         survey, kind, placed = self._survey, np.ascontiguousarray(block["kind"]), PlacedEvents(block)
