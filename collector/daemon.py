@@ -76,17 +76,17 @@ class Collector:
 
     def close(self) -> None:
         if self._feed:
-            self._feed.mapped.close()
+            self._feed.close()
 
     def _rings_half_full(self) -> bool:
-        return self._feed is not None and self._feed.mapped.rings.half_full()
+        return self._feed is not None and self._feed.rings.half_full()
 
     def run(self, stop: Stop, duration_ns: int | None = None) -> None:
         """Until asked to stop or the time is up. The last window is shipped either way."""
         accountant, clock, recorder = self.pipeline.accountant, self._clock, self.recorder
         deadline = self._started + duration_ns if duration_ns else 2**63
         census = self._feed.census if self._feed else None
-        doorbell = [self._feed.mapped.doorbell] if self._feed else []
+        doorbell = [self._feed.doorbell] if self._feed else []
         for_work = _poller(stop.fileno(), *doorbell, *([recorder.fileno()] if recorder else []))
         for_keeper = _poller(self._keeper.fileno(), *doorbell)
         next_tick = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,10 +21,6 @@ class Stop:
         self.requested = True
         if not self._file.closed:
             os.eventfd_write(self.fileno(), 1)
-
-    def wait(self, seconds: float) -> bool:
-        select.select([self], [], [], seconds)
-        return self.requested
 
     def close(self) -> None:
         self._file.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from functools import cache
 from importlib import resources
 
@@ -10,8 +11,6 @@ MACHINES = ("x86_64", "aarch64")
 
 @cache
 def syscall_names(machine: str) -> dict[int, str]:
-    if machine not in MACHINES:
-        return {}
-    table = resources.files(__package__).joinpath("syscall_tables", f"{machine}.txt").read_text()
-    rows = (line.split() for line in table.splitlines() if not line.startswith("#"))
-    return {int(number): name for number, name in rows}
+    lines = resources.files(__package__).joinpath("syscalls.txt").read_text().splitlines()
+    rows = csv.DictReader(lines, delimiter=" ")
+    return {int(row[machine]): row["name"] for row in rows if machine in MACHINES and row[machine] != "-"}

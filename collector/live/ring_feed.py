@@ -2,27 +2,47 @@
 
 from __future__ import annotations
 
+import mmap
+import os
+
+import numpy as np
+
 from stallscope.collector.core.accountant import Accountant
+from stallscope.collector.core.events import EVENT
 from stallscope.collector.live.census import Census
 from stallscope.collector.live.host import Clock
 from stallscope.collector.live.keeper_client import KeeperClient
-from stallscope.collector.live.rings import Layout, MappedRings
+from stallscope.collector.live.rings import CPU_STATE_BYTES, Layout, Rings
 from stallscope.collector.row_builder import Context
 
 
 class RingFeed:
+    """Maps the kernel's rings, their counters, and the doorbell that is readable when a ring is filling."""
+
     def __init__(self, keeper: KeeperClient, layout: Layout, context: Context, clock: Clock) -> None:
-        self._context, self._clock = context, clock
-        self.live_from = clock.now()
-        self.mapped = MappedRings(keeper, layout, self.live_from)
+        def mapped(name: str, length: int) -> mmap.mmap:
+            descriptor = keeper.call("probes.share", name)
+            try:
+                return mmap.mmap(descriptor, length, prot=mmap.PROT_READ)
+            finally:
+                os.close(descriptor)
+
+        self._context, self._clock, self.live_from = context, clock, clock.now()
+        records = np.frombuffer(mapped("rings", (layout.count * EVENT.itemsize) << layout.shift), EVENT)
+        states = np.frombuffer(mapped("cpus", layout.possible_cpus * CPU_STATE_BYTES), np.int64)
+        self._counters = states.reshape(layout.possible_cpus, -1)
+        self.rings = Rings(records.reshape(layout.count, -1), self._counters[:, 0], self.live_from)
+        self.doorbell: int = keeper.call("probes.share", "doorbell")
+        self._consumed = mmap.mmap(self.doorbell, mmap.PAGESIZE)
+        self._produced = mmap.mmap(self.doorbell, mmap.PAGESIZE, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
         self._map_full = 0
         self.census = Census(keeper, context, clock)
 
     def drain(self, accountant: Accountant) -> tuple[int, bool]:
         """Returns the watermark, and whether the rings hold more."""
         self.census.receive()
-        self.mapped.answer_doorbell()
-        drained = self.mapped.rings.drain(self._clock.now())
+        self._consumed[:8] = self._produced[:8]  # answers the doorbell
+        drained = self.rings.drain(self._clock.now())
         for events in drained.events:
             accountant.feed(events)
         for gap in drained.gaps:
@@ -32,6 +52,11 @@ class RingFeed:
         return self.census.feed(accountant, drained.watermark), drained.more
 
     def count_map_full(self) -> None:
-        full = self.mapped.map_full_count()
+        full = int(self._counters[:, 1].sum())
         self._context.losses["sched", "map_full"] += full - self._map_full
         self._map_full = full
+
+    def close(self) -> None:
+        self._consumed.close()
+        self._produced.close()
+        os.close(self.doorbell)

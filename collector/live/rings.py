@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,13 +9,12 @@ import numpy as np
 
 from stallscope.collector.core.events import EVENT, join
 from stallscope.collector.live import topology
-from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.schemas.rows import Array
 
 DEFAULT_HOST_BYTES = 128 << 20
 MIN_RING_BYTES = 1 << 12
 _DEFAULT_RING_BYTES = 2 << 20
-_CPU_STATE_BYTES = 256
+CPU_STATE_BYTES = 256
 _DOORBELL_EVENTS = 1 << 14
 _DRAIN_EVENTS_PER_RING = 1 << 11
 _KEPT_AFTER_OVERFLOW = 32
@@ -43,7 +40,7 @@ class Layout:
             "POSSIBLE_CPUS": self.possible_cpus,
             "RING_COUNT": self.count,
             "RING_SHIFT": self.shift,
-            "CPU_STATE_BYTES": _CPU_STATE_BYTES,
+            "CPU_STATE_BYTES": CPU_STATE_BYTES,
             "DOORBELL_EVERY": min(_DOORBELL_EVENTS, 1 << (self.shift - 2)),
         }
 
@@ -135,34 +132,3 @@ class Rings:
             parts.append(part)
             first, count = first + len(part), count - len(part)
         return join(parts)
-
-
-class MappedRings:
-    """The kernel's rings, their counters, and the doorbell that rings when one is filling."""
-
-    def __init__(self, keeper: KeeperClient, layout: Layout, start: int) -> None:
-        def mapped(name: str, length: int) -> mmap.mmap:
-            descriptor = keeper.call("probes.share", name)
-            try:
-                return mmap.mmap(descriptor, length, prot=mmap.PROT_READ)
-            finally:
-                os.close(descriptor)
-
-        records = np.frombuffer(mapped("rings", (layout.count * EVENT.itemsize) << layout.shift), EVENT)
-        states = np.frombuffer(mapped("cpus", layout.possible_cpus * _CPU_STATE_BYTES), np.int64)
-        self._counters = states.reshape(layout.possible_cpus, -1)
-        self.rings = Rings(records.reshape(layout.count, -1), self._counters[:, 0], start)
-        self.doorbell: int = keeper.call("probes.share", "doorbell")
-        self._consumed = mmap.mmap(self.doorbell, mmap.PAGESIZE)
-        self._produced = mmap.mmap(self.doorbell, mmap.PAGESIZE, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
-
-    def answer_doorbell(self) -> None:
-        self._consumed[:8] = self._produced[:8]
-
-    def map_full_count(self) -> int:
-        return int(self._counters[:, 1].sum())
-
-    def close(self) -> None:
-        self._consumed.close()
-        self._produced.close()
-        os.close(self.doorbell)

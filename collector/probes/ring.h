@@ -30,7 +30,7 @@ struct event {
 	};
 };
 
-/* The counters come first: rings.py maps them. */
+/* The counters come first: ring_feed.py maps them. */
 struct cpu_state {
 	u64 head;
 	u64 map_full;
@@ -41,7 +41,7 @@ struct cpu_state {
 	u64 watched_queue[WATCHED_QUEUES];
 	u16 watched_group[WATCHED_QUEUES];
 } __attribute__((aligned(CPU_STATE_BYTES)));
-_Static_assert(sizeof(struct cpu_state) == CPU_STATE_BYTES, "rings.py maps it with this stride");
+_Static_assert(sizeof(struct cpu_state) == CPU_STATE_BYTES, "ring_feed.py maps it with this stride");
 _Static_assert(sizeof(struct event) == EVENT_BYTES, "events.py has this size");
 
 /* Opaque to BCC, which would otherwise compile a formatter for each struct. */

@@ -1,6 +1,5 @@
 /* Reading a task. Every difference between kernels that touches the scheduler probes lives here. */
 
-#define KERNEL_INTERRUPTIBLE 0x1
 #define KERNEL_UNINTERRUPTIBLE 0x2
 #define KERNEL_STOPPED 0x4
 #define KERNEL_TRACED 0x8
