@@ -25,7 +25,7 @@ from stallscope.transport.broker import CAPTURE_SUBJECT, BrokerError, BrokerSett
 from stallscope.transport.connection import FAILURES, Connection, backoff, connected, first_of, stay_connected
 from stallscope.transport.consumer import Consumer, Watchdog
 from stallscope.transport.rejected import set_aside
-from stallscope.transport.streams import StreamOptions, ensure_streams, stream_state
+from stallscope.transport.streams import StreamOptions, ensure_streams, until_consumed
 
 log = logging.getLogger(__name__)
 
@@ -76,23 +76,15 @@ class Ingest:
     def wait_until_stored(self, wait_s: float) -> bool:
         """Waits until all that the broker has taken so far is stored or set aside; False if it is not."""
 
-        async def drained() -> None:
-            async with connected(self._settings, self._tls, _NAME) as connection:
-                newest = {tier: (await stream_state(connection, tier))["last_seq"] for tier in Tier}
-                for tier in Tier:
-                    while (state := await stream_state(connection, tier))["messages"]:
-                        if state["first_seq"] > newest[tier]:
-                            break
-                        await asyncio.sleep(0.03)
-
-        async def keep_trying() -> bool:
+        async def drained() -> bool:
             while True:
                 with suppress(BrokerError):
-                    await drained()
+                    async with connected(self._settings, self._tls, _NAME) as connection:
+                        await until_consumed(connection)
                     return True
                 await asyncio.sleep(0.1)
 
-        return asyncio.run(first_of(keep_trying(), asyncio.sleep(wait_s, False)))
+        return asyncio.run(first_of(drained(), asyncio.sleep(wait_s, False)))
 
     def request_capture(self, payload: bytes) -> bool:
         """Publishes a request to every collector, and ignores their answers. False if not connected."""

@@ -58,16 +58,6 @@ def migrate(
     return creation + changes
 
 
-def make_roles(engine: Engine, cluster: str = "", *, dry_run: bool = False) -> list[str]:
-    """The reader and writer roles of a server's store."""
-    target = migrations.Target(engine.database, read_state(engine).get("cluster", cluster))
-    statements = migrations.roles(target)
-    if not dry_run:
-        for statement in statements:
-            engine.execute(statement)
-    return statements
-
-
 def _refuse_newer(state: Mapping[str, str]) -> None:
     version, latest = int(state.get("version", 0)), migrations.latest_version()
     if version > latest:

@@ -14,14 +14,14 @@ from stallscope.common.paths import default_store
 from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.limits import Limits
-from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days
+from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days, roles
 from stallscope.store.callers import Caller
 from stallscope.store.connection import DEFAULT_DATABASE, Engine
 from stallscope.store.directory import ENGINE_FOLDER, DirectoryConnection
 from stallscope.store.errors import AccessDenied, EngineError, QueryFailed, limit_error
 from stallscope.store.read_only import checked_query
 from stallscope.store.retention import OPERATIONS, wait_for_expiry
-from stallscope.store.schema import make_roles, migrate, read_state, require_current
+from stallscope.store.schema import migrate, read_state, require_current
 from stallscope.store.values import Result, parse_result, select_rows
 from stallscope.store.writing import Arrival, write
 
@@ -150,9 +150,13 @@ def migrate_store(location: str | None, *, cluster: str = "", dry_run: bool = Fa
     """Make or upgrade the store, and on a server its roles."""
     if is_server(location):
         with closing(_server(str(location))) as engine:
-            statements = migrate(engine, read_state(engine), cluster, dry_run=dry_run)
+            state = read_state(engine)
+            statements = migrate(engine, state, cluster, dry_run=dry_run)
+            grants = roles(Target(engine.database, state.get("cluster", cluster)))
             try:
-                return Migrated(statements + make_roles(engine, cluster, dry_run=dry_run))
+                for statement in [] if dry_run else grants:
+                    engine.execute(statement)
+                return Migrated(statements + grants)
             except (QueryFailed, AccessDenied) as error:
                 # Managing access is a right of its own, and the tables work without the roles.
                 fix = "Run this again as a user who may create roles"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from dataclasses import dataclass
 from typing import Any
@@ -88,3 +89,11 @@ async def create_consumer(connection: Connection, stream: str, options: StreamOp
 
 async def stream_state(connection: Connection, tier: Tier) -> dict[str, Any]:
     return dict((await connection.api(f"STREAM.INFO.{STREAMS[tier]}"))["state"])
+
+
+async def until_consumed(connection: Connection) -> None:
+    """Returns once every batch that the streams hold now has been acknowledged."""
+    newest = {tier: (await stream_state(connection, tier))["last_seq"] for tier in Tier}
+    for tier, last in newest.items():
+        while (state := await stream_state(connection, tier))["messages"] and state["first_seq"] <= last:
+            await asyncio.sleep(0.03)

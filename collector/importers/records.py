@@ -1,29 +1,5 @@
 """The record: one line of any scheduler trace, parsed but not yet seen beside its neighbours.
 
-SWITCH      `tid` leaves in the state `flags` with `prio`; `other` follows with `other_prio`
-WAKING      a wake-up of `tid` begins; it last ran on CPU `arg`
-WAKEUP      `tid` is queued on CPU `arg`
-WAKEUP_NEW  the same, for the first time
-MIGRATE     `tid` moves from CPU `ref` to CPU `arg`
-NEW_TASK    `tid` is created; FORK says the same
-RENAME      `tid` is now called `name`
-EXEC        the thread `other` execs, and is `tid` from now on
-IRQ_ENTER   the interrupt `ref` begins, with the handler `other_name`
-IRQ_EXIT    it ends; `flags` is 1 if it was handled
-SET_PRIO    `tid` goes from `other_prio` to `prio` by priority inheritance; `flags` is 1 if that is a loan
-WORK_*      the item `wide` with the function `other_name` is queued on the workqueue `ref`, and so on;
-            `wide` is 0 if the kernel hid the address
-LOST        `ref` events of this CPU are missing up to the time `wide`
-
-KTR has these too:
-
-FOUND       `tid` is in the state `flags`, which it was not seen to enter
-SEEN        `other` is on the CPU, and was not seen to arrive
-FORGET      what `tid` does from now on is not known
-OFF_CPU     half a switch: `tid` leaves in the state `flags`
-ON_CPU      the other half: `tid` arrives
-LOAD        the run queue of CPU `arg` has changed
-
 `name` and `other_name` are codes in `Names`, and 0 where the line gives none.
 """
 
@@ -55,33 +31,30 @@ _BODY = [
 RECORD = np.dtype([("time", "<i8"), ("order", "<i8"), *_HEAD, *_BODY])  # `order` settles ties in time
 _pack_head, _pack_body = struct.Struct("<HHiII").pack, struct.Struct("<BBHhhIIIIQQ").pack
 
-(
-    UNREADABLE,
-    SKIPPED,  # an event of the type `name` that is not read
-    SWITCH,
-    WAKING,
-    WAKEUP,
-    WAKEUP_NEW,
-    MIGRATE,
-    NEW_TASK,
-    FORK,
-    RENAME,
-    EXEC,
-    IRQ_ENTER,
-    IRQ_EXIT,
-    SET_PRIO,
-    WORK_QUEUE,
-    WORK_ACTIVATE,
-    WORK_START,
-    WORK_END,
-    LOST,
-    FOUND,
-    SEEN,
-    FORGET,
-    OFF_CPU,
-    ON_CPU,
-    LOAD,
-) = range(25)
+# Kinds of record. A trace's digest covers these numbers, so they never change.
+UNREADABLE = 0
+SKIPPED = 1  # an event of the type `name` that is not read
+SWITCH = 2  # `tid` leaves in the state `flags` with `prio`; `other` follows with `other_prio`
+WAKING = 3  # a wake-up of `tid` begins; it last ran on CPU `arg`
+WAKEUP = 4  # `tid` is queued on CPU `arg`
+WAKEUP_NEW = 5  # the same, for the first time
+MIGRATE = 6  # `tid` moves from CPU `ref` to CPU `arg`
+NEW_TASK, FORK = 7, 8  # `tid` is created
+RENAME = 9  # `tid` is now called `name`
+EXEC = 10  # the thread `other` execs, and is `tid` from now on
+IRQ_ENTER = 11  # the interrupt `ref` begins, with the handler `other_name`
+IRQ_EXIT = 12  # it ends; `flags` is 1 if it was handled
+SET_PRIO = 13  # `tid` goes from `other_prio` to `prio` by priority inheritance; `flags` is 1 for a loan
+# Of the item `wide` (0 if its address is hidden), with the function `other_name`, on the workqueue `ref`.
+WORK_QUEUE, WORK_ACTIVATE, WORK_START, WORK_END = range(14, 18)
+LOST = 18  # `ref` events of this CPU are missing up to the time `wide`
+# Only KTR has these.
+FOUND = 19  # `tid` is in the state `flags`, which it was not seen to enter
+SEEN = 20  # `other` is on the CPU, and was not seen to arrive
+FORGET = 21  # what `tid` does from now on is not known
+OFF_CPU = 22  # half a context switch: `tid` leaves in the state `flags`
+ON_CPU = 23  # the other half: `tid` arrives
+LOAD = 24  # the run queue of CPU `arg` has changed
 
 
 class IrqContext(enum.IntEnum):
