@@ -27,7 +27,7 @@ function element(tag, text) {
 }
 
 function duration(ns) {
-  const units = [["h", 3600e9, 2], ["m", 60e9, 2], ["s", 1e9, 1], ["ms", 1e6, 1], ["us", 1e3, 1]];
+  const units = [["h", 3600e9, 2], ["min", 60e9, 2], ["s", 1e9, 1], ["ms", 1e6, 1], ["us", 1e3, 1]];
   const [name, size] = units.find(([, size, least]) => ns >= size * least) ?? ["ns", 1];
   const value = ns / size;
   return value.toFixed(size === 1 || value >= 100 ? 0 : value >= 10 ? 1 : 2) + name;

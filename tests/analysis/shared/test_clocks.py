@@ -120,7 +120,7 @@ def test_each_report_names_the_host_and_its_skew(cli, report):
 
 @pytest.mark.parametrize(
     ("host", "named"),
-    [("stepped", "60.0m ahead"), ("recorded", "60.0m ahead"), ("blip", "24.0h ahead"), ("right", None)],
+    [("stepped", "60.0min ahead"), ("recorded", "60.0min ahead"), ("blip", "24.0h ahead"), ("right", None)],
 )
 def test_a_step_is_named_with_or_without_a_broker(cli, host, named):
     warnings = cli.json("thieves", "--label", f"name={host}")["warnings"]
