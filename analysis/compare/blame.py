@@ -14,8 +14,8 @@ from stallscope.analysis.compare.peers import Finding
 from stallscope.analysis.compare.rule import SHARES, STOLEN
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.shared.services import cgroup_name
 from stallscope.analysis.thieves.report import RELATION_OF
+from stallscope.schemas.services import cgroup_name
 
 # Thieves are most of a store's bytes, so those of a large fleet are read from a sample of it.
 MOST_PEERS = 24

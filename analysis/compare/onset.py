@@ -13,7 +13,7 @@ from stallscope.analysis.compare.peers import Finding
 from stallscope.analysis.compare.rule import BLOCKED, Key, Measure, Ratio, worst_stretch
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import START_NS, Scope
-from stallscope.analysis.shared.services import cgroup_name
+from stallscope.schemas.services import cgroup_name
 
 ONSET_STEPS = 720
 _MOST_APPEARED = 3

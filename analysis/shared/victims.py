@@ -10,10 +10,10 @@ import shlex
 from dataclasses import replace
 
 from stallscope.analysis.shared.scope import LONGEST_WINDOW, START_NS, Scope, moment
-from stallscope.analysis.shared.services import cgroup_name
 from stallscope.common import times
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import nearest
+from stallscope.schemas.services import cgroup_name
 
 # A sleeping thread's row in thread_lives is repeated at least hourly.
 _LOOK_BACK = times.HOUR + LONGEST_WINDOW

@@ -12,9 +12,9 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.result import Report, Row, share
 from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.shared.services import cgroup_name
 from stallscope.analysis.thieves import leading_hosts
 from stallscope.common.background import alongside
+from stallscope.schemas.services import cgroup_name
 from stallscope.schemas.tables.sched import ThiefKind
 
 if TYPE_CHECKING:

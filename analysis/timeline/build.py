@@ -13,9 +13,9 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.timeline import reading
-from stallscope.analysis.timeline.frame import Frame
 from stallscope.analysis.timeline.hosts import host_timeline, keep_longest_waiters
-from stallscope.analysis.timeline.model import HostTimeline, Timeline
+from stallscope.analysis.timeline.result.frame import Frame
+from stallscope.analysis.timeline.result.model import HostTimeline, Timeline
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed
 from stallscope.common.units import duration

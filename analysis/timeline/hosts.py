@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import Frame, after, at
-from stallscope.analysis.timeline.model import NONE, HostTimeline
 from stallscope.analysis.timeline.pieces import clipped, whole_intervals
-from stallscope.analysis.timeline.spans import Spans
+from stallscope.analysis.timeline.result.frame import Frame, after, at
+from stallscope.analysis.timeline.result.model import NONE, HostTimeline
+from stallscope.analysis.timeline.result.spans import Spans
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import State
 

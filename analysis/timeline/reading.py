@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from stallscope.analysis.shared.scope import START_NS, Scope, moment
-from stallscope.analysis.timeline.frame import Frame, fetch
-from stallscope.analysis.timeline.model import NO_PRIO, NONE
+from stallscope.analysis.timeline.result.frame import Frame, fetch
+from stallscope.analysis.timeline.result.model import NO_PRIO, NONE
 from stallscope.common.errors import StallscopeError
 
 _START = f"{START_NS} AS start"

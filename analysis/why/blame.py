@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from stallscope.analysis.shared.result import Row
-from stallscope.analysis.shared.services import cgroup_name
+from stallscope.schemas.services import cgroup_name
 
 # Lost time that names something to act on. A task's relation is `neighbour` or `own`.
 ACCUSABLE = ("task", "irq", "softirq", "throttled", "other", "blocked", "work", "rds", "steal")

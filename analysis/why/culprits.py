@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame, causes, links, naming, stays, steal
+from stallscope.analysis.why import blame, causes, stays, steal
+from stallscope.analysis.why import kernel_threads as naming
+from stallscope.analysis.why import rds_sends as links
 from stallscope.analysis.why.blame import Blame, Chain
 from stallscope.analysis.why.chains import Stay
 from stallscope.analysis.why.episodes import OF_WANTED, is_stall

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stallscope.analysis.shared.result import Row
-from stallscope.analysis.shared.services import cgroup_name
 from stallscope.analysis.why.blame import Blame, Chain, Step
+from stallscope.schemas.services import cgroup_name
 
 
 def subject(threads: Sequence[Row]) -> str:

@@ -9,7 +9,14 @@ from stallscope.analysis.shared.result import Report, Row
 from stallscope.analysis.shared.scope import LONGEST_WINDOW, START_NS, Scope, moment
 from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.workqueues.narration import narrate
-from stallscope.analysis.workqueues.scope import ALL, IS_WORKER, PROBES, Names, slow_items, workqueue_scope
+from stallscope.analysis.workqueues.selection import (
+    ALL,
+    IS_WORKER,
+    PROBES,
+    Names,
+    slow_items,
+    workqueue_scope,
+)
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier

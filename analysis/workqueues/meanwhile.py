@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import END_NS, LONGEST_WINDOW, START_NS, Scope, moment
-from stallscope.analysis.workqueues.scope import IS_WORKER, WORKER_POOL, slow_items
+from stallscope.analysis.workqueues.selection import IS_WORKER, WORKER_POOL, slow_items
 from stallscope.common.text import counted
 from stallscope.common.units import duration
 

@@ -9,7 +9,7 @@ from stallscope.analysis.shared.result import Report, Row
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.workqueues.meanwhile import explain
-from stallscope.analysis.workqueues.scope import ALL, PROBES, Names, slow_items, workqueue_scope
+from stallscope.analysis.workqueues.selection import ALL, PROBES, Names, slow_items, workqueue_scope
 from stallscope.common.errors import UsageError
 from stallscope.common.text import counted
 from stallscope.common.units import duration

@@ -13,7 +13,7 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.result import Report, Row
 from stallscope.analysis.shared.scope import START_NS, Scope
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.workqueues.scope import ALL, PROBES, Names, workqueue_scope
+from stallscope.analysis.workqueues.selection import ALL, PROBES, Names, workqueue_scope
 
 if TYPE_CHECKING:
     from stallscope.store import Store

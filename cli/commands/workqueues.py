@@ -7,7 +7,7 @@ import typer
 
 from stallscope.analysis.shared.selection import DEFAULT_TOP
 from stallscope.analysis.workqueues.events import DEFAULT_EVENTS, events_report
-from stallscope.analysis.workqueues.scope import Names
+from stallscope.analysis.workqueues.selection import Names
 from stallscope.analysis.workqueues.stalls import checked_threshold, stalls_report
 from stallscope.analysis.workqueues.totals import workqueues
 from stallscope.cli.options import duration_option

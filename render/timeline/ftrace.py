@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import at
-from stallscope.analysis.timeline.model import NO_PRIO, NONE, HostTimeline
-from stallscope.analysis.timeline.switches import IDLE, UNKNOWN, handovers
+from stallscope.analysis.timeline.result.frame import at
+from stallscope.analysis.timeline.result.model import NO_PRIO, NONE, HostTimeline
+from stallscope.analysis.timeline.result.switches import IDLE, UNKNOWN, handovers
 from stallscope.schemas.tables.sched import Cause, IrqKind, WakerKind
 
 UNKNOWN_TIDS = 1 << 22  # plus the CPU; above every tid that Linux gives out

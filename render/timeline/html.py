@@ -16,12 +16,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import Frame, before
-from stallscope.analysis.timeline.load import queue_lengths
-from stallscope.analysis.timeline.model import NO_PRIO, HostTimeline, Timeline
-from stallscope.analysis.timeline.priorities import priority_changes
-from stallscope.analysis.timeline.spans import Spans
-from stallscope.analysis.timeline.switches import process_exits
+from stallscope.analysis.timeline.result.frame import Frame, before
+from stallscope.analysis.timeline.result.model import NO_PRIO, HostTimeline, Timeline
+from stallscope.analysis.timeline.result.priorities import priority_changes
+from stallscope.analysis.timeline.result.run_queues import queue_lengths
+from stallscope.analysis.timeline.result.spans import Spans
+from stallscope.analysis.timeline.result.switches import process_exits
 from stallscope.common.text import plain
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import Cause, IrqKind, State, WakerKind

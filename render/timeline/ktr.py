@@ -47,12 +47,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import after, at
-from stallscope.analysis.timeline.load import queue_lengths
-from stallscope.analysis.timeline.model import NO_PRIO, NONE, HostTimeline, Timeline
-from stallscope.analysis.timeline.priorities import priority_changes
-from stallscope.analysis.timeline.spans import Spans
-from stallscope.analysis.timeline.switches import IDLE, UNKNOWN, handovers, process_exits
+from stallscope.analysis.timeline.result.frame import after, at
+from stallscope.analysis.timeline.result.model import NO_PRIO, NONE, HostTimeline, Timeline
+from stallscope.analysis.timeline.result.priorities import priority_changes
+from stallscope.analysis.timeline.result.run_queues import queue_lengths
+from stallscope.analysis.timeline.result.spans import Spans
+from stallscope.analysis.timeline.result.switches import IDLE, UNKNOWN, handovers, process_exits
 from stallscope.schemas.tables.sched import Cause, State
 
 IDLE_TIDS = 1 << 22  # above every tid that Linux gives out

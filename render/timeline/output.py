@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from stallscope.analysis.timeline.build import MAX_SPANS, timeline
-from stallscope.analysis.timeline.listing import Listing
-from stallscope.analysis.timeline.model import Timeline
+from stallscope.analysis.timeline.result.listing import Listing
+from stallscope.analysis.timeline.result.model import Timeline
 from stallscope.cli.embedding import json_stream
 from stallscope.cli.report_command import Request
 from stallscope.common import units

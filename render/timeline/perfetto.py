@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from stallscope.analysis.timeline.load import queue_lengths
-from stallscope.analysis.timeline.model import NO_PRIO, NONE, HostTimeline, Timeline
-from stallscope.analysis.timeline.priorities import priority_changes
+from stallscope.analysis.timeline.result.model import NO_PRIO, NONE, HostTimeline, Timeline
+from stallscope.analysis.timeline.result.priorities import priority_changes
+from stallscope.analysis.timeline.result.run_queues import queue_lengths
 from stallscope.common.errors import StallscopeError
 from stallscope.render.timeline.ftrace import FtraceEvents, has_new_states
 from stallscope.schemas.tables.sched import Cause, State

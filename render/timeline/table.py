@@ -7,7 +7,7 @@ from functools import cache
 from typing import TextIO
 
 from stallscope.analysis.shared.result import Row
-from stallscope.analysis.timeline.model import Timeline
+from stallscope.analysis.timeline.result.model import Timeline
 from stallscope.common import units
 from stallscope.common.text import plain
 from stallscope.render.page import MISSING, Page, fitted_cell

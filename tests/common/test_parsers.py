@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.analysis.shared.histograms import log2_rows, percentile
-from stallscope.analysis.shared.services import cgroup_name
 from stallscope.cli.options import parse_labels, parse_size
 from stallscope.common import times, units
 from stallscope.common.errors import UsageError
+from stallscope.schemas.services import cgroup_name
 from tests.analysis.synthetic import S, histogram
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

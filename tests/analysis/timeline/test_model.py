@@ -6,10 +6,10 @@ import pytest
 
 from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.timeline.build import timeline
-from stallscope.analysis.timeline.load import queue_lengths
-from stallscope.analysis.timeline.model import NONE
-from stallscope.analysis.timeline.priorities import priority_changes
-from stallscope.analysis.timeline.switches import process_exits
+from stallscope.analysis.timeline.result.model import NONE
+from stallscope.analysis.timeline.result.priorities import priority_changes
+from stallscope.analysis.timeline.result.run_queues import queue_lengths
+from stallscope.analysis.timeline.result.switches import process_exits
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.tables.sched import Cause, State, WakerKind
 from tests.analysis.synthetic import MS, T0

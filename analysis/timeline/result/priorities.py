@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import Frame, before
-from stallscope.analysis.timeline.model import NO_PRIO, NONE, HostTimeline
+from stallscope.analysis.timeline.result.frame import Frame, before
+from stallscope.analysis.timeline.result.model import NO_PRIO, NONE, HostTimeline
 from stallscope.schemas.rows import Array
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import after, at, before
+from stallscope.analysis.timeline.result.frame import after, at, before
 from stallscope.schemas.rows import Array
 
 _NEVER = np.iinfo(np.int64).min

@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from stallscope.analysis.shared.result import Row
-from stallscope.analysis.timeline.frame import Frame
-from stallscope.analysis.timeline.spans import Spans
+from stallscope.analysis.timeline.result.frame import Frame
+from stallscope.analysis.timeline.result.spans import Spans
 
 NONE = -1
 NO_PRIO = 0x7FFF  # a deadline task's priority is -1

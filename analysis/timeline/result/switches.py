@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from stallscope.analysis.timeline.frame import Frame, after, at, before
-from stallscope.analysis.timeline.model import NONE, HostTimeline
-from stallscope.analysis.timeline.spans import Spans
+from stallscope.analysis.timeline.result.frame import Frame, after, at, before
+from stallscope.analysis.timeline.result.model import NONE, HostTimeline
+from stallscope.analysis.timeline.result.spans import Spans
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.sched import Cause, State
 

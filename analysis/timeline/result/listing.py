@@ -9,9 +9,9 @@ from heapq import merge
 import numpy as np
 
 from stallscope.analysis.shared.result import Row
-from stallscope.analysis.timeline.frame import Frame, at
-from stallscope.analysis.timeline.model import NONE, HostTimeline, Timeline
-from stallscope.analysis.timeline.switches import IDLE, UNKNOWN, handovers, predecessors
+from stallscope.analysis.timeline.result.frame import Frame, at
+from stallscope.analysis.timeline.result.model import NONE, HostTimeline, Timeline
+from stallscope.analysis.timeline.result.switches import IDLE, UNKNOWN, handovers, predecessors
 from stallscope.common import times
 from stallscope.schemas.tables.sched import Cause, State
 
