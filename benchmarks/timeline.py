@@ -3,7 +3,7 @@
 python -m benchmarks.timeline [--intervals N] [--formats html,perfetto,ktr]
 
 The trace is made up: 8 CPUs, on each of which 3 threads take turns to wake, wait, run and sleep, so that
-every interval is in a lane on the screen. Times are CPU time, which other load on the machine changes least.
+every interval is in a track on the screen. Times are CPU time, which other load on the machine changes least.
 """
 
 import argparse

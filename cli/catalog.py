@@ -1,62 +1,63 @@
-"""Which commands exist, read from the folder of commands without importing them."""
+"""Which commands exist, and the line that `stallscope --help` gives each. It imports none of them."""
 
-from __future__ import annotations
+from stallscope.analysis import help_of, report_names
 
-import ast
-import os
-
-_FOLDER = os.path.join(os.path.dirname(__file__), "commands")
-
-# Only the order of the help. A command that is not named here goes last in Reports or in Manage.
-_ORDER = {
-    "Start here": ["doctor", "demo", "record", "up"],
-    "Reports": [
-        "hosts",
-        "thieves",
-        "irqs",
-        "why",
-        "compare",
-        "stacks",
-        "workqueues",
-        "rds",
-        "timeline",
-        "sql",
-    ],
-    "Run a fleet": ["collect", "aggregate", "capture", "nats-config"],
-    "Manage": ["import"],
+# Each is the module of its name in `commands`. Reports are found in `analysis`.
+_BEFORE_REPORTS = {
+    "Start here": {
+        "doctor": "Say which probes this host can run, and for each that it can't, why and the fix",
+        "demo": "Run the whole pipeline here on a real workload, and print the reports",
+        "record": "Trace this host straight into the store, with no broker",
+        "up": "Run a broker, an aggregator and a collector here, until interrupted",
+    }
 }
+_AFTER_REPORTS = {
+    "Run a fleet": {
+        "collect": "Trace this host and publish batches, until stopped",
+        "aggregate": "Move batches from the broker into the store, until stopped",
+        "capture": "Make hosts ship the detail in their flight recorders",
+        "nats-config": "Write nats-server's configuration, and credentials for hosts",
+    },
+    "Manage": {
+        "import": "Load a text trace, or the batch files that `collect --output` wrote",
+        "migrate": "Create or upgrade the store's tables, views and roles",
+        "rejected": "List or replay the batches that aggregators have set aside",
+        "retention": "Show or set how long the store keeps each class of data",
+    },
+}
+COMMANDS = {
+    name: line for group in (_BEFORE_REPORTS | _AFTER_REPORTS).values() for name, line in group.items()
+}
+# Only the order of the help. A report that is not named here comes after these.
+_FIRST_REPORTS = [
+    "hosts",
+    "thieves",
+    "irqs",
+    "why",
+    "compare",
+    "stacks",
+    "workqueues",
+    "rds",
+    "timeline",
+    "sql",
+]
 
 
-def modules() -> dict[str, str]:
-    """Each command's name and the name of its module."""
-    stems = [file[:-3] for file in sorted(os.listdir(_FOLDER)) if file.endswith(".py") and file[0].isalpha()]
-    return {stem.rstrip("_").replace("_", "-"): stem for stem in stems}
+def names() -> list[str]:
+    return [*COMMANDS, *report_names()]
 
 
 def overview() -> str:
-    summaries = {}
-    groups = {title: list(names) for title, names in _ORDER.items()}
-    for name, stem in modules().items():
-        with open(os.path.join(_FOLDER, f"{stem}.py"), encoding="utf-8") as file:
-            source = file.read()
-        summaries[name] = _summary(ast.parse(source))
-        if not any(name in names for names in groups.values()):
-            groups["Reports" if "@report_command" in source else "Manage"].append(name)
-
+    reports = {
+        name: help_of(name).partition("\n")[0].rstrip(".") for name in [*_FIRST_REPORTS, *report_names()]
+    }
     lines = [
         "Usage: stallscope COMMAND [OPTIONS]",
         "",
         "What stalled, on which host, and who took the time, across a Linux fleet.",
     ]
-    for title, names in groups.items():
-        if listed := [f"  {name:<12} {summaries[name]}" for name in names if name in summaries]:
-            lines += ["", f"{title}:", *listed]
+    for title, group in {**_BEFORE_REPORTS, "Reports": reports, **_AFTER_REPORTS}.items():
+        lines += ["", f"{title}:", *(f"  {name:<12} {line}" for name, line in group.items())]
     return "\n".join(
         [*lines, "", "`stallscope COMMAND --help` lists its options; `--version` prints the version."]
     )
-
-
-def _summary(module: ast.Module) -> str:
-    functions = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "command"]
-    text = (functions and ast.get_docstring(functions[0])) or ast.get_docstring(module) or ""
-    return text.partition("\n")[0].rstrip(".")

@@ -12,9 +12,9 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.option_groups import Command, with_options
-from stallscope.cli.options import duration, duration_option, parse_labels, size_option
+from stallscope.cli.options import Command, duration_option, size_option, with_options
 from stallscope.collector.settings import DetailMode, Settings
+from stallscope.common.options import duration, parse_labels
 
 DurationOption = Annotated[int | None, duration_option("Stop after so long. Default: at Ctrl-C or SIGTERM.")]
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import inspect
+import keyword
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from stallscope.analysis import help_of
 from stallscope.cli import catalog
 from stallscope.common import config
 from stallscope.common.errors import UsageError
@@ -16,9 +19,9 @@ from stallscope.common.text import nearest
 
 
 def invoke(name: str, arguments: list[str]) -> int:
-    if name not in catalog.modules():
+    if name not in catalog.names():
         raise UsageError(
-            f"There is no command {name!r}", nearest(name, catalog.modules()) or "See `stallscope --help`"
+            f"There is no command {name!r}", nearest(name, catalog.names()) or "See `stallscope --help`"
         )
     command = build_command(name)
     # Help would print the file's values as defaults, and a URL there may hold a password.
@@ -40,17 +43,23 @@ def invoke(name: str, arguments: list[str]) -> int:
 
 
 def build_command(name: str) -> Any:
-    module = importlib.import_module(f"stallscope.cli.commands.{catalog.modules()[name]}")
-    return _from_typer(name, module.command)
+    if name not in catalog.COMMANDS:
+        from stallscope.cli.reports import report_command
+
+        return _from_typer(name, report_command(name), help_of(name))
+    stem = name.replace("-", "_") + "_" * keyword.iskeyword(name)
+    defined = importlib.import_module(f"stallscope.cli.commands.{stem}").command
+    more = "" if isinstance(defined, typer.Typer) else inspect.getdoc(defined) or ""
+    return _from_typer(name, defined, f"{catalog.COMMANDS[name]}.\n\n{more}")
 
 
-def _from_typer(name: str, defined: Any) -> Any:
+def _from_typer(name: str, defined: Any, help: str = "") -> Any:
     # No rich markup: it is slow to load, and would swallow the brackets in help texts.
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(defined, typer.Typer):
-        app.add_typer(defined, name=name)
+        app.add_typer(defined, name=name, help=help)
         return typer.main.get_group(app).commands[name]
-    app.command(name)(defined)
+    app.command(name, help=help)(defined)
     return typer.main.get_command(app)
 
 
@@ -66,15 +75,15 @@ def _options(command: Any) -> dict[str, Any]:
     return {flag[2:]: option for flag, option in flags if flag.startswith("--")}
 
 
-def read_config(path: Path) -> config.File:
-    settings = config.File(path, catalog.modules())
+def _read_config(path: Path) -> config.File:
+    settings = config.File(path)
     known = {"store"}
-    for name in catalog.modules():
+    for name in catalog.COMMANDS:
         if settings.shared.keys() <= known:  # building every command would slow each start
             break
         leaves = _leaves(build_command(name), ())
         known.update(key for _, leaf in leaves for key in _options(leaf) if config.is_shared(key))
-    settings.refuse_unknown_shared(known)
+    settings.refuse_unknown(catalog.names(), known)
     return settings
 
 
@@ -89,7 +98,7 @@ def _add_settings(command: Any, path: tuple[str, ...], read_file: bool) -> None:
         named = context.meta["config"] = named or context.meta.get("config")
         if not read_file or (file := config.find(named)) is None:
             return
-        values = read_config(file).values(path, options, getattr(command, "commands", ()))
+        values = _read_config(file).values(path, options, getattr(command, "commands", ()))
         context.default_map = {
             options[key].name: config.as_typed(value, key, file, options[key].multiple)
             for key, value in values.items()

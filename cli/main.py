@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from stallscope import __version__
 from stallscope.cli import catalog
 from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.version import __version__
 
 INTERRUPTED = 130
 PIPE_CLOSED = 141

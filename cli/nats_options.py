@@ -17,7 +17,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stallscope.cli.option_groups import with_options
+from stallscope.cli.options import with_options
 from stallscope.common.errors import UsageError
 from stallscope.transport.broker import BrokerSettings
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.option_groups import Command, with_options
-from stallscope.cli.options import duration, duration_option, size, size_option
+from stallscope.cli.options import Command, duration_option, size_option, with_options
 from stallscope.collector.recorder.settings import DEFAULT_THRESHOLDS_NS, RecorderSettings
 from stallscope.common.errors import UsageError
+from stallscope.common.options import duration, size
 from stallscope.common.times import parse_duration
 
 _DEFAULTS = RecorderSettings()

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from stallscope import __version__
 from stallscope.collector.core.accountant import Accountant
 from stallscope.collector.core.slices import Slice, Window
 from stallscope.collector.delivery.sink import Sink
 from stallscope.collector.row_builder import Context, Detail, RowBuilder
 from stallscope.collector.settings import DetailMode, Settings
+from stallscope.common.version import __version__
 from stallscope.schemas.batch import Batch, Header, encode_split
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows

@@ -35,7 +35,7 @@ class Settings:
     def __post_init__(self) -> None:
         checked_host(self.host)
         if not SHORTEST_WINDOW_NS <= self.window_ns <= LONGEST_WINDOW_NS:
-            raise UsageError("--window is out of range", "Give a length from 100ms to 10m")
+            raise UsageError("--window is out of range", "Give a length from 100ms to 10min")
         if self.ring_bytes is not None and self.ring_bytes > LARGEST_RINGS_BYTES:
             raise UsageError("--ring-bytes is over the limit of 2GB", "Give a smaller size")
         texts = [*self.labels, *self.labels.values()]

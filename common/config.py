@@ -37,7 +37,7 @@ def find(named: Path | None) -> Path | None:
 class File:
     """Shared settings at the top, then one table for each command."""
 
-    def __init__(self, path: Path, commands: Collection[str]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
         try:
             with path.open(encoding="utf-8-sig") as file:
@@ -59,7 +59,6 @@ class File:
             ) from error
         self.tables = {key: value for key, value in content.items() if isinstance(value, dict)}
         self.shared = {key: value for key, value in content.items() if key not in self.tables}
-        self._refuse_unknown(self.tables, commands, "table")
         for key in self.shared:
             if not is_shared(key):
                 raise UsageError(
@@ -67,8 +66,9 @@ class File:
                     "Only the store and nats settings go there; put the rest in a table such as [collect]",
                 )
 
-    def refuse_unknown_shared(self, known: Collection[str]) -> None:
-        self._refuse_unknown(self.shared, known, "top-level key")
+    def refuse_unknown(self, commands: Collection[str], shared: Collection[str]) -> None:
+        self._refuse_unknown(self.tables, commands, "table")
+        self._refuse_unknown(self.shared, shared, "top-level key")
 
     def values(
         self, command: tuple[str, ...], options: Collection[str], subcommands: Collection[str]
@@ -103,3 +103,13 @@ def _dashed(table: dict[str, Any]) -> dict[str, Any]:
         key.replace("_", "-"): _dashed(value) if isinstance(value, dict) else value
         for key, value in table.items()
     }
+
+
+def configured_store() -> str | None:
+    """The store that the variable or the file names, for a caller that has no command line."""
+    if location := os.environ.get(variable((), "store")):
+        return location
+    named = os.environ.get("STALLSCOPE_CONFIG")
+    file = find(Path(named) if named else None)
+    configured = File(file).shared.get("store") if file else None
+    return None if configured is None else str(configured)

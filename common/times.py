@@ -21,6 +21,8 @@ LATEST = 7_258_118_400 * SECOND
 _PLAUSIBLE_FROM = 946_598_400 * SECOND
 _PLAUSIBLE_AHEAD = 365 * DAY
 
+# 2106. The index holds dates and minutes, which wrap round soon after.
+_LAST_SQL_TIME = 4_291_747_200 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {
     name: ns
@@ -203,6 +205,15 @@ def to_datetime(ns: int, zone: tzinfo) -> datetime:
 
 def format_time(ns: int, zone: tzinfo) -> str:
     return to_datetime(ns, zone).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def sql_time(ns: int) -> str:
+    """A time to compare a column with, in a form that the index understands.
+
+    It is text, because ClickHouse up to 26.7 sends a time to the shards as digits, and misreads small ones.
+    """
+    ns = min(max(0, ns), _LAST_SQL_TIME)
+    return f"{format_time(ns, UTC)}.{ns % SECOND:09}"
 
 
 def iso_time(ns: int, zone: tzinfo) -> str:

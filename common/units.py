@@ -47,6 +47,12 @@ def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}" if share < 0.9995 else f"{share:.0%}"
 
 
+def fine_clock(iso_time: str) -> str:
+    """As `clock`, to the microsecond."""
+    fraction = iso_time[20:-6] if iso_time[19] == "." else ""
+    return f"{clock(iso_time)}.{fraction[:6]:0<6}"
+
+
 def clock(iso_time: str) -> str:
     """A report's ISO 8601 time without its fraction and offset; the header names the zone."""
     return iso_time[:19].replace("T", " ")

@@ -1,1 +1,1 @@
-"""Renderers: they write a report's plain data to a stream."""
+"""Results as text, JSON, CSV, pages and exports. Each report has a package here, with its `RENDERER`."""

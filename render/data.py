@@ -1,31 +1,28 @@
-"""Reports as JSON and CSV, for programs."""
-
-from __future__ import annotations
+"""Results as JSON and CSV, for programs."""
 
 import csv
 import json
-from typing import Any, TextIO
+from typing import Any
 
-from stallscope.analysis.shared.result import Report, table_names
+from stallscope.analysis.shared.result import Result
 from stallscope.common.text import plain
+from stallscope.render.page import Page
 
 
-def write_json(report: Report, stream: TextIO, only: str | None = None) -> None:
-    others = set(table_names(report)) - {only} if only else set()
+def write_json(page: Page, result: Result) -> None:
     # ASCII only, so that no control character in a name reaches a terminal.
-    stream.write(json.dumps({k: v for k, v in report.items() if k not in others}, indent=2, allow_nan=False))
-    stream.write("\n")
+    page.stream.write(json.dumps(result.data(page.only), indent=2, allow_nan=False) + "\n")
 
 
-def write_csv(report: Report, stream: TextIO, only: str | None = None) -> None:
+def write_csv(page: Page, result: Result) -> None:
     """Each table with its own header. Several are parted by an empty line and named in a first column."""
-    names = [only] if only else table_names(report)
-    writer = csv.writer(stream, lineterminator="\n")
-    for index, name in enumerate(name for name in names if report[name] or "columns" in report):
-        heading, label = (["table"], [name]) if len(names) > 1 else ([], [])
-        stream.write("\n" if index else "")
-        writer.writerow([*heading, *map(_cell, report.get("columns") or report[name][0])])
-        writer.writerows([*label, *map(_cell, row.values())] for row in report[name])
+    tables = {name: rows for name, rows in result.tables().items() if page.shows(name)}
+    writer, columns = csv.writer(page.stream, lineterminator="\n"), result.column_names()
+    for index, name in enumerate(name for name in tables if tables[name] or columns):
+        heading, label = (["table"], [name]) if len(tables) > 1 else ([], [])
+        page.stream.write("\n" if index else "")
+        writer.writerow([*heading, *map(_cell, columns or tables[name][0])])
+        writer.writerows([*label, *map(_cell, row.values())] for row in tables[name])
 
 
 def _cell(value: Any) -> Any:

@@ -1,19 +1,23 @@
-"""Reports as text for a terminal. Nothing is styled, so no name can act as markup."""
+"""Results as text for a terminal. Nothing is styled, so no name can act as markup."""
 
 from __future__ import annotations
 
 import shutil
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.shared.result import Range, Result
 from stallscope.common import units
+from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted, plain
+from stallscope.schemas.services import service_of
+
+Row = Mapping[str, Any]
 
 WIDTH = 100
 MISSING = "-"
@@ -40,23 +44,32 @@ class Column:
         return MISSING if value is None else plain((self.unit or str)(value))
 
 
-class Page:
-    """One report on one stream. With `only`, everything but that table is left out."""
+@dataclass(frozen=True)
+class Renderer:
+    """A report's formats besides JSON and CSV. Each is a function of a page and the result."""
 
-    def __init__(self, report: Report, stream: TextIO, only: str | None = None) -> None:
-        self.report = report
-        self._stream = stream
-        self._only = only
+    formats: Mapping[str, Callable[[Page, Any], None]]
+    not_for_terminals: Collection[str] = ()
+    check: Callable[[str], object] = lambda format: None  # raises, before any work, if it can't be written
+    summary: Callable[[Any], str] = lambda result: ""  # of what went into a file
+
+
+class Page:
+    """One result on one stream. With `only`, everything but that table is left out."""
+
+    def __init__(
+        self, result: Result, stream: TextIO, only: str | None = None, store: str = DEFAULT_STORE
+    ) -> None:
+        self.stream, self.only, self.store = stream, only, store
+        self.tables, self._range, self._left_out = result.tables(), result.range, result.left_out_of
         self._started = False
         self._width = max(WIDTH, shutil.get_terminal_size().columns if stream.isatty() else 0)
 
     def header(self) -> None:
-        covered = self.report["range"]
-        since, until = units.clock(covered["since"]), units.clock(covered["until"])
-        until = until.removeprefix(since[:11])
-        length = units.duration(covered["duration_ns"])
-        hosts = covered["host"] or counted(covered["hosts"], "host")
-        self._block(self._wrapped(f"{hosts}, {since} to {until} {covered['tz']} ({length})"))
+        if covered := self._range:
+            self._block(
+                self._wrapped(f"{covered['host'] or counted(covered['hosts'], 'host')}, {span(covered)}")
+            )
 
     def host_column(self) -> list[Column]:
         """A HOST column, unless the header has named the only host."""
@@ -64,10 +77,10 @@ class Page:
         def host(row: Row) -> str:
             return row["host"] or counted(row["hosts"], "host")
 
-        return [] if self.report["range"]["host"] else [Column("HOST", host)]
+        return [] if self._range and self._range["host"] else [Column("HOST", host)]
 
     def shows(self, name: str) -> bool:
-        return self._only in (None, name)
+        return self.only in (None, name)
 
     def note(self, text: str, table: str = "") -> None:
         """A paragraph; with `table`, one that stands for that table."""
@@ -87,13 +100,13 @@ class Page:
         self, name: str, title: str, columns: Sequence[Column], empty: str = "", fit: bool = True
     ) -> None:
         """The report's table of this name. Without rows it prints `empty`, or nothing."""
-        rows = self.report[name]
+        rows = self.tables[name]
         if not self.shows(name) or not (rows or empty):
             return
         if not rows:
             self._block(self._wrapped(empty))
             return
-        if omitted := self.report.get("omitted", {}).get(name):
+        if omitted := self._left_out(name):
             title = f"{title} (top {len(rows):,} of {len(rows) + omitted:,}; --top 0 shows all)".strip()
         self._block([*self._wrapped(title), *_grid(rows, columns, self._width if fit else None)])
 
@@ -118,9 +131,20 @@ class Page:
         return textwrap.wrap(plain(text), self._width, break_on_hyphens=False, subsequent_indent=indent)
 
     def _block(self, lines: Sequence[str]) -> None:
-        self._stream.write("\n" * self._started)
-        self._stream.writelines(f"{line}\n" for line in lines)
+        self.stream.write("\n" * self._started)
+        self.stream.writelines(f"{line}\n" for line in lines)
         self._started = True
+
+
+def span(covered: Range) -> str:
+    since, until = units.clock(covered["since"]), units.clock(covered["until"])
+    length = units.duration(covered["duration_ns"])
+    return f"{since} to {until.removeprefix(since[:11])} {covered['tz']} ({length})"
+
+
+def service_column() -> Column:
+    """Of the rows that are tasks."""
+    return Column("CGROUP", lambda row: service_of(row["unit"]) * (row["kind"] == "task"), hide_empty=True)
 
 
 def _grid(rows: Sequence[Row], columns: Sequence[Column], limit: int | None) -> list[str]:

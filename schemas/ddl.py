@@ -31,8 +31,6 @@ TIME_CODEC = "Delta, T64, ZSTD(1)"
 TIE_BITS = 44
 SETTLED_RANK = 2**19
 
-# 2106. The index holds dates and minutes, which wrap round soon after.
-_LAST_MOMENT = 4_291_747_200 * 10**9
 
 COMMITTED = "(import_id = 0 OR import_id GLOBAL IN (SELECT import_id FROM imports_data))"
 
@@ -77,15 +75,6 @@ def quoted(text: str) -> str:
     """A string literal in which quotes, backslashes and control characters appear only as \\xNN."""
     raw = text.encode(errors="backslashreplace")
     return "'" + re.sub(rb"[\x00-\x1f'\\\x7f]", lambda match: b"\\x%02x" % match[0][0], raw).decode() + "'"
-
-
-def moment(parameter: str, less_ns: int = 0) -> str:
-    """A parameter in nanoseconds as SQL to compare a time with, which the index understands.
-
-    It is text, because ClickHouse up to 26.7 sends a time to the shards as digits, and misreads small ones.
-    """
-    ns = f"greatest(0, least({{{parameter}:Int64}} - {less_ns}, {_LAST_MOMENT}))"
-    return f"toString(fromUnixTimestamp64Nano(toInt64({ns}), 'UTC'))"
 
 
 def value_type(column: Column) -> str:

@@ -1,4 +1,4 @@
-"""A cgroup's path as an operator would name it. It needs only the path, so it outlives the container."""
+"""What a thread belongs to, as an operator would name it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,16 @@ _LXC = re.compile(r"/lxc(?:\.payload)?[./]([^/]+)")
 _ESCAPE = re.compile(r"\\x([2-7][0-9a-f])")
 
 
-def cgroup_name(path: str) -> str:
-    """`pod UID`, `container ID`, a systemd unit, or else the path itself. For v1 and v2 paths."""
+def service_of(unit: str | None, process: str = "") -> str:
+    """A thread's unit or container, else its cgroup, else its process's name: all are in the root cgroup."""
+    return unit if unit and unit != "/" else process
+
+
+def unit_of(path: str) -> str:
+    """A cgroup's `pod UID`, `container ID` or systemd unit, or else its path. For v1 and v2 paths.
+
+    It needs only the path, so it outlives the container.
+    """
     parts = path.split("/")[::-1]  # the innermost owner is the telling one
     containers = [found[1][:12] for part in parts if (found := _CONTAINER.search(part))]
     if "kubepods" in path and (pods := _POD.findall(path)):

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.times import sql_time
 from stallscope.schemas import ddl, migrations
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.tables import all_tables
@@ -122,7 +123,8 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
     parameters = {
         "host": host,
         "since": since_ns,
-        "until": until_ns,
+        "until_time": sql_time(until_ns),
+        "from_time": sql_time(since_ns - _LONGEST_SPAN_NS),
         "class": Retention(retention).name.lower(),
         "rank": retention,
         "precedence": (ddl.SETTLED_RANK + retention) << ddl.TIE_BITS,
@@ -140,7 +142,7 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
             SELECT {copied}, {{class:String}}, {{precedence:UInt64}}
             FROM {table.name}_data FINAL
             WHERE host = {{host:String}} AND import_id = 0 AND toInt8(retention) < {{rank:Int8}}
-              AND time < {ddl.moment("until")} AND time >= {ddl.moment("since", _LONGEST_SPAN_NS)}
+              AND time < {{until_time:String}} AND time >= {{from_time:String}}
               AND toUnixTimestamp64Nano(time) + greatest(ifNull({reach}, 0), 1) > {{since:Int64}}
         """
         yield bind(statement, parameters)

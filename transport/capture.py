@@ -43,7 +43,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if not _is_number(self.last_ns, LONGEST_LAST_NS) or not _is_number(self.next_ns, LONGEST_NEXT_NS):
-            raise UsageError("The span is out of range", "Give --last up to 1h, and --next up to 10m")
+            raise UsageError("The span is out of range", "Give --last up to 1h, and --next up to 10min")
         if not self.last_ns and not self.next_ns:
             raise UsageError("The span is empty", "Give --last or --next a length")
         listed = isinstance(self.hosts, list | tuple) and len(self.hosts) <= MOST_PATTERNS

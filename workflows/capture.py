@@ -10,7 +10,7 @@ from datetime import tzinfo
 
 from nats.aio.msg import Msg
 
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.captures.result import Answers, HostAnswer
 from stallscope.common import times, units
 from stallscope.common.globs import is_glob
 from stallscope.common.text import counted, listed
@@ -72,7 +72,7 @@ async def ask(
     return [answers[host] for host in sorted(answers)]
 
 
-def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Report:
+def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Answers:
     warnings = [
         f"No host that matches {pattern!r} answered"
         for pattern in request.hosts
@@ -80,7 +80,7 @@ def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Rep
     ]
     shipped = [answer for answer in answers if answer.state == SHIPPED]
     asked_ns = request.last_ns + request.next_ns
-    troubles = {
+    shortfalls = {
         f"had less than {units.duration(asked_ns)}: newly started, or short of --recorder-bytes": [
             answer for answer in shipped if answer.until - answer.since < asked_ns
         ],
@@ -89,11 +89,11 @@ def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Rep
             answer for answer in answers if answer.state == STARTED
         ],
     }
-    warnings += [f"{listed(a.host for a in found)} {what}" for what, found in troubles.items() if found]
-    return {"hosts": [_row(request, answer, zone) for answer in answers], "warnings": warnings}
+    warnings += [f"{listed(a.host for a in found)} {what}" for what, found in shortfalls.items() if found]
+    return Answers([_row(request, answer, zone) for answer in answers], warnings=warnings, zone=str(zone))
 
 
-def _row(request: Request, answer: Answer, zone: tzinfo) -> Row:
+def _row(request: Request, answer: Answer, zone: tzinfo) -> HostAnswer:
     shipped = answer.state == SHIPPED
     return {
         "host": answer.host,

@@ -8,19 +8,20 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
-from stallscope.cli.main import run
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import stop_on_signals
 from stallscope.common.errors import StallscopeError
 from stallscope.common.paths import DEFAULT_STORE
+from stallscope.common.text import say
 from stallscope.workflows import demo_workload
-from stallscope.workflows.live import say
 from stallscope.workflows.up import local_pipeline
 
 
-def demo(store: str, duration_ns: int) -> None:
+def demo(store: str, duration_ns: int, run: Callable[[list[str]], int]) -> None:
+    """`run` takes a command line, and returns its status: the demo shows commands that a user can type."""
     host, cpus = socket.gethostname(), sorted(os.sched_getaffinity(0))
     places = {"hog": cpus[-1], "victim": cpus[-1], "writer": cpus[0]}
     pids: dict[str, int] = {}

@@ -6,18 +6,12 @@ import os
 import shlex
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
-from stallscope.analysis.rds.counters import By, connections
-from stallscope.analysis.rds.findings import stalls
-from stallscope.analysis.shared.selection import Selection
-from stallscope.cli.report_command import print_report
-from stallscope.common import times
 from stallscope.common.errors import StallscopeError
-from stallscope.render.rds import tables as render
 from stallscope.store import open_store
 from stallscope.transport.local_broker import find_server
+from stallscope.workflows.reports import print_report
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 _HOSTS = ("node1", "node2")
@@ -45,14 +39,8 @@ def demo_rds(store: str) -> None:
             "See the message above; tests/guest/packages.txt lists the packages that the lab needs",
         )
     since, until = map(int, played.stdout.split())
-    selection = Selection(
-        _HOSTS, since=since * times.SECOND, until=until * times.SECOND, zone=times.parse_zone(None)
-    )
-    with open_store(location) as opened:
-        counts, found = connections(opened, selection), stalls(opened, selection)
     options = f"--store {shlex.quote(store)} --since {since}..{until}"
-    print(f"\n$ stallscope rds {options}")
-    print_report(counts, partial(render.show_connections, by=By.CONNECTION, filtered=False))
-    print(f"\n$ stallscope rds --stalls {options}")
-    print_report(found, render.show_stalls)
+    for flag in ("", "--stalls "):
+        print(f"\n$ stallscope rds {flag}{options}")
+        print_report("rds", {"host": _HOSTS, "since": f"{since}..{until}", "stalls": bool(flag)}, location)
     print(f"\nNext: stallscope rds --tos 4 --interval 2s {options}", file=sys.stderr)

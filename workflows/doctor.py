@@ -6,31 +6,43 @@ import importlib.util
 import os
 import socket
 from contextlib import closing
+from dataclasses import dataclass
+from typing import TypedDict
 
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.shared.result import Result
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.spec import Loaded
 from stallscope.collector.probes import Probe, all_probes
 from stallscope.collector.settings import Settings
 from stallscope.common.errors import StallscopeError
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Renderer, Row
 from stallscope.transport.local_broker import find_server
 
 
-def examine() -> Report:
+class Check(TypedDict):
+    name: str
+    purpose: str
+    available: bool
+    reason: str | None
+    fix: str | None
+
+
+@dataclass(frozen=True)
+class Checks(Result):
+    probes: list[Check]
+    programs: list[Check]
+
+
+def examine() -> Checks:
     settings, probes = Settings(socket.gethostname()), all_probes()
     units = [
         [probe for probe in probes if not probe.separate],
         *([probe] for probe in probes if probe.separate),
     ]
-    return {
-        "probes": [row for unit in units for row in _try(unit, settings)],
-        "programs": [_embedded_store(), _broker()],
-        "warnings": [],
-    }
+    return Checks([row for unit in units for row in _try(unit, settings)], [_embedded_store(), _broker()])
 
 
-def _try(probes: list[Probe], settings: Settings) -> list[Row]:
+def _try(probes: list[Probe], settings: Settings) -> list[Check]:
     names = [probe.name for probe in probes]
     try:
         with closing(KeeperClient([probe.spec(settings) for probe in probes])) as keeper:
@@ -45,14 +57,14 @@ def _try(probes: list[Probe], settings: Settings) -> list[Row]:
     ]
 
 
-def _embedded_store() -> Row:
+def _embedded_store() -> Check:
     missing = (
         () if importlib.util.find_spec("chdb") else ("It is not installed", "Install the extra `embedded`")
     )
     return _row("chdb", "a store in a directory; a collector does not need it", *missing)
 
 
-def _broker() -> Row:
+def _broker() -> Check:
     purpose = "`up` and `demo`"
     try:
         find_server()
@@ -61,17 +73,11 @@ def _broker() -> Row:
     return _row("nats-server", purpose)
 
 
-def _row(name: str, purpose: str, cause: str = "", fix: str = "") -> Row:
-    return {
-        "name": name,
-        "purpose": purpose,
-        "available": not cause,
-        "reason": cause or None,
-        "fix": fix or None,
-    }
+def _row(name: str, purpose: str, cause: str = "", fix: str = "") -> Check:
+    return Check(name=name, purpose=purpose, available=not cause, reason=cause or None, fix=fix or None)
 
 
-def show(page: Page) -> None:
+def _show(page: Page, result: Checks) -> None:
     def remarks(row: Row) -> str:
         if row["available"]:
             return f"{row['purpose']} ({row['reason']})" if row["reason"] else str(row["purpose"])
@@ -82,3 +88,6 @@ def show(page: Page) -> None:
     state = Column("STATE", lambda row: "ok" if row["available"] else "unavailable")
     for table, heading in (("probes", "PROBE"), ("programs", "PROGRAM")):
         page.table(table, "", [Column(heading, "name"), state, Column("", remarks, wrap=True)])
+
+
+RENDERER = Renderer({"table": _show})

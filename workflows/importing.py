@@ -1,118 +1,80 @@
-"""Text traces on their way into a store: opening them, showing progress, and saying what they held."""
+"""`stallscope import`: text traces and batch files into a store, all of them or none."""
 
-from __future__ import annotations
-
-import os
-import stat
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from datetime import UTC, tzinfo
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, tzinfo
+from itertools import chain
 from pathlib import Path
-from typing import IO
 
-from stallscope.collector.importers.detect import read_trace
-from stallscope.collector.importers.lines import Unreadable
-from stallscope.collector.importers.trace import Trace
-from stallscope.common.errors import StallscopeError, UsageError
-from stallscope.common.text import counted, listed, plain
-from stallscope.common.times import iso_time
-from stallscope.schemas.batch import Batch
+from stallscope import store as stores
+from stallscope.collector.allocator import keep_freed_memory
+from stallscope.collector.importers.batch_files import batch_files, read_batch
+from stallscope.common.errors import UsageError
+from stallscope.common.prefetch import prefetched
+from stallscope.common.text import counted, plain, warn
+from stallscope.common.times import epoch_warnings, parse_time
+from stallscope.schemas.batch import MAGIC, SUFFIX
+from stallscope.schemas.hosts import checked_host
+from stallscope.store.imports import ImportedRun, import_batches
+from stallscope.workflows.trace_files import Progress, TraceFile
 
-QUIET_FOR_S = 3.0
-_REDRAW_S, _LOG_EVERY_S = 0.2, 5.0
-
-
-class Progress:
-    """One line on a terminal, and a line now and then in a log. A short import shows none."""
-
-    def __init__(self) -> None:
-        self._on_terminal = sys.stderr.isatty()
-        self._due = time.monotonic() + QUIET_FOR_S
-        self._shown = False
-
-    def show(self, text: str, at_once: bool = False) -> None:
-        if (now := time.monotonic()) >= self._due or (at_once and self._shown):
-            self._due, self._shown = now + (_REDRAW_S if self._on_terminal else _LOG_EVERY_S), True
-            sys.stderr.write(f"\r\x1b[K{plain(text)}" if self._on_terminal else f"{plain(text)}\n")
-            sys.stderr.flush()
-
-    def begin_step(self) -> None:
-        """Waiting for the store does not make an import long."""
-        if not self._shown:
-            self._due = time.monotonic() + QUIET_FOR_S
-
-    def clear(self) -> None:
-        if self._shown and self._on_terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+_BATCHES_AHEAD = 32  # about as many as are accounted for while a new store is made
 
 
-class _Metered:
-    def __init__(self, file: IO[bytes], name: str, progress: Progress) -> None:
-        self._file, self._name, self._progress = file, name, progress
-        status = os.fstat(file.fileno())
-        self._size, self._done = status.st_size * stat.S_ISREG(status.st_mode), 0
-
-    def read(self, size: int, /) -> bytes:
-        data = self._file.read(size)
-        self._done += len(data)
-        amount = f"{self._done / self._size:.0%}" if self._size else f"{self._done >> 20:,} MB"
-        self._progress.show(f"Reading {self._name}: {amount}")
-        return data
-
-
-class TraceFile:
-    """Read to its end when made. What it keeps on disk goes when `cleanup` closes."""
-
-    def __init__(self, path: Path, zone: tzinfo, progress: Progress, cleanup: ExitStack) -> None:
-        piped = str(path) == "-"
-        if piped and (sys.stdin is None or sys.stdin.isatty()):
-            raise UsageError("Nothing is piped into standard input", "Name a file, or pipe a trace in")
-        self.name, self._zone, self._progress = "Standard input" if piped else str(path), zone, progress
-        try:
-            with open(0 if piped else path, "rb", closefd=not piped) as file:
-                scratch = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                self.trace: Trace = read_trace(_Metered(file, self.name, progress), self.name, zone, scratch)
-        except FileNotFoundError as error:
-            raise StallscopeError(f"There is no file or directory {path}") from error
-        except OSError as error:
-            raise StallscopeError(f"Can't read {path}: {error.strerror}") from error
-
-    def batches(self, host: str | None, start: int | None) -> Iterator[Batch]:
-        trace = self.trace
-        self._progress.begin_step()
-        for batch in trace.batches(host, start):
-            reached = int(batch.tables[0]["time"][0]) - batch.header.clock_offset_ns - trace.first
-            self._progress.show(f"Accounting for {self.name}: {reached / (trace.last - trace.first + 1):.0%}")
-            yield batch
-        self._progress.show(f"Storing {self.name}", at_once=True)
-
-    def notes(self, start: int | None) -> Iterator[str]:
-        trace = self.trace
-        held = ", ".join(f"{count:,} {what}" for what, count in trace.contents.items() if count)
-        yield f"{plain(self.name)}: {trace.source}, {counted(trace.damage.lines, 'line')}: {held}"
-        if trace.skipped:
-            kinds = listed(f"{count:,} {event}" for event, count in trace.skipped.items())
-            yield f"  Skipped {counted(sum(trace.skipped.values()), 'other event')}: {kinds}"
-        if trace.not_recorded:
-            yield f"  Not recorded: {', '.join(trace.not_recorded)}"
-        yield from (f"  {advice}" for advice in trace.advice)
-        if trace.lost:
-            yield f"  The trace lost at least {counted(trace.lost, 'event')}; that time is stored as unknown"
-        if trace.damage.inside.count:
-            yield f"  Could not read {_shown(trace.damage.inside)}"
-        if trace.damage.below.count:
-            yield f"  Left out, below the last event, {_shown(trace.damage.below)}"
-        if start is None and trace.clock_offset is None:
-            yield "  It has no date, so its clock starts at 2000-01-01 UTC; --start places it"
-        elif start is None and trace.source == "funccount":
-            yield f"  Its times name no zone and were read as {self._zone}; --tz gives another"
-        elif start is None:
-            yield f"  It dates its own start to {iso_time(trace.first + (trace.clock_offset or 0), UTC)}"
+def import_files(paths: list[Path], store: str, host: str | None, start: str | None, zone: tzinfo) -> None:
+    name = None if host is None else checked_host(host)
+    first = None if start is None else parse_time(start, zone, time.time_ns())
+    warn(epoch_warnings(start or "", time.time_ns()))
+    texts = [path for path in dict.fromkeys(paths) if not _holds_batches(path)]
+    if first is not None and (len(texts) != 1 or len(paths) != 1):
+        raise UsageError(
+            "--start places one text trace", "Import each by itself; batch files have their own times"
+        )
+    files = batch_files(path for path in paths if path not in texts)
+    keep_freed_memory(largest_array=8 << 20, in_all=24 << 20)
+    progress = Progress()
+    with ExitStack() as cleanup:
+        cleanup.callback(progress.clear)
+        traces = [TraceFile(path, zone, progress, cleanup) for path in texts]
+        progress.clear()
+        for trace in traces:
+            print(*trace.notes(first), sep="\n", file=sys.stderr)
+        distinct = {(file.trace.digest, file.trace.first): file for file in traces}.values()
+        accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
+        with (
+            prefetched(accounted, _BATCHES_AHEAD) as batches,
+            stores.open_store(store, create=True, serve=True) as opened,
+        ):
+            runs = import_batches(opened, chain(map(read_batch, files), batches), name)
+    print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 
 
-def _shown(lines: Unreadable) -> str:
-    first = "the first is line" if lines.count > 1 else "line"
-    return f"{counted(lines.count, 'line')}; {first} {lines.number:,}: {plain(lines.text)}"
+def _holds_batches(path: Path) -> bool:
+    if str(path) == "-":
+        return False
+    with suppress(OSError):
+        if path.is_dir() or path.suffix == SUFFIX:
+            return True
+        if path.is_file():  # a look into a pipe would use up its start
+            with path.open("rb") as file:
+                return file.read(len(MAGIC)) == MAGIC
+    return False
+
+
+def _outcome(run: ImportedRun) -> str:
+    outcomes = []
+    if run.batches:
+        outcomes.append(f"imported {counted(run.rows, 'row')} in {_batches(run.batches)}")
+    if run.known_batches:
+        outcomes.append(f"{_batches(run.known_batches)} already stored")
+    return f"{plain(run.host)}  {_utc(run.first_ns)}..{_utc(run.last_ns + 10**9 - 1)}  {'; '.join(outcomes)}"
+
+
+def _batches(count: int) -> str:
+    return counted(count, "batch", "batches")
+
+
+def _utc(ns: int) -> str:
+    """In the form that --since takes."""
+    return f"{datetime.fromtimestamp(ns // 10**9, UTC):%Y-%m-%dT%H:%M:%SZ}"

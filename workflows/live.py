@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,13 +11,9 @@ from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.collector.stop import Stop, stop_on_signals
-from stallscope.common.text import plain
+from stallscope.common.text import say
 from stallscope.store import Store, open_store
 from stallscope.workflows.store_sink import StoreSink
-
-
-def say(message: str) -> None:
-    print(plain(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

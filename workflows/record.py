@@ -13,8 +13,9 @@ from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop, stop_on_signals
 from stallscope.common.errors import StallscopeError
 from stallscope.common.paths import DEFAULT_STORE
+from stallscope.common.text import say
 from stallscope.store import Store, open_store
-from stallscope.workflows.live import recording, say
+from stallscope.workflows.live import recording
 
 _GRACE_S = 5
 

@@ -1,0 +1,4 @@
+"""List the stored captures with their causes, or pin some.
+
+Unlike other reports it covers all that is kept, unless a range is given.
+"""

@@ -1,7 +1,5 @@
 """Each host's totals over a range, and whether they can be trusted."""
 
-from __future__ import annotations
-
 import enum
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,14 +10,15 @@ from statistics import median_low
 from stallscope.analysis.compare.folding import Fold
 from stallscope.analysis.compare.rule import BLOCKED, STEAL, STOLEN, Key, Measure, Ratio, rule_of
 from stallscope.analysis.shared.coverage import SPOOL_LOSSES, Coverage, coverage
+from stallscope.analysis.shared.queries import Queries
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
 from stallscope.common.background import alongside
 from stallscope.schemas.columns import Tier
+from stallscope.schemas.tables.health import ProbeStatus
 from stallscope.schemas.tables.stacks import NoStack
 
-STOLEN_NS = "wait_ns + ifNull(irq_ns, 0)"
-RUNNABLE_NS = f"run_ns + {STOLEN_NS}"
+SQL = Queries(__package__)
 PLATFORM = ("kernel", "cpus", "machine")
 
 _UNEXPLAINED = frozenset(NoStack)
@@ -62,12 +61,12 @@ class Figures:
         return ratio.value if ratio and ratio.whole else None
 
     def always_had(self, probe: str) -> bool:
-        return all(states.get(probe, ("", ""))[0] == "active" for states in self.covered.probe_sets)
+        return all(states.get(probe, ProbeStatus()).active for states in self.covered.probe_sets)
 
 
 def gather(scope: Scope, fold: Fold, label: str | None) -> dict[str, Figures]:
-    small_tables = alongside(lambda: (coverage(scope), _health(scope, label)))
-    totals = [scope.query(sql) for sql in _total_queries(scope)]
+    small_tables = alongside(lambda: (coverage(scope), scope.query(SQL.platforms, group_by=label or "")))
+    totals = [scope.query(sql) for sql in (SQL.workload, SQL.reasons, SQL.steal, SQL.workqueues)]
     covered, health = small_tables.result()
     hosts = {
         row["host"]: Figures(row["host"], scope, covered[row["host"]], row)
@@ -84,33 +83,6 @@ def gather(scope: Scope, fold: Fold, label: str | None) -> dict[str, Figures]:
     for host in hosts.values():
         host.status = _status(host, usual_ns)
     return hosts
-
-
-def _health(scope: Scope, label: str | None) -> list[Row]:
-    value = "`labels.value`[indexOf(`labels.name`, {group_by:String})]" if label else "''"
-    latest = ", ".join(f"argMax({name}, time) AS last_{name}" for name in PLATFORM)
-    return scope.query(
-        f"""SELECT host, {latest}, argMax({value}, time) AS label, sum(events) AS accounted,
-                count() AS windows
-            FROM health WHERE {scope.collectors} AND {scope.overlaps()} GROUP BY host ORDER BY host""",
-        group_by=label,
-    )
-
-
-def _total_queries(scope: Scope) -> list[str]:
-    return [
-        f"""SELECT host, sum(run_ns) AS ran, sum(wait_ns) AS waited, sum(irq_ns) AS interrupted,
-                sum(blocked_ns) AS blocked, sum(sleep_ns) AS slept, sum(unknown_ns) AS unknown,
-                sum(migrations) AS migrated
-            FROM thread_windows WHERE {scope.windows} AND {scope.threads} GROUP BY host""",
-        f"""SELECT host, reason, sum(blocked_ns) AS ns FROM stack_windows
-            WHERE {scope.windows} AND {scope.threads} GROUP BY host, reason HAVING ns > 0""",
-        f"""SELECT host, sum(steal_ns) AS stolen, sum(window_ns) AS measured FROM cpu_windows
-            WHERE {scope.windows} AND steal_ns IS NOT NULL GROUP BY host""",
-        f"""SELECT host, workqueue, sum(wait_ns) AS ns, sum(arraySum(`waits.count`)) AS items
-            FROM work_windows WHERE {scope.windows} AND workqueue != ''
-            GROUP BY host, workqueue HAVING items > 0""",
-    ]
 
 
 def _add_workload(host: Figures, row: Row) -> None:

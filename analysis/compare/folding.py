@@ -1,7 +1,5 @@
 """Makes one name of those that differ from host to host only by an instance's number or a pid."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from functools import cache

@@ -1,14 +1,13 @@
 """The tables with a row for each host, or for each of its steps."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
-from stallscope.analysis.compare.blame import Blame
-from stallscope.analysis.compare.figures import PLATFORM, Figures
+from stallscope.analysis.compare.figures import PLATFORM, SQL, Figures
 from stallscope.analysis.compare.onset import series, step_length
 from stallscope.analysis.compare.peers import Against, Peers
+from stallscope.analysis.compare.result import Step
 from stallscope.analysis.compare.rule import BLOCKED, STEAL, STOLEN, Measure
+from stallscope.analysis.compare.thefts import StolenTime
 from stallscope.analysis.shared import histograms
 from stallscope.analysis.shared.result import Row, share
 from stallscope.analysis.shared.scope import Scope
@@ -34,13 +33,7 @@ def verdict(host: Figures, peers: Peers | None, measures: Collection[Measure]) -
 
 def wait_percentiles(scope: Scope, hosts: Collection[str]) -> dict[str, Row]:
     merged = {
-        row["host"]: histograms.from_merged(row["counts"])
-        for row in scope.query(
-            f"""SELECT host, {histograms.merged("waits")} AS counts FROM thread_windows
-                WHERE host IN {{chosen:Array(String)}} AND {scope.windows} AND {scope.threads}
-                GROUP BY host""",
-            chosen=hosts,
-        )
+        row["host"]: histograms.from_merged(row["counts"]) for row in scope.on_hosts(hosts).query(SQL.waits)
     }
     return {
         host: {f"wait_p{p}_ns": histograms.percentile(merged.get(host, {}), p) for p in _PERCENTS}
@@ -48,14 +41,14 @@ def wait_percentiles(scope: Scope, hosts: Collection[str]) -> dict[str, Row]:
     }
 
 
-def particulars(host: Figures, blame: Blame | None) -> Row:
+def particulars(host: Figures, stolen: StolenTime | None) -> Row:
     runnable = host.ratios[STOLEN].whole if host.totals else None
-    top = blame.described(blame.stolen.most_common(1)[0][0]) if blame and blame.stolen else {}
+    top = stolen.described(stolen.by_thief.most_common(1)[0][0]) if stolen and stolen.by_thief else {}
     return {
         "top_thief": top.get("name"),
         "top_thief_relation": top.get("relation"),
         **{
-            f"{relation}_share": share(blame.relations[relation], runnable) if blame else None
+            f"{relation}_share": share(stolen.relations[relation], runnable) if stolen else None
             for relation in ("neighbour", "own", "quota")
         },
         "irq_share": share(host.totals.get("interrupted"), runnable),
@@ -68,7 +61,7 @@ def particulars(host: Figures, blame: Blame | None) -> Row:
     }
 
 
-def series_rows(scope: Scope, hosts: Sequence[Figures]) -> list[Row]:
+def series_rows(scope: Scope, hosts: Sequence[Figures]) -> list[Step]:
     """A step in which none of the workload was seen to be runnable has no row."""
     step_ns = step_length(scope, hosts, _SERIES_STEPS)
     found = series(scope, [host.host for host in hosts], STOLEN, step_ns)

@@ -1,29 +1,26 @@
 """A measure step by step: when a host began to stand out, and what was new on it then."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from stallscope.analysis.compare.blame import NEW_CPUS, NEW_FACTOR
-from stallscope.analysis.compare.figures import RUNNABLE_NS, STOLEN_NS, Figures
+from stallscope.analysis.compare.figures import SQL, Figures
 from stallscope.analysis.compare.folding import Fold, shown_name
 from stallscope.analysis.compare.peers import Finding
-from stallscope.analysis.compare.rule import BLOCKED, Key, Measure, Ratio, worst_stretch
-from stallscope.analysis.shared.result import Row
-from stallscope.analysis.shared.scope import START_NS, Scope
-from stallscope.schemas.services import cgroup_name
+from stallscope.analysis.compare.result import Program
+from stallscope.analysis.compare.rule import BLOCKED, Key, Measure, Ratio, worst_episode
+from stallscope.analysis.compare.thefts import NEW_CPUS, NEW_FACTOR
+from stallscope.analysis.shared.scope import Scope
+from stallscope.schemas.services import unit_of
 
 ONSET_STEPS = 720
 _MOST_APPEARED = 3
-_CHOSEN = "host IN {chosen:Array(String)}"
 
 Series = dict[int, Ratio]  # by each step's start
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Episode:
     start: int
     end: int
     began: bool  # the host was seen within its limit before it
@@ -41,32 +38,14 @@ def series(
     scope: Scope, hosts: Collection[str], key: Key, step_ns: int, fold: Fold = str
 ) -> dict[tuple[str, str], Series]:
     """By host and name. A key with a name gives the series of all that measure's names."""
-    workload = f"AND {scope.threads}"
-    table, name, part, whole, condition = {
-        (Measure.STOLEN, False): ("thread_windows", "''", STOLEN_NS, RUNNABLE_NS, workload),
-        (Measure.BLOCKED, False): (
-            "thread_windows",
-            "''",
-            "blocked_ns",
-            f"blocked_ns + {RUNNABLE_NS}",
-            workload,
-        ),
-        (Measure.BLOCKED, True): ("stack_windows", "reason", "blocked_ns", "0", workload),
-        (Measure.STEAL, False): ("cpu_windows", "''", "steal_ns", "window_ns", "AND steal_ns IS NOT NULL"),
-        (Measure.WORKQUEUE, True): ("work_windows", "workqueue", "wait_ns", "arraySum(`waits.count`)", ""),
-    }[key.measure, bool(key.name)]
+    measure = "reason" if key.measure is Measure.BLOCKED and key.name else key.measure.value
+    chosen = scope.on_hosts(hosts)
     found: dict[tuple[str, str], Series] = defaultdict(dict)
-    for row in scope.query(
-        f"""SELECT host, {name} AS named, intDiv({START_NS}, {step_ns:d}) * {step_ns:d} AS step,
-                sum({part}) AS part, sum({whole}) AS whole
-            FROM {table} WHERE {_CHOSEN} AND {scope.windows} {condition}
-            GROUP BY host, named, step ORDER BY step""",
-        chosen=hosts,
-    ):
-        steps = found[row["host"], fold(row["named"]) if table == "work_windows" else row["named"]]
+    for row in chosen.query(SQL.series, measure=measure, step=step_ns):
+        steps = found[row["host"], fold(row["named"]) if key.measure is Measure.WORKQUEUE else row["named"]]
         so_far = steps.get(row["step"], Ratio(0, 0))
         steps[row["step"]] = Ratio(so_far.part + row["part"], so_far.whole + row["whole"])
-    if table != "stack_windows":
+    if measure != "reason":
         return found
     wholes = series(scope, hosts, BLOCKED, step_ns)
     return {
@@ -78,7 +57,7 @@ def series(
     }
 
 
-def stretches(scope: Scope, findings: Sequence[Finding], fold: Fold) -> list[Stretch | None]:
+def episodes(scope: Scope, findings: Sequence[Finding], fold: Fold) -> list[Episode | None]:
     """One for each finding."""
     if not findings:
         return []
@@ -91,19 +70,19 @@ def stretches(scope: Scope, findings: Sequence[Finding], fold: Fold) -> list[Str
         for source, group in alike.items()
     }
     return [
-        _stretch(found[f.key.measure, bool(f.key.name)].get((f.host.host, f.key.name), {}), f, step_ns)
+        _episode(found[f.key.measure, bool(f.key.name)].get((f.host.host, f.key.name), {}), f, step_ns)
         for f in findings
     ]
 
 
-def _stretch(steps: Series, finding: Finding, step_ns: int) -> Stretch | None:
+def _episode(steps: Series, finding: Finding, step_ns: int) -> Episode | None:
     starts = [start for start, ratio in steps.items() if ratio.whole]
     ratios = [steps[start] for start in starts]
-    worst = worst_stretch(ratios, finding.norm.limit)
+    worst = worst_episode(ratios, finding.norm.limit)
     if not worst:
         return None
     covered = finding.host.covered
-    return Stretch(
+    return Episode(
         start=max(starts[worst[0]], covered.first),
         end=min(starts[worst[-1]] + step_ns, covered.last),
         began=worst[0] > 0,
@@ -112,37 +91,21 @@ def _stretch(steps: Series, finding: Finding, step_ns: int) -> Stretch | None:
     )
 
 
-def appeared(scope: Scope, onsets: Mapping[str, Stretch], fold: Fold) -> list[Row]:
-    """The programs, of the workload or not, that used far more CPU in a host's stretch than before it."""
+def appeared(scope: Scope, onsets: Mapping[str, Episode], fold: Fold) -> list[Program]:
+    """The programs, of the workload or not, that used far more CPU in a host's episode than before it."""
     if not onsets:
         return []
     bounds = {
         "chosen": list(onsets),
-        "starts": [stretch.start for stretch in onsets.values()],
-        "ends": [stretch.end for stretch in onsets.values()],
+        "starts": [episode.start for episode in onsets.values()],
+        "ends": [episode.end for episode in onsets.values()],
     }
-    periods = f"""WITH indexOf({{chosen:Array(String)}}, host) AS place,
-        {START_NS} < {{starts:Array(Int64)}}[place] AS before,
-        NOT before AND {START_NS} < {{ends:Array(Int64)}}[place] AS during"""
-    observed = {
-        row["host"]: row
-        for row in scope.query(
-            f"""{periods}
-                SELECT host, sumIf(window_ns, before) AS before_ns, sumIf(window_ns, during) AS during_ns
-                FROM health WHERE {_CHOSEN} AND {scope.collectors} AND {scope.overlaps()} GROUP BY host""",
-            **bounds,
-        )
-    }
+    rows = scope.on_hosts(onsets).query(SQL.before_and_during, **bounds)
+    observed = {row["host"]: row for row in rows if row["observed"]}
     programs = defaultdict(list)
-    for row in scope.query(
-        f"""{periods}
-            SELECT host, comm, sumIf(run_ns, before) AS before_ns, sumIf(run_ns, during) AS during_ns,
-                argMaxIf((pid, cgroup), run_ns, during) AS busiest
-            FROM thread_windows WHERE {_CHOSEN} AND {scope.windows} GROUP BY host, comm""",
-        **bounds,
-    ):
+    for row in (row for row in rows if not row["observed"]):
         programs[row["host"], fold(row["comm"])].append(row)
-    new = defaultdict(list)
+    new: defaultdict[str, list[Program]] = defaultdict(list)
     for (host, folded), rows in programs.items():
         before, during = (
             sum(row[period] for row in rows) / max(1, observed[host][period])
@@ -156,7 +119,7 @@ def appeared(scope: Scope, onsets: Mapping[str, Stretch], fold: Fold) -> list[Ro
                     "time": scope.iso(onsets[host].start),
                     "name": shown_name(folded, {row["comm"] for row in rows if row["during_ns"]}),
                     "pid": pid or None,
-                    "unit": cgroup_name(cgroup) or None,
+                    "unit": unit_of(cgroup) or None,
                     "cpus": during,
                     "earlier_cpus": before,
                 }

@@ -1,7 +1,5 @@
 """Whom each host is measured against, and in what it stands out from them."""
 
-from __future__ import annotations
-
 import enum
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import median_low
 
 from stallscope.analysis.compare.figures import PLATFORM, Figures, Status
+from stallscope.analysis.compare.result import Group, Platform
 from stallscope.analysis.compare.rule import BLOCKED, LEAST_HOSTS, STOLEN, Key, Measure, Ratio, rule_of
-from stallscope.analysis.shared.result import Row
 
 
 class Against(enum.StrEnum):
@@ -98,7 +96,9 @@ def _of_host(host: Figures, peers: Peers) -> list[Finding]:
     return list(found.values())
 
 
-def platform_differences(hosts: dict[str, Figures], baseline: dict[str, Figures] | None) -> Iterator[Row]:
+def platform_differences(
+    hosts: dict[str, Figures], baseline: dict[str, Figures] | None
+) -> Iterator[Platform]:
     """Where a host differs from its own baseline, or else from most of its group."""
     earlier_groups = by_group((baseline or {}).values())
     for group, members in by_group(hosts.values()).items():
@@ -114,9 +114,9 @@ def platform_differences(hosts: dict[str, Figures], baseline: dict[str, Figures]
                     yield {"host": host.host, "property": name, "value": str(value), "usual": str(usual)}
 
 
-def group_rows(hosts: dict[str, Figures], outliers: set[str]) -> list[Row]:
+def group_rows(hosts: dict[str, Figures], outliers: set[str]) -> list[Group]:
     """A group's figure is its median host's, so one bad host does not make a bad rack."""
-    rows: list[Row] = []
+    rows: list[Group] = []
     for group, members in by_group(hosts.values()).items():
         shares = [
             share
@@ -132,9 +132,9 @@ def group_rows(hosts: dict[str, Figures], outliers: set[str]) -> list[Row]:
                 "outlier": None,
             }
         )
-    measured = [row for row in rows if row["stolen_share"] is not None]
+    measured = [(row, share) for row in rows if (share := row["stolen_share"]) is not None]
     if len(measured) >= LEAST_HOSTS:
-        limit = rule_of(STOLEN).limit([row["stolen_share"] for row in measured])
-        for row in measured:
-            row["outlier"] = row["stolen_share"] > limit
+        limit = rule_of(STOLEN).limit([share for _, share in measured])
+        for row, share in measured:
+            row["outlier"] = share > limit
     return sorted(rows, key=lambda row: (row["stolen_share"] is None, -(row["stolen_share"] or 0)))

@@ -1,35 +1,27 @@
-"""One workload across hosts or times: which host is odd, in what, and since when.
-
-docs/compare.md has the rule and every field.
-"""
-
-from __future__ import annotations
-
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import Annotated
 
-from stallscope.analysis.compare import blame, host_rows, onset, peers
-from stallscope.analysis.compare.figures import Figures, Status, gather
+from stallscope.analysis.compare import host_rows, onset, peers, thefts
+from stallscope.analysis.compare.figures import SQL, Figures, Status, gather
 from stallscope.analysis.compare.folding import DEFAULT_FOLD, Fold, folder, shown_name
 from stallscope.analysis.compare.peers import Finding
+from stallscope.analysis.compare.result import ComparedRange, Comparison, Difference, FindingRow, Host
 from stallscope.analysis.compare.rule import STOLEN, Measure
 from stallscope.analysis.compare.wording import sentence
 from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.losses import loss_warnings
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import Row, Top, shaped
 from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.analysis.shared.selection import Selection
-from stallscope.common.errors import StallscopeError
+from stallscope.common import times
+from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.options import Option
 from stallscope.common.text import listed
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
-
-TABLES = ("hosts", "findings", "differences", "appeared", "platforms", "groups", "series")
-
-Item = TypeVar("Item")
+from stallscope.store import Store
 
 _UNTRUSTED = {
     Status.NO_THREADS: "none of the selected threads was awake there",
@@ -39,25 +31,45 @@ _UNTRUSTED = {
 
 
 @dataclass(frozen=True)
-class Question:
-    baseline: tuple[int | None, int] | None = None
-    group_by: str | None = None  # a collector's label
-    fold: str = DEFAULT_FOLD
-    series: bool = False
+class CompareRequest(Request):
+    baseline: Annotated[
+        str | None, Option("Compare each host with itself in this earlier range.", "A..B")
+    ] = None
+    group_by: Annotated[
+        str | None, Option("Compare hosts that share this label's value, and the groups.", "LABEL")
+    ] = None
+    fold: Annotated[str, Option("What to ignore in names when matching them; '' is nothing.", "REGEX")] = (
+        DEFAULT_FOLD
+    )
+
+    def __post_init__(self) -> None:
+        self.baseline_range()
+        if self.format == "html" and self.table:
+            raise UsageError("--format html has no tables", "Drop --table")
+
+    def baseline_range(self) -> tuple[int | None, int] | None:
+        if self.baseline is None:
+            return None
+        since, until = times.parse_range(self.baseline, self.selection.zone, time.time_ns())
+        if until is None:
+            raise UsageError(f"--baseline {self.baseline} has no end", "Give both times, as in 2h..1h")
+        return since, until
 
 
-def compare(store: Store, selection: Selection, question: Question) -> Report:
-    fold = folder(question.fold)
-    scope, earlier_scope = _scopes(store, selection, question)
-    hosts = gather(scope, fold, question.group_by)
+def compare(store: Store, request: CompareRequest) -> Comparison:
+    fold, drawn = folder(request.fold), request.format == "html"
+    doubts = [*request.selection.warnings, *times.epoch_warnings(request.baseline or "", time.time_ns())]
+    selection = replace(request.selection, warnings=doubts, top=0 if drawn else request.selection.top)
+    scope, earlier_scope = _scopes(store, selection, request.baseline_range())
+    hosts = gather(scope, fold, request.group_by)
     if not any(host.totals for host in hosts.values()):
         raise _no_workload(scope)
-    if question.group_by and not any(host.group for host in hosts.values()):
+    if request.group_by and not any(host.group for host in hosts.values()):
         raise StallscopeError(
-            f"No selected host has the label {question.group_by!r}",
+            f"No selected host has the label {request.group_by!r}",
             "`stallscope hosts --format json` lists the labels, and `collect --label` sets them",
         )
-    baseline = gather(earlier_scope, fold, question.group_by) if earlier_scope else None
+    baseline = gather(earlier_scope, fold, request.group_by) if earlier_scope else None
     assigned = peers.assign(hosts, baseline)
     found = peers.findings(hosts, assigned)
     measures = defaultdict(set)
@@ -67,58 +79,51 @@ def compare(store: Store, selection: Selection, question: Question) -> Report:
     verdicts.sort(key=_worst_first)
     outliers = {row["host"] for row in verdicts if row["outlier"]}
 
-    omitted = {}
-
-    def top(name: str, rows: Sequence[Item]) -> list[Item]:
-        kept = list(rows[: selection.top or None])
-        omitted[name] = len(rows) - len(kept)
-        return kept
-
+    top = Top(selection.top)
     # Only what is shown is looked into, which is what keeps a large fleet cheap.
-    shown = [hosts[row["host"]] for row in top("hosts", verdicts)]
-    explained = top("findings", found)
-    blames, differences = _blame(scope, shown, explained, found, fold)
+    shown = [hosts[row["host"]] for row in top.of("hosts", verdicts)]
+    explained = top.of("findings", found)
+    taken, differences = _thefts(scope, shown, explained, found, fold)
     waits = host_rows.wait_percentiles(scope, [host.host for host in shown])
-    stretches = onset.stretches(scope, explained, fold)
-    onsets: dict[str, onset.Stretch] = {}
-    for finding, stretch in zip(explained, stretches, strict=True):
+    episodes = onset.episodes(scope, explained, fold)
+    onsets: dict[str, onset.Episode] = {}
+    for finding, episode in zip(explained, episodes, strict=True):
         # What makes the hypervisor steal is not on this host.
-        if stretch and stretch.began and finding.key.measure is not Measure.STEAL:
-            onsets.setdefault(finding.host.host, stretch)
-    report: Report = {
-        "range": scope.range() | {"baseline": earlier_scope.range() if earlier_scope else None},
-        "hosts": [
-            row | host_rows.particulars(host, blames.get(host)) | waits[host.host]
+        if episode and episode.began and finding.key.measure is not Measure.STEAL:
+            onsets.setdefault(finding.host.host, episode)
+    platforms = sorted(peers.platform_differences(hosts, baseline), key=lambda row: not measures[row["host"]])
+    return Comparison(
+        [
+            shaped(Host, row | host_rows.particulars(host, taken.get(host)) | waits[host.host])
             for row, host in zip(verdicts, shown, strict=False)
         ],
-        "findings": [
-            _finding_row(scope, finding, stretch, differences)
-            for finding, stretch in zip(explained, stretches, strict=True)
-        ],
-        "differences": [{"host": host} | row for host, rows in differences.items() for row in rows],
-        "appeared": onset.appeared(scope, onsets, fold),
-        "platforms": top(
-            "platforms",
-            sorted(peers.platform_differences(hosts, baseline), key=lambda row: not measures[row["host"]]),
-        ),
-        "groups": top("groups", peers.group_rows(hosts, outliers) if question.group_by else []),
-    }
-    if question.series:
-        report["series"] = host_rows.series_rows(scope, shown)
-    return report | {"omitted": omitted, "warnings": list(_warnings(hosts, baseline, set(assigned)))}
+        [_finding_row(scope, *each, differences) for each in zip(explained, episodes, strict=True)],
+        [row for rows in differences.values() for row in rows],
+        onset.appeared(scope, onsets, fold),
+        top.of("platforms", platforms),
+        top.of("groups", peers.group_rows(hosts, outliers) if request.group_by else []),
+        host_rows.series_rows(scope, shown) if drawn or request.table == "series" else None,
+        range=ComparedRange(**scope.range(), baseline=earlier_scope.range() if earlier_scope else None),
+        omitted=top.omitted,
+        warnings=list(_warnings(hosts, baseline, set(assigned))),
+        zone=selection.zone,
+    )
 
 
-def _scopes(store: Store, selection: Selection, question: Question) -> tuple[Scope, Scope | None]:
+def _scopes(
+    store: Store, selection: Selection, baseline: tuple[int | None, int] | None
+) -> tuple[Scope, Scope | None]:
     scope = resolve(store, selection)
-    if question.baseline is None:
+    if baseline is None:
         return scope, None
-    since, until = question.baseline
+    since, until = baseline
     try:
-        earlier = resolve(store, replace(selection, since=since, until=until, warnings=()))
+        earlier = resolve(
+            store, replace(selection, since=since, until=until, warnings=(), range_flags="--baseline")
+        )
     except StallscopeError as error:
-        fix = error.fix.replace("--since or --until", "--baseline")
         raise StallscopeError(
-            f"For the baseline: {error.cause}", ". ".join([*selection.warnings, fix])
+            f"For the baseline: {error.cause}", ". ".join([*selection.warnings, error.fix])
         ) from error
     if selection.since is None and scope.start < earlier.end < scope.end:
         scope = resolve(store, replace(selection, since=earlier.end))
@@ -126,9 +131,7 @@ def _scopes(store: Store, selection: Selection, question: Question) -> tuple[Sco
 
 
 def _no_workload(scope: Scope) -> StallscopeError:
-    if scope.selection.filters_threads and scope.query(
-        f"SELECT 1 FROM thread_lives WHERE {victims.lives_in_range(scope)} AND {scope.threads} LIMIT 1"
-    ):
+    if scope.selection.filters_threads and scope.query(SQL.any_sleeper):
         return StallscopeError("The selected threads slept through the range", "Try a longer one")
     return victims.no_thread(scope)
 
@@ -138,31 +141,31 @@ def _worst_first(row: Row) -> tuple[bool, bool, bool, float]:
     return not row["outlier"], not row["flags"], not trusted, -(row["stolen_share"] or 0) if trusted else 0
 
 
-def _blame(
+def _thefts(
     scope: Scope, shown: list[Figures], explained: list[Finding], found: list[Finding], fold: Fold
-) -> tuple[dict[Figures, blame.Blame], dict[str, list[Row]]]:
+) -> tuple[dict[Figures, thefts.StolenTime], dict[str, list[Difference]]]:
     odd = {finding.host for finding in found if finding.key == STOLEN}
     samples = {
-        finding.host: blame.sampled_peers(finding, odd) for finding in explained if finding.key == STOLEN
+        finding.host: thefts.sampled_peers(finding, odd) for finding in explained if finding.key == STOLEN
     }
-    strangers = {} if scope.selection.filters_threads else blame.strangers(samples, fold)
-    # If little but strangers ran on a host, they are what there is to explain.
-    strangers = {
+    unusual = {} if scope.selection.filters_threads else thefts.unusual_programs(samples, fold)
+    # If little but such programs ran on a host, they are what there is to explain.
+    unusual = {
         host: names
-        for host, names in strangers.items()
-        if host.ratios[STOLEN].whole - sum(names.values()) >= blame.LEAST_RUNNABLE_NS
+        for host, names in unusual.items()
+        if host.ratios[STOLEN].whole - sum(names.values()) >= thefts.LEAST_RUNNABLE_NS
     }
     sampled = (peer for sample in samples.values() for peer in sample)
-    blames = blame.blames({*shown, *samples, *sampled}, fold, strangers)
-    return blames, {
-        host.host: blame.differences(blames[host], [blames[peer] for peer in sample])
+    taken = thefts.host_thefts({*shown, *samples, *sampled}, fold, unusual)
+    return taken, {
+        host.host: thefts.differences(host.host, taken[host], [taken[peer] for peer in sample])
         for host, sample in samples.items()
     }
 
 
 def _finding_row(
-    scope: Scope, finding: Finding, stretch: onset.Stretch | None, differences: dict[str, list[Row]]
-) -> Row:
+    scope: Scope, finding: Finding, episode: onset.Episode | None, differences: dict[str, list[Difference]]
+) -> FindingRow:
     host, key = finding.host, finding.key
     name = shown_name(key.name, host.names[key]) or None
     largest = next(iter(differences[host.host]), None) if key.measure is Measure.STOLEN else None
@@ -174,9 +177,9 @@ def _finding_row(
         "value": finding.ratio.value,
         "usual": finding.norm.usual,
         "limit": finding.norm.limit,
-        "began": scope.iso(stretch.start) if stretch and stretch.began else None,
-        "ended": scope.iso(stretch.end) if stretch and stretch.ended else None,
-        "value_then": stretch.ratio.value if stretch else None,
+        "began": scope.iso(episode.start) if episode and episode.began else None,
+        "ended": scope.iso(episode.end) if episode and episode.ended else None,
+        "value_then": episode.ratio.value if episode else None,
         "summary": sentence(finding, name, largest),
     }
 
@@ -202,3 +205,12 @@ def _warnings(
         now, then = (next(iter(period.values())).scope for period in (hosts, baseline))
         if then.start < now.end and now.start < then.end:
             yield "The baseline overlaps the range, which hides differences. Set --since to after it"
+
+
+REPORT = Report(
+    CompareRequest,
+    compare,
+    Comparison.table_names(),
+    ("table", "json", "csv", "html"),
+    without=("pid", "tid", "live"),
+)

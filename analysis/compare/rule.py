@@ -1,7 +1,5 @@
 """What is compared, and the one rule that says when a host stands out. docs/compare.md explains it."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,7 +60,7 @@ def rule_of(key: Key) -> Rule:
     return DELAYS if key.measure is Measure.WORKQUEUE else SHARES
 
 
-def worst_stretch(steps: Sequence[Ratio], limit: float) -> range:
+def worst_episode(steps: Sequence[Ratio], limit: float) -> range:
     """The unbroken run of steps in which the most was lost beyond the limit."""
     best, best_excess, first, excess = range(0), 0.0, 0, 0.0
     for index, step in enumerate(steps):

@@ -1,28 +1,12 @@
 """A finding as one sentence."""
 
-from __future__ import annotations
-
 from stallscope.analysis.compare.peers import Against, Finding
+from stallscope.analysis.compare.result import Difference, thief_phrase
 from stallscope.analysis.compare.rule import Measure
-from stallscope.analysis.shared.result import Row
 from stallscope.common import units
 
-_THIEVES = {
-    "neighbour": "{name}",
-    "own": "its own threads ({name})",
-    "quota": "the CPU quota of {name}",
-    "interrupt": "{kind} {name}",
-    "wakeup": "waking idle CPUs",
-    "other": "many small thieves",
-    "unknown": "something whose events were lost",
-}
 
-
-def thief_phrase(row: Row) -> str:
-    return _THIEVES[row["relation"]].format_map(row)
-
-
-def sentence(finding: Finding, name: str | None, difference: Row | None) -> str:
+def sentence(finding: Finding, name: str | None, difference: Difference | None) -> str:
     host, value, usual = finding.host.host, finding.ratio.value, finding.norm.usual
     measure = finding.key.measure
     if difference:

@@ -1,91 +1,68 @@
-"""Which hosts report, and how well. docs/hosts.md defines every field."""
-
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING
 
+from stallscope.analysis.hosts.result import Gap, Host, Hosts, Loss, Probe
 from stallscope.analysis.shared.coverage import Coverage, absent_hosts, coverage, latest_health
 from stallscope.analysis.shared.losses import time_warnings
-from stallscope.analysis.shared.result import Report, Row
-from stallscope.analysis.shared.scope import Scope, moment, resolve
-from stallscope.analysis.shared.selection import Selection
+from stallscope.analysis.shared.queries import Queries
+from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
+from stallscope.analysis.shared.result import Row, Top, shaped
+from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.common import times
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import LOSSES
+from stallscope.store import Store
 
-if TYPE_CHECKING:
-    from stallscope.store import Store
-
-TABLES = ("hosts", "losses", "gaps")
-
+SQL = Queries(__package__)
 _SILENT_AFTER_WINDOWS = 3
 _SILENT_AFTER_AT_LEAST = 30 * times.SECOND
 
 
-def hosts(store: Store, selection: Selection) -> Report:
-    scope = resolve(store, selection)
-    covered = coverage(scope)
-    deliveries = _deliveries(scope)
-    latest = latest_health(scope, scope.overlaps()) | absent_hosts(scope)
+def hosts(store: Store, request: Request) -> Hosts:
+    scope = resolve(store, request.selection)
+    covered, top = coverage(scope), Top(request.selection.top)
+    deliveries = {row["host"]: row for row in scope.query(SQL.deliveries)}
     rows = [
-        _host_row(scope, name, health, covered.get(name), deliveries.get(name, {}))
-        for name, health in latest.items()
+        _host(scope, name, health, covered.get(name), deliveries.get(name, {}))
+        for name, health in (latest_health(scope) | absent_hosts(scope)).items()
     ]
     rows.sort(key=lambda row: (row["status"] != "silent", not row["lost_batches"], row["host"]))
-    losses: list[Row] = [
-        {"host": name, "probe": probe, "name": how, "count": count, "meaning": LOSSES.get(how, "")}
+    losses = (
+        Loss(host=name, probe=probe, name=how, count=count, meaning=LOSSES.get(how, ""))
         for name, host in covered.items()
         for (probe, how), count in host.losses.items()
-    ]
-    gaps: list[Row] = [
-        {"host": name, "since": scope.iso(start), "until": scope.iso(end), "duration_ns": end - start}
+    )
+    gaps = (
+        Gap(host=name, since=scope.iso(start), until=scope.iso(end), duration_ns=end - start)
         for name, host in covered.items()
         for start, end in host.gaps
-    ]
-    tables = {
-        "hosts": rows,
-        "losses": sorted(losses, key=lambda row: -row["count"]),
-        "gaps": sorted(gaps, key=lambda row: -row["duration_ns"]),
-    }
-    shown = {name: table[: selection.top or None] for name, table in tables.items()}
-    return {
-        "range": scope.range(),
-        **shown,
-        "omitted": {name: len(tables[name]) - len(shown[name]) for name in tables},
-        "warnings": _warnings(rows) + time_warnings(scope, covered),
-    }
-
-
-def _deliveries(scope: Scope) -> dict[str, Row]:
-    """The timing of each host's last summary that came through a broker."""
-    rows = scope.query(
-        f"""WITH toUnixTimestamp64Nano(sent) AS departed, toUnixTimestamp64Nano(received) AS arrived
-            SELECT host, argMax(departed - toUnixTimestamp64Nano(`end`), {scope.true_start}) AS lag_ns,
-                argMax(departed - arrived, {scope.true_start}) AS skew_ns
-            FROM batches WHERE {scope.hosts} AND tier = 'summary' AND sent IS NOT NULL
-                AND time >= {moment("start")} AND time < {moment("end")}
-            GROUP BY host"""
     )
-    return {row["host"]: row for row in rows}
+    return Hosts(
+        top.of("hosts", rows),
+        top.of("losses", sorted(losses, key=lambda row: -row["count"])),
+        top.of("gaps", sorted(gaps, key=lambda row: -row["duration_ns"])),
+        range=scope.range(),
+        omitted=top.omitted,
+        warnings=_warnings(rows) + time_warnings(scope, covered),
+    )
 
 
-def _host_row(scope: Scope, name: str, health: Row, covered: Coverage | None, delivery: Row) -> Row:
+def _host(scope: Scope, name: str, health: Row, covered: Coverage | None, delivery: Row) -> Host:
     states = zip(health["probes.name"], health["probes.state"], health["probes.reason"], strict=True)
-    return {
-        "host": name,
-        "status": _status(scope, health, delivery.get("skew_ns", 0)),
-        "last_seen": scope.iso(health["seen"]),
-        **{key: health[key] for key in ("kernel", "machine", "cpus", "version", "source", "detail")},
-        "labels": dict(zip(health["labels.name"], health["labels.value"], strict=True)),
-        "probes": {probe: {"state": state, "reason": reason} for probe, state, reason in states},
-        "observed_ns": covered.observed_ns if covered else 0,
-        "lost_events": covered.lost_events if covered else None,
-        "lost_batches": sum(map(covered.lost_batches, Tier)) if covered else None,
-        "lag_ns": delivery.get("lag_ns"),
-        "skew_ns": delivery.get("skew_ns"),
-    }
+    return shaped(
+        Host,
+        health,
+        host=name,
+        status=_status(scope, health, delivery.get("skew_ns", 0)),
+        last_seen=scope.iso(health["seen"]),
+        labels=dict(zip(health["labels.name"], health["labels.value"], strict=True)),
+        probes={probe: Probe(state=state, reason=reason) for probe, state, reason in states},
+        observed_ns=covered.observed_ns if covered else 0,
+        lost_events=covered.lost_events if covered else None,
+        lost_batches=sum(map(covered.lost_batches, Tier)) if covered else None,
+        lag_ns=delivery.get("lag_ns"),
+        skew_ns=delivery.get("skew_ns"),
+    )
 
 
 def _status(scope: Scope, health: Row, skew_ns: int) -> str:
@@ -98,8 +75,8 @@ def _status(scope: Scope, health: Row, skew_ns: int) -> str:
     return "silent" if quiet > allowed else "live"
 
 
-def _warnings(rows: list[Row]) -> list[str]:
-    troubles = {
+def _warnings(rows: list[Host]) -> list[str]:
+    affected = {
         "Silent, with no clean stop: {}. Check the collector, the broker and the aggregator": [
             row["host"] for row in rows if row["status"] == "silent"
         ],
@@ -107,4 +84,7 @@ def _warnings(rows: list[Row]) -> list[str]:
             row["host"] for row in rows if row["lost_batches"]
         ],
     }
-    return [text.format(listed(names)) for text, names in troubles.items() if names]
+    return [text.format(listed(names)) for text, names in affected.items() if names]
+
+
+REPORT = Report(Request, hosts, Hosts.table_names(), without=THREAD_FILTERS, top=0)

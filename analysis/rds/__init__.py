@@ -1,4 +1,4 @@
-"""The `rds` reports. docs/rds.md defines every field and rule.
+"""Show how each RDS connection's send path moves, across the cluster.
 
-Other reports get the stalls in a scope from `findings.find_stalls`.
+To find what went wrong and when: stallscope rds --stalls
 """

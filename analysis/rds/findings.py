@@ -1,27 +1,20 @@
 """Stalls: symptoms that belong together, under the one peer or host that they have in common."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from stallscope.analysis.rds.lanes import ALL_LANES, Lanes, Owners
-from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN, Connection, Kind, Symptom, symptoms
+from stallscope.analysis.rds.lanes import Owners
+from stallscope.analysis.rds.result import Evidence, FindingRow, Scheduling, Stalls
+from stallscope.analysis.rds.rules import Connection, Kind, Symptom, symptoms
 from stallscope.analysis.rds.scheduler import scheduler_rows
 from stallscope.analysis.rds.suspects import MOST_WINDOWS, suspect_histories
 from stallscope.analysis.rds.watched import rds_warnings, report_range
-from stallscope.analysis.shared.result import Report, Row
-from stallscope.analysis.shared.scope import Scope, resolve
-from stallscope.analysis.shared.selection import Selection
+from stallscope.analysis.shared.result import Row, Top, shaped
+from stallscope.analysis.shared.scope import Scope
 from stallscope.common import times
 from stallscope.common.text import counted, listed
 
-if TYPE_CHECKING:
-    from stallscope.store import Store
-
-_SLOWER_THAN_NS = times.parse_duration(DEFAULT_SLOWER_THAN)
 _SAME_TIME_NS = 2 * times.SECOND
 _WORDS = {
     Kind.NOT_TRANSMITTING: "messages were queued but nothing was transmitted",
@@ -78,11 +71,9 @@ class Finding:
         return f"{hosts[0]} stalled toward {peers[0]} ({where}): {what}"
 
 
-def find_stalls(
-    scope: Scope, lanes: Lanes = ALL_LANES, slower_than_ns: int = _SLOWER_THAN_NS
-) -> tuple[list[Finding], list[str]]:
+def _find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
     """The stalls on the scope's hosts in its range, earliest first, and warnings about the search."""
-    histories, cut = suspect_histories(lanes.bind(scope), lanes, slower_than_ns)
+    histories, cut = suspect_histories(scope, slower_than_ns)
     found = [symptom for history in histories for symptom in symptoms(history, slower_than_ns)]
     warnings = [f"Only the latest {MOST_WINDOWS:,} suspect windows were examined. Narrow the range"] * cut
     if not found:
@@ -117,20 +108,26 @@ def _joined(findings: Iterable[Finding], subject: Callable[[Finding], str]) -> I
         )
 
 
-def stalls(
-    store: Store, selection: Selection, lanes: Lanes = ALL_LANES, slower_than_ns: int = _SLOWER_THAN_NS
-) -> Report:
-    scope = resolve(store, selection)
-    found, warnings = find_stalls(scope, lanes, slower_than_ns)
-    longest = sorted(found, key=lambda finding: finding.start - finding.end)[: selection.top or None]
-    report: Report = {"range": report_range(scope), "findings": [], "evidence": [], "scheduler": []}
-    for number, finding in enumerate(sorted(longest, key=lambda finding: finding.start), 1):
-        report["findings"].append({"finding": number, **_finding_row(scope, finding)})
-        report["evidence"] += [{"finding": number, **row} for row in _evidence_rows(scope, finding)]
-        context = scheduler_rows(scope, finding.connections, finding.start, finding.end)
-        report["scheduler"] += [{"finding": number, **row} for row in context]
-    omitted = {"findings": len(found) - len(longest)}
-    return report | {"omitted": omitted, "warnings": warnings + rds_warnings(scope)}
+def stalls(scope: Scope, slower_than_ns: int) -> Stalls:
+    (found, warnings), top = _find(scope, slower_than_ns), Top(scope.selection.top)
+    longest = top.of("findings", sorted(found, key=lambda finding: finding.start - finding.end))
+    numbered = list(enumerate(sorted(longest, key=lambda finding: finding.start), 1))
+    return Stalls(
+        [shaped(FindingRow, _finding_row(scope, finding), finding=n) for n, finding in numbered],
+        [
+            shaped(Evidence, row, finding=n)
+            for n, finding in numbered
+            for row in _evidence_rows(scope, finding)
+        ],
+        [
+            shaped(Scheduling, row, finding=n)
+            for n, finding in numbered
+            for row in scheduler_rows(scope, finding.connections, finding.start, finding.end)
+        ],
+        range=report_range(scope),
+        omitted=top.omitted,
+        warnings=warnings + rds_warnings(scope),
+    )
 
 
 def _span(scope: Scope, start: int, end: int) -> Row:

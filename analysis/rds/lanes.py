@@ -5,12 +5,14 @@ from __future__ import annotations
 import ipaddress
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from stallscope.analysis.shared.scope import Scope, moment
+from stallscope.analysis.shared.queries import Queries, parts_of, unless
+from stallscope.analysis.shared.scope import Scope
 from stallscope.common import times
 from stallscope.common.errors import UsageError
 
+SQL, PARTS = Queries(__package__), parts_of(__package__)
 KEY = ("host", "local", "peer", "tos", "transport")
 _ADDRESSES_LAST = times.HOUR  # collectors repeat them more often than this
 
@@ -29,27 +31,12 @@ class Lanes:
             [_tos(text) for text in tos],
         )
 
-    def __bool__(self) -> bool:
-        return bool(self.locals or self.peers or self.tos)
-
     def bind(self, scope: Scope) -> Scope:
-        """The scope in which `condition` can be used."""
-        given = {"local_networks": self.locals, "peer_networks": self.peers, "lanes": self.tos}
-        return replace(scope, bound={**scope.bound, **given})
-
-    def condition(self, scope: Scope) -> str:
-        """For the selected rows of rds_windows."""
-        conditions = [scope.windows]
-        for column, networks in (("local", self.locals), ("peer", self.peers)):
-            if networks:
-                within = f"isIPAddressInRange(toString({column}), network)"
-                conditions.append(f"arrayExists(network -> {within}, {{{column}_networks:Array(String)}})")
-        if self.tos:
-            conditions.append("tos IN {lanes:Array(UInt8)}")
-        return " AND ".join(conditions)
-
-
-ALL_LANES = Lanes()
+        """The scope in which this package's queries can be run."""
+        unused = unless(local_within=self.locals, peer_within=self.peers, tos_listed=self.tos)
+        return scope.binding(
+            **PARTS | unused, local_networks=self.locals, peer_networks=self.peers, tos_values=self.tos
+        )
 
 
 def _network(flag: str, text: str) -> str:
@@ -77,13 +64,7 @@ class Owners:
     """Which host has an address, among all hosts, selected or not."""
 
     def __init__(self, scope: Scope) -> None:
-        rows = scope.query(
-            f"""SELECT DISTINCT host, address FROM rds_addresses
-                WHERE time >= {moment("earliest")} AND time < {moment("until")}
-                UNION DISTINCT
-                SELECT DISTINCT host, local AS address FROM rds_windows WHERE {scope.overlaps()}""",
-            earliest=max(0, scope.start - _ADDRESSES_LAST),
-        )
+        rows = scope.query(SQL.addresses, from_time=times.sql_time(scope.start - _ADDRESSES_LAST))
         self._selected = set(scope.host_names)
         self._hosts: defaultdict[str, set[str]] = defaultdict(set)
         for row in rows:

@@ -4,8 +4,6 @@ The four counters are no funnel, so no rule compares their sizes. Each needs a s
 waited, failed or broke: a connection that merely goes quiet raises nothing.
 """
 
-from __future__ import annotations
-
 import enum
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -104,7 +102,7 @@ def _length(window: Row) -> int:
 
 
 def _runs(history: History, holds: Callable[[Row], object], skip: int = 0) -> list[list[Row]]:
-    """Stretches of windows for which it holds, with at most `skip` others between two of them."""
+    """Series of windows for which it holds, with at most `skip` others between two of them."""
     runs: list[list[Row]] = []
     for window in filter(holds, history.windows):
         if runs and window["start"] - runs[-1][-1]["end"] < (skip + 0.5) * _length(window):

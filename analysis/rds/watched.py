@@ -1,19 +1,16 @@
 """When each host's RDS probe was counting. Only there does no row mean no traffic."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from stallscope.analysis.rds.lanes import SQL
+from stallscope.analysis.rds.result import RdsRange
 from stallscope.analysis.shared.losses import loss_warnings
-from stallscope.analysis.shared.result import Row
-from stallscope.analysis.shared.scope import LONGEST_WINDOW, START_NS, Scope
+from stallscope.analysis.shared.scope import LONGEST_WINDOW, Scope
 from stallscope.common.text import listed
 from stallscope.common.units import duration
 
 _LATE_WINDOWS = 3
-_ACTIVE = "arrayExists((name, state) -> name = 'rds' AND state = 'active', `probes.name`, `probes.state`)"
-STEP = f"intDiv({START_NS}, {{step:Int64}})"
 
 
 class Watched:
@@ -23,14 +20,7 @@ class Watched:
         self.step_ns = step_ns
         self.steps = range(scope.start // step_ns, (scope.end - 1) // step_ns + 1)
         self._by_host: defaultdict[str | None, Counter[int]] = defaultdict(Counter)
-        for row in scope.query(
-            f"""SELECT host, {STEP} AS step, sum(window_ns) AS ns FROM health
-                WHERE {scope.collectors} AND {scope.overlaps()} AND ({_ACTIVE}
-                    OR (host, time) GLOBAL IN
-                        (SELECT DISTINCT host, time FROM rds_windows WHERE {scope.windows}))
-                GROUP BY host, step""",
-            step=step_ns,
-        ):
+        for row in scope.query(SQL.watched, step=step_ns):
             self._by_host[row["host"]][row["step"]] = row["ns"]
             self._by_host[None][row["step"]] = max(self._by_host[None][row["step"]], row["ns"])
         self.hosts = sorted(host for host in self._by_host if host is not None)
@@ -46,28 +36,15 @@ class Watched:
 
 
 def longest_window(scope: Scope) -> int:
-    (row,) = scope.query(
-        f"SELECT max(window_ns) AS ns FROM health WHERE {scope.collectors} AND {scope.overlaps()}"
-    )
-    return max(1, int(row["ns"]))
+    return max(1, int(scope.query(SQL.longest_window)[0]["ns"]))
 
 
-def counting_hosts(scope: Scope, among: str) -> list[str]:
-    """The hosts that meet this condition on `health` and whose probe was active in the range."""
-    rows = scope.query(f"SELECT DISTINCT host FROM health WHERE {among} AND {scope.overlaps()} AND {_ACTIVE}")
-    return sorted(row["host"] for row in rows)
-
-
-def report_range(scope: Scope) -> Row:
-    return scope.range() | {"rds_hosts": len(counting_hosts(scope, scope.collectors))}
+def report_range(scope: Scope) -> RdsRange:
+    return RdsRange(**scope.range(), rds_hosts=len(scope.query(SQL.counting_hosts)))
 
 
 def rds_warnings(scope: Scope) -> list[str]:
-    rows = scope.query(
-        f"""SELECT DISTINCT host FROM rds_windows
-            WHERE {scope.windows} AND transport = 'ib' AND (ib_xmit IS NULL OR send_cqe IS NULL)
-            ORDER BY host"""
-    )
+    rows = scope.query(SQL.unattached)
     unattached = (
         f"On {listed(row['host'] for row in rows)} the probe was not attached to rds_rdma for all of "
         "the range, so ib_xmit and send_cqe are short or missing. collector_health has the reason"
@@ -78,11 +55,7 @@ def rds_warnings(scope: Scope) -> list[str]:
 def _late(scope: Scope) -> list[str]:
     """A collector that fell behind stores many windows as one row, which may start before the range."""
     reaching = replace(scope, start=max(0, scope.start - LONGEST_WINDOW))
-    rows = reaching.query(
-        f"""SELECT host, max(window_ns) AS ns FROM rds_windows
-            WHERE {scope.windows} AND window_ns > {{late:UInt64}} GROUP BY host ORDER BY ns DESC""",
-        late=_LATE_WINDOWS * longest_window(scope),
-    )
+    rows = reaching.query(SQL.late_rows, late=_LATE_WINDOWS * longest_window(scope))
     return [
         f"The collector fell behind on {listed(row['host'] for row in rows)}, and stored up to "
         f"{duration(worst['ns'])} of counts at their start. Short stalls in that time are missed"

@@ -1,9 +1,6 @@
 """Which hosts' clocks were wrong, when, and by how much."""
 
-from __future__ import annotations
-
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -43,23 +40,8 @@ class _Stored(NamedTuple):
     skew: int | None
 
 
-def clocks_of_wrong_hosts(query: Callable[..., list[Row]], hosts: str) -> list[Clock]:
-    """Every clock, right or wrong, of each host that has had a wrong one. `hosts` is an SQL condition."""
-    now = time.time_ns()
-    rows = query(
-        f"""SELECT host, groupArray((run, steps)) AS runs FROM (
-                WITH toUnixTimestamp64Nano(first) AS began, toUnixTimestamp64Nano(last) AS ended
-                SELECT host, run,
-                    groupArray((began - clock_offset_ns, clock_offset_ns, began, ended,
-                                least_skew_ns, skew_ns)) AS steps,
-                    max(ifNull(least_skew_ns > {{wrong:Int64}} OR skew_ns < -{{wrong:Int64}},
-                               ended > {{now:Int64}} + {{wrong:Int64}}))
-                        OR max(clock_offset_ns) - min(clock_offset_ns) > {{wrong:Int64}} AS doubtful
-                FROM clocks WHERE {hosts} GROUP BY host, run)
-            GROUP BY host HAVING max(doubtful) ORDER BY host""",
-        wrong=WRONG_BY,
-        now=now,
-    )
+def stored_clocks(rows: Sequence[Row], now: int) -> list[Clock]:
+    """From doubtful_clocks.sql: every clock, right or wrong, of each host that has had a wrong one."""
     found = [
         clock
         for row in rows

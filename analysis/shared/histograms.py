@@ -3,24 +3,18 @@
 A percentile is the middle of the bucket that holds it, so it is within 12.5% of the true value.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
-from stallscope.schemas.histogram import BUCKETS, SUB_BUCKETS, lower_bound
+from stallscope.analysis.shared.result import Bucket
+from stallscope.schemas.histogram import SUB_BUCKETS, lower_bound
 
 Histogram = dict[int, int]  # bucket to count
 
 
-def merged(group: str) -> str:
-    """The SQL aggregate that merges a table's histogram; give its value to `from_merged`."""
-    # A plain array of sums costs under half of what sumMap does.
-    return f"sumResampleArray(0, {BUCKETS}, 1)(`{group}.count`, `{group}.bucket`)"
-
-
 def from_merged(counts: Sequence[int]) -> Histogram:
+    """From a query's `sumResampleArray(0, 256, 1)`, which costs under half of what sumMap does."""
     return {bucket: count for bucket, count in enumerate(counts) if count}
 
 
@@ -34,7 +28,7 @@ def percentile(histogram: Histogram, percent: float) -> int | None:
     return None
 
 
-def log2_rows(histogram: Histogram) -> list[dict[str, int]]:
+def log2_rows(histogram: Histogram) -> list[Bucket]:
     """A row for each power of two from the first used to the last, the empty ones between included."""
     counts: Counter[int] = Counter()
     for bucket, count in histogram.items():

@@ -1,7 +1,5 @@
 """The warnings that tell a report's reader what its figures are missing."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -19,7 +17,7 @@ from stallscope.common import times
 from stallscope.common.text import counted, listed
 from stallscope.common.units import duration
 from stallscope.schemas.columns import Tier
-from stallscope.schemas.tables.health import LOSSES, TRACE_LACKS
+from stallscope.schemas.tables.health import LOSSES, ProbeStatus
 
 # A host that has been gone for longer is taken to be retired, unless --host names it.
 _MISSED_FOR = times.DAY
@@ -66,15 +64,15 @@ def time_warnings(scope: Scope, hosts: dict[str, Coverage]) -> list[str]:
 
 
 def _probe_states(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:
-    troubled: defaultdict[tuple[str, str, bool], dict[str, str]] = defaultdict(dict)
+    inactive: defaultdict[tuple[str, str, bool], dict[str, str]] = defaultdict(dict)
     for name, host in hosts.items():
         for probe in probes:
-            states = [states.get(probe, ("not recorded", "")) for states in host.probe_sets]
-            partly = any(state == "active" for state, _ in states)
+            states = [states.get(probe, ProbeStatus()) for states in host.probe_sets]
+            partly = any(each.active for each in states)
             for state, reason in states:
                 if state != "active":
-                    troubled[probe, state, partly][name] = reason
-    for (probe, state, partly), reasons in troubled.items():
+                    inactive[probe, state, partly][name] = reason
+    for (probe, state, partly), reasons in inactive.items():
         when = " for part of the range" if partly else ""
         why = listed(dict.fromkeys(filter(None, reasons.values())), 1)
         because = f" ({why})" if why else ""
@@ -84,9 +82,9 @@ def _probe_states(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterat
 def _unrecorded(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:
     lacking: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for name, host in hosts.items():
-        for _, reason in (states[probe] for states in host.probe_sets for probe in probes if probe in states):
-            if reason.startswith(TRACE_LACKS):
-                lacking[reason][name] = None
+        for status in (states[probe] for states in host.probe_sets for probe in probes if probe in states):
+            if status.lacks_events:
+                lacking[status.reason][name] = None
     for reason, names in lacking.items():
         yield f"On {listed(names)}, {reason}"
 

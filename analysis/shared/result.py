@@ -1,20 +1,106 @@
-"""The shape of every report: what the JSON output holds, as dicts and lists.
+"""What every report's result is made of.
 
-Each table is a list of rows under its name. Beside the tables are `range`, `omitted` (how many rows
-`top` left out of each table) and `warnings`. Durations are integer nanoseconds, times are ISO 8601
-text, and what was not measured is None.
+Durations are integer nanoseconds, times are ISO 8601 text, and what was not measured is None.
 """
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NotRequired, TypedDict, TypeVar, cast
 
-from typing import Any
-
-Row = dict[str, Any]
-Report = dict[str, Any]
+Row = dict[str, Any]  # of a query
+Shape = TypeVar("Shape")
 
 
-def table_names(report: Report) -> list[str]:
-    return [name for name in report if name not in ("range", "columns", "omitted", "warnings")]
+class Range(TypedDict):
+    since: str
+    until: str
+    duration_ns: int
+    tz: str
+    hosts: int
+    host: str | None  # if there is only one
+
+
+class Bucket(TypedDict):
+    from_ns: int
+    to_ns: int
+    count: int
+
+
+class Irq(TypedDict):
+    host: str
+    cpu: NotRequired[int]
+    kind: str
+    irq: int | None
+    name: str
+    count: int  # this and all after `total_ns` are of the handled interrupts that ended in the range
+    total_ns: int
+    min_ns: int | None
+    avg_ns: int | None
+    max_ns: int | None
+    variance: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A subclass's fields are its tables, None where one was not asked for.
+
+    Those after KW_ONLY are only for renderers, and are no part of the data.
+    """
+
+    range: Range | None = None
+    omitted: dict[str, int] | None = None  # how many rows `top` left out of each table
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def table_names(cls) -> list[str]:
+        return [each.name for each in fields(cls) if not each.kw_only]
+
+    def tables(self) -> dict[str, Sequence[Mapping[str, Any]]]:
+        return {name: rows for name in self.table_names() if (rows := getattr(self, name)) is not None}
+
+    def left_out_of(self, table: str) -> int:
+        return (self.omitted or {}).get(table, 0)
+
+    def column_names(self) -> list[str] | None:
+        """Of a result whose columns are not known in advance."""
+        return None
+
+    def data(self, only: str | None = None) -> dict[str, Any]:
+        """What JSON holds. With `only`, of the tables just that one."""
+        tables = {name: rows for name, rows in self.tables().items() if only in (None, name)}
+        before = {"range": self.range, "columns": self.column_names()}
+        parts = {**before, **tables, "omitted": self.omitted, "warnings": self.warnings}
+        return {name: part for name, part in parts.items() if part is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RangeResult(Result):
+    range: Range = field()
+
+
+def shaped(shape: type[Shape], row: Mapping[str, Any], /, **more: Any) -> Shape:
+    """The fields of this TypedDict, in its order: from `more`, or else from the row."""
+    values, optional = {**row, **more}, getattr(shape, "__optional_keys__", ())
+    names = (name for name in shape.__annotations__ if name in values or name not in optional)
+    return cast(Shape, {name: values[name] for name in names})
+
+
+class Top:
+    """Cuts tables to so many rows, unless that is 0, and counts what it left out of each."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self.omitted: dict[str, int] = {}
+
+    def of(self, table: str, rows: Sequence[Shape]) -> list[Shape]:
+        kept = list(rows[: self._count or None])
+        self.omitted[table] = len(rows) - len(kept)
+        return kept
+
+
+def left_out(rows: Sequence[Row]) -> int:
+    """Of a query that selects `count() OVER () AS found`, how many rows its LIMIT cut."""
+    return rows[0]["found"] - len(rows) if rows else 0
 
 
 def share(part: int | None, whole: int | None) -> float | None:

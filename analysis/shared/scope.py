@@ -1,34 +1,37 @@
-"""A selection resolved against a store: its range, the runs in it, and SQL conditions for its rows."""
+"""A selection resolved against a store: its range, its hosts, and the parameters of its queries."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from stallscope.analysis.shared.clocks import Clock, clocks_of_wrong_hosts, on_wrong_hosts, skew_warnings
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.clocks import WRONG_BY, Clock, on_wrong_hosts, skew_warnings, stored_clocks
+from stallscope.analysis.shared.queries import Queries, Sql, parts_of, unless
+from stallscope.analysis.shared.result import Range, Row
 from stallscope.analysis.shared.selection import Selection
 from stallscope.common import globs, times
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed, nearest
-from stallscope.schemas.ddl import moment as moment
+from stallscope.common.times import sql_time
 
 if TYPE_CHECKING:
     from stallscope.store import Store
 
+SQL, PARTS = Queries(__package__), parts_of(__package__)
+
 DEFAULT_RANGE = times.HOUR
 # How far before the range a window that reaches into it can start.
 LONGEST_WINDOW = times.HOUR
-
-START_NS = "toUnixTimestamp64Nano(time)"
-END_NS = f"({START_NS} + toInt64(window_ns))"
+# A sleeping thread's row in thread_lives is repeated at least hourly.
+_LIVES_REACH = times.HOUR + LONGEST_WINDOW
+_NO_LIMIT = 2**40
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What `resolve` returns. Its conditions hold parameters, so run them with `query`."""
+    """What `resolve` returns. sql/parts.sql has the conditions that it gives to every query."""
 
     store: Store
     selection: Selection
@@ -44,74 +47,61 @@ class Scope:
     own_since: Mapping[str, int] = field(default_factory=dict)  # for hosts whose clock is wrong
     host_ends: Mapping[str, int] = field(default_factory=dict)
 
-    def query(self, sql: str, **parameters: Any) -> list[Row]:
-        selection = self.selection
-        known = {
-            "since": self.since,
-            "until": self.until,
-            "start": self.start,
-            "end": self.end,
-            "hosts": list(selection.hosts),
-            "host_pattern": globs.to_regex(selection.hosts),
-            "comm_pattern": globs.to_regex(selection.comms),
-            "cgroup_pattern": globs.to_regex(_cgroup_globs(selection)),
-            "pids": list(selection.pids),
-            "tids": list(selection.tids),
-            "label_names": list(selection.labels),
-            "label_patterns": [globs.to_regex([value]) for value in selection.labels.values()],
+    def query(self, sql: Sql, **given: Any) -> list[Row]:
+        parameters = {**PARTS, **self._range_parameters(), **self._filter_parameters(), **self.bound, **given}
+        return self.store.query(sql.expanded(parameters), parameters)
+
+    def binding(self, **parameters: Any) -> Scope:
+        return replace(self, bound={**self.bound, **parameters})
+
+    def on_hosts(self, hosts: Collection[str]) -> Scope:
+        """By their exact names, in place of those that --host gave."""
+        return self.binding(named_hosts=PARTS["host_listed"], host_names=hosts)
+
+    def _range_parameters(self) -> dict[str, Any]:
+        edges = {"since": self.since, "until": self.until, "start": self.start, "end": self.end}
+        skewed = [clock for clock in self.clocks if clock.skew]
+        return {
+            **edges,
+            **{f"{name}_time": sql_time(ns) for name, ns in edges.items()},
+            "lives_time": sql_time(self.start - _LIVES_REACH),
             "shifted_hosts": list(self.own_since),
             "shifted_since": list(self.own_since.values()),
             "true_since": self.true_since,
-            "true_from": max(0, self.true_since - LONGEST_WINDOW),
-            "wrong_clocks": [f"{clock.run} {clock.offset}" for clock in self.clocks if clock.skew],
-            "skews": [clock.skew for clock in self.clocks if clock.skew],
-            **self.bound,
-            **parameters,
+            "true_start_time": sql_time(self.true_since - LONGEST_WINDOW),
+            "wrong_clocks": [f"{clock.run} {clock.offset}" for clock in skewed],
+            "skews": [clock.skew for clock in skewed],
+            **({} if self.own_since else {"host_since": self.since}),
+            **({} if skewed else {"skew": 0}),
+            **unless(shifted_or_recent=self.own_since),
         }
-        return self.store.query(sql, known)
 
-    @property
-    def hosts(self) -> str:
-        """The condition for rows of the selected hosts and labels, at any time."""
-        if not self.selection.labels:
-            return self.named_hosts
-        runs = f"SELECT host, run FROM health WHERE {self.collectors} AND {self.overlaps()}"
-        return f"{self.named_hosts} AND (host, run) GLOBAL IN ({runs})"
-
-    @property
-    def collectors(self) -> str:
-        """The same for `health`, which holds the labels itself."""
-        labelled = [
-            f"arrayExists((n, v) -> n = {{label_names:Array(String)}}[{index}]"
-            f" AND match(v, {{label_patterns:Array(String)}}[{index}]), `labels.name`, `labels.value`)"
-            for index in range(1, len(self.selection.labels) + 1)
-        ]
-        return " AND ".join([self.named_hosts, *labelled])
-
-    @property
-    def named_hosts(self) -> str:
-        """The same, whatever their labels."""
-        if any(map(globs.is_glob, self.selection.hosts)):
-            return "match(host, {host_pattern:String})"
-        return "host IN {hosts:Array(String)}" if self.selection.hosts else "1"
-
-    def overlaps(self, length: str = "window_ns") -> str:
-        """The condition for rows that reach into the range; `length` is their length's column."""
-        end = f"{START_NS} + toInt64({length})"
-        reaches = f"time >= {moment('start')} AND time < {moment('until')} AND {end} > {{since:Int64}}"
-        if not self.own_since:
-            return reaches
-        return f"""{reaches} AND (host IN {{shifted_hosts:Array(String)}} OR time >= {moment("true_from")})
-            AND {end} > transform(toString(host), {{shifted_hosts:Array(String)}},
-                                  {{shifted_since:Array(Int64)}}, {{true_since:Int64}})"""
-
-    @property
-    def true_start(self) -> str:
-        """A row's start in nanoseconds, less the skew of a clock that is known to be wrong."""
-        if not self.clocks:
-            return START_NS
-        return f"""({START_NS} - transform(concat(toString(run), ' ', toString(clock_offset_ns)),
-            {{wrong_clocks:Array(String)}}, {{skews:Array(Int64)}}, toInt64(0)))"""
+    def _filter_parameters(self) -> dict[str, Any]:
+        chosen = self.selection
+        globbed = any(map(globs.is_glob, chosen.hosts))
+        filters = {
+            "pid_listed": chosen.pids,
+            "tid_listed": chosen.tids,
+            "comm_matches": chosen.comms,
+            "cgroup_matches": chosen.cgroups,
+        }
+        return {
+            "host_names": chosen.hosts,
+            "host_pattern": globs.to_regex(chosen.hosts),
+            "label_names": list(chosen.labels),
+            "label_patterns": [globs.to_regex([value]) for value in chosen.labels.values()],
+            "pids": chosen.pids,
+            "tids": chosen.tids,
+            "comm_pattern": globs.to_regex(chosen.comms),
+            "cgroup_pattern": globs.to_regex(_cgroup_globs(chosen)),
+            "top": chosen.top or _NO_LIMIT,
+            **{name: getattr(SQL, name) for name in ("matching_threads", "observed_spans", "thread_totals")},
+            **unless(host_listed=chosen.hosts and not globbed, host_matches=globbed),
+            **unless(labelled=chosen.labels, labelled_run=chosen.labels),
+            **unless(**filters, **{f"thief_{name}": values for name, values in filters.items()}),
+            **unless(victim=chosen.filters_threads, candidate=chosen.filters_threads),
+            **({} if chosen.filters_threads else {"own": PARTS["same_process"]}),
+        }
 
     @property
     def wrong_clocks(self) -> list[Clock]:
@@ -128,35 +118,13 @@ class Scope:
             return self.host_ends.get(host, self.end)
         return max((end for name, end in self.host_ends.items() if name not in wrong), default=self.end)
 
-    @property
-    def windows(self) -> str:
-        """The condition for the selected hosts' summary rows in the range."""
-        return f"{self.hosts} AND {self.overlaps()}"
-
-    @property
-    def threads(self) -> str:
-        """The condition for rows whose pid, tid, comm and cgroup columns pass the thread filters."""
-        selection = self.selection
-        conditions = {
-            "pid IN {pids:Array(UInt32)}": selection.pids,
-            "tid IN {tids:Array(UInt32)}": selection.tids,
-            "match(comm, {comm_pattern:String})": selection.comms,
-            "match(cgroup, {cgroup_pattern:String})": selection.cgroups,
-        }
-        return " AND ".join(sql for sql, given in conditions.items() if given) or "1"
-
-    @property
-    def limit(self) -> str:
-        return f"LIMIT {self.selection.top:d}" if self.selection.top else ""
-
     def iso(self, ns: int) -> str:
         return times.iso_time(ns, self.selection.zone)
 
     def clock(self, ns: int) -> str:
         return times.format_time(ns, self.selection.zone)
 
-    def range(self) -> Row:
-        """The `range` of a report."""
+    def range(self) -> Range:
         return {
             "since": self.iso(self.start),
             "until": self.iso(self.end),
@@ -185,10 +153,7 @@ def resolve(store: Store, selection: Selection) -> Scope:
         scope = _last_hour(scope)
     since = min([scope.true_since, *scope.own_since.values()])
     scope = replace(scope, since=since, start=max(0, since - LONGEST_WINDOW))
-    hosts = scope.query(
-        f"""SELECT host, min({START_NS}) AS first, max({END_NS}) AS last FROM health
-            WHERE {scope.collectors} AND {scope.overlaps()} GROUP BY host ORDER BY host"""
-    )
+    hosts = scope.query(SQL.hosts_in_range)
     if not hosts:
         raise _no_data(scope)
     end = max(row["last"] for row in hosts)
@@ -203,13 +168,11 @@ def resolve(store: Store, selection: Selection) -> Scope:
 
 
 def _selected_clocks(scope: Scope) -> list[Clock]:
-    clocks = clocks_of_wrong_hosts(scope.query, scope.named_hosts)
+    now = time.time_ns()
+    clocks = stored_clocks(scope.query(SQL.doubtful_clocks, wrong=WRONG_BY, now=now), now)
     if not clocks or not scope.selection.labels:
         return clocks
-    labelled = scope.query(
-        f"SELECT DISTINCT host, run FROM health WHERE {scope.collectors} AND host IN {{wrong:Array(String)}}",
-        wrong={clock.host for clock in clocks},
-    )
+    labelled = scope.query(SQL.labelled_runs, among={clock.host for clock in clocks})
     runs = {(row["host"], row["run"]) for row in labelled}
     return on_wrong_hosts([clock for clock in clocks if (clock.host, clock.run) in runs])
 
@@ -231,13 +194,7 @@ def _last_hour(scope: Scope) -> Scope:
 def _last_data(scope: Scope, without: Sequence[str] = ()) -> int:
     # A live fleet has data in the last hours, which spares reading months of history.
     for earliest in (max(0, min(scope.until, time.time_ns()) - 2 * times.HOUR), 0):
-        (found,) = scope.query(
-            f"""SELECT max({END_NS}) AS last FROM health
-                WHERE {scope.collectors} AND time >= {moment("start")} AND time < {moment("until")}
-                    AND host NOT IN {{without:Array(String)}}""",
-            start=earliest,
-            without=without,
-        )
+        found = _extent(scope, earliest, scope.until, without)
         if found["last"]:
             return int(found["last"])
     if without:
@@ -245,34 +202,32 @@ def _last_data(scope: Scope, without: Sequence[str] = ()) -> int:
     raise _no_data(scope)
 
 
+def _extent(scope: Scope, since: int, until: int, without: Sequence[str] = ()) -> Row:
+    return scope.query(SQL.extent, from_time=sql_time(since), to_time=sql_time(until), without=without)[0]
+
+
 def _no_data(scope: Scope) -> StallscopeError:
-    selection = scope.selection
-    (found,) = scope.query(
-        f"SELECT min({START_NS}) AS first, max({END_NS}) AS last FROM health WHERE {scope.collectors}"
-    )
+    selection, found = scope.selection, _extent(scope, 0, times.LATEST)
     if found["last"]:
         bounds = (("since", selection.since), ("until", selection.until))
         asked = " ".join(f"{word} {scope.clock(ns)}" for word, ns in bounds if ns is not None)
         fix = (
-            f"Change --since or --until: the first data is from {scope.clock(found['first'])} "
+            f"Change {selection.range_flags}: the first data is from {scope.clock(found['first'])} "
             f"and the last from {scope.clock(found['last'])}"
         )
         causes = [*selection.warnings, *skew_warnings(scope.wrong_clocks, {})]
         return StallscopeError(f"There is no data {asked} ({selection.zone})", ". ".join([*causes, fix]))
-    hosts = [row["host"] for row in scope.query("SELECT DISTINCT host FROM health ORDER BY host")]
-    if not hosts:
+    stored = scope.query(SQL.all_labels)
+    if not stored:
         return StallscopeError(
             "The store has no data",
             "Trace this host with `sudo stallscope record --duration 10s`, or check --store",
         )
-    pairs = scope.query(
-        f"""SELECT DISTINCT arrayJoin(arrayMap((n, v) -> concat(n, '=', v), `labels.name`, `labels.value`))
-            AS label FROM health WHERE {scope.named_hosts} ORDER BY label"""
-    )
-    if not selection.labels or not scope.query(f"SELECT 1 FROM health WHERE {scope.named_hosts} LIMIT 1"):
+    hosts, named = [row["host"] for row in stored], [row for row in stored if row["named"]]
+    if not selection.labels or not named:
         fix = nearest(selection.hosts[0], hosts) or f"The store has {listed(hosts, 5)}"
         return StallscopeError(f"No host matches {listed(map(repr, selection.hosts))}", fix)
-    labels = [row["label"] for row in pairs]
+    labels = sorted({pair for row in named for pair in row["pairs"]})
     wanted = [f"{name}={value}" for name, value in selection.labels.items()]
     fix = f"The labels in use are {listed(labels, 10)}" if labels else "Set labels with `collect --label`"
     return StallscopeError(f"No selected host is labelled {' and '.join(wanted)}", fix)

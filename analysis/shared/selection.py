@@ -1,7 +1,5 @@
 """What the user asked about."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
@@ -24,6 +22,7 @@ class Selection:
     zone: tzinfo = UTC
     top: int = DEFAULT_TOP  # 0 is all
     warnings: Sequence[str] = ()  # about what was typed
+    range_flags: str = "--since or --until"  # what the range was given with
 
     @property
     def filters_threads(self) -> bool:

@@ -1,1 +1,6 @@
-"""Why threads left the CPU: their kernel stacks, merged over threads, hosts and time."""
+"""Show the kernel stacks in which threads blocked, and for how long.
+
+By default collectors take a stack at every uninterruptible sleep, and at every switch while io_submit
+or io_uring_enter submits. With --live, whatever is asked for is collected.
+The formats folded and html (a flame graph) hold every stack, whatever --top says.
+"""

@@ -1,31 +1,30 @@
 """Whether the hosts collected the stacks that were asked for, and which option would."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from contextlib import suppress
 
 from stallscope.analysis.shared.coverage import coverage
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.stacks.question import Question
+from stallscope.analysis.stacks.request import StacksRequest, rules_for
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.stack_rules import STATES, Rules
+from stallscope.schemas.tables.health import ProbeStatus
 
 
-def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tier) -> list[str]:
+def collection_warnings(scope: Scope, request: StacksRequest, found: bool, tier: Tier) -> list[str]:
     """Raises if nothing was `found` and none of it was collected, so that is never shown as `no stacks`."""
     settings: defaultdict[str, dict[str, None]] = defaultdict(dict)  # the hosts that had each
     refusals = []
     for name, host in coverage(scope).items():
         for probes in host.probe_sets:
-            state, reason = probes.get("stacks", ("", ""))
-            if state == "active":
-                settings[reason.partition(";")[0]][name] = None
-            elif state == "unavailable":
-                refusals.append(reason)
+            status = probes.get("stacks", ProbeStatus())
+            if status.active:
+                settings[status.settings][name] = None
+            elif status.state == "unavailable":
+                refusals.append(status.reason)
     if not settings and not found:
         raise StallscopeError(
             f"No stacks were collected on {listed(scope.host_names)} in this range",
@@ -34,8 +33,8 @@ def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tie
         )
     asked = [
         (syscall, state)
-        for syscall in question.syscalls or ([""] if question.states else [])
-        for state in question.states or STATES
+        for syscall in request.syscall or ([""] if request.state else [])
+        for state in request.state or STATES
     ]
     gaps: list[tuple[str, str]] = []
     uncovered = 0
@@ -44,8 +43,8 @@ def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tie
             rules = Rules.parse(text)
             if missing := [pair for pair in asked if not rules.covers(*pair)]:
                 uncovered += len(missing) == len(asked)
-                gaps.append(_gap(question, rules, missing, listed(hosts)))
-            elif _lacks_completion_waits(question, rules):
+                gaps.append(_gap(request, rules, missing, listed(hosts)))
+            elif _lacks_completion_waits(request, rules):
                 cause = f"Waits for completions in io_uring_enter took no stack on {listed(hosts)}"
                 gaps.append((cause, _option(rules, "io_uring_enter")))
     if gaps and uncovered == len(settings) and not found:
@@ -53,17 +52,17 @@ def collection_warnings(scope: Scope, question: Question, found: bool, tier: Tie
     return [*(f"{cause}. {fix}" for cause, fix in gaps), *loss_warnings(scope, ("stacks", "sched"), tier)]
 
 
-def _lacks_completion_waits(question: Question, rules: Rules) -> bool:
+def _lacks_completion_waits(request: StacksRequest, rules: Rules) -> bool:
     collected = "sleep" in rules.states or ("io_uring_enter", "sleep") in rules.calls
-    return "io_uring_enter" in question.syscalls and "sleep" in question.states and not collected
+    return "io_uring_enter" in request.syscall and "sleep" in request.state and not collected
 
 
-def _gap(question: Question, rules: Rules, missing: list[tuple[str, str]], hosts: str) -> tuple[str, str]:
+def _gap(request: StacksRequest, rules: Rules, missing: list[tuple[str, str]], hosts: str) -> tuple[str, str]:
     syscalls = [syscall for syscall in dict.fromkeys(syscall for syscall, _ in missing) if syscall]
     states = " and ".join(dict.fromkeys(state for _, state in missing))
     where = f" in {listed(syscalls)}" if syscalls else " in general"
     cause = f"Stacks of the state {states}{where} were not collected on {hosts}"
-    return cause, _option(rules, Question(syscalls, question.states).rules())
+    return cause, _option(rules, rules_for(syscalls, request.state))
 
 
 def _option(rules: Rules, more: str) -> str:

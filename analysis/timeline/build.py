@@ -1,14 +1,12 @@
 """Reads a selection's timeline from the store."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stallscope.analysis.shared import victims
+from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.analysis.shared.selection import Selection
@@ -16,23 +14,22 @@ from stallscope.analysis.timeline import reading
 from stallscope.analysis.timeline.hosts import host_timeline, keep_longest_waiters
 from stallscope.analysis.timeline.result.frame import Frame
 from stallscope.analysis.timeline.result.model import HostTimeline, Timeline
+from stallscope.common.background import alongside
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed
 from stallscope.common.units import duration
 from stallscope.schemas.columns import Tier
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
+from stallscope.store import Store
 
 MAX_SPANS = 2_000_000
-_READERS = (reading.pieces, reading.interrupts, reading.lending, reading.work, reading.rds)
 
 
-def timeline(
+def read_timeline(
     store: Store, selection: Selection, probes: Collection[str] = ("sched",), limit: int = MAX_SPANS
 ) -> Timeline:
     """From the first detail in the range to the last. It warns of what these probes missed."""
     scope = resolve(store, selection)
+    checked = alongside(lambda: with_impostors(scope, scope.host_names))
     spans = reading.cpu_spans(scope)
     if not len(spans):
         raise reading.no_detail(scope)
@@ -43,14 +40,15 @@ def timeline(
         since=max(scope.since, int(spans["start"].min())),
         until=min(scope.until, int((spans["start"] + spans["duration_ns"]).max())),
     )
-    frames = {"cpu_spans": spans} | {read.__name__: read(scope) for read in _READERS}
+    frames = {"cpu_spans": spans} | reading.other_frames(checked.result())
     warnings = list(_undo_backward_steps(frames))
     for frame in frames.values():
         frame["end"] = frame["start"] + frame.columns.get("duration_ns", 0)
     start, end = detailed.since, int(spans["end"].max())
     end = end if warnings and selection.until is None else min(end, scope.until)
 
-    names, kernels = sorted(spans["host"].words), reading.kernels(scope)
+    names = sorted(spans["host"].words)
+    kernels = {row["host"]: row["release"] for row in scope.query(reading.SQL.kernels)}
     hosts = [host_timeline(name, kernels.get(name, ""), _of_host(frames, name), start, end) for name in names]
     if selection.filters_threads and not any(host.threads["selected"].any() for host in hosts):
         raise _no_thread(scope)
@@ -89,7 +87,7 @@ def _undo_backward_steps(frames: dict[str, Frame]) -> Iterator[str]:
 
 def _no_thread(scope: Scope) -> StallscopeError:
     found = victims.with_threads_found(scope)
-    if not found.query(f"SELECT 1 FROM ({victims.thread_totals(found)}) LIMIT 1"):
+    if not victims.any_thread(found):
         return victims.no_thread(found)
     return StallscopeError(
         "The matching threads only slept while there is detail",

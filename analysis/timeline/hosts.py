@@ -1,7 +1,5 @@
 """One host's stored rows into its timeline."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np
@@ -54,7 +52,7 @@ def host_timeline(name: str, kernel: str, rows: Mapping[str, Frame], start: int,
     threads = _threads(pieces)
     for spent in ("host", "run", "offset", "pid", "tid", "comm", "cgroup", "selected", "waker_thread"):
         del pieces.columns[spent]
-    del pieces.columns["earlier_ns"], pieces.columns["duration_ns"]
+    del pieces.columns["earlier_ns"], pieces.columns["duration_ns"], pieces.columns["ksoftirqd"]
     return HostTimeline(
         name=name,
         kernel=kernel,
@@ -71,7 +69,7 @@ def host_timeline(name: str, kernel: str, rows: Mapping[str, Frame], start: int,
 
 def _threads(pieces: Frame) -> Frame:
     """Each by its latest name. One that passed the filters under any name is selected."""
-    threads = pieces.only("run", "pid", "tid", "comm", "cgroup")
+    threads = pieces.only("run", "pid", "tid", "comm", "cgroup", "ksoftirqd")
     threads = threads.take(after(pieces["thread"], NONE) != pieces["thread"])
     threads["selected"] = np.bincount(pieces["thread"], pieces["selected"], len(threads)) > 0
     identities = list(threads.rows("run", "pid", "tid", "comm"))

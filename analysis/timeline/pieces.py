@@ -1,7 +1,5 @@
 """Stored pieces into whole intervals."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from stallscope.analysis.timeline.result.frame import Frame, after, at, before

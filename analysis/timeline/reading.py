@@ -1,87 +1,74 @@
-"""The timeline's queries. Each result has `host`, `run`, `start` and `offset` (the row's clock offset)."""
+"""The timeline's rows as frames. Each has `host`, `run`, `start` and `offset` (the row's clock offset)."""
 
-from __future__ import annotations
+import numpy as np
 
-from stallscope.analysis.shared.scope import START_NS, Scope, moment
-from stallscope.analysis.timeline.result.frame import Frame, fetch
-from stallscope.analysis.timeline.result.model import NO_PRIO, NONE
+from stallscope.analysis.shared.queries import Queries, Sql
+from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.timeline.result.frame import Frame
+from stallscope.analysis.timeline.result.model import NO_PRIO
 from stallscope.common.errors import StallscopeError
+from stallscope.schemas.rows import Text
 
-_START = f"{START_NS} AS start"
-_OFFSET = "clock_offset_ns AS offset"
+SQL = Queries(__package__)
 _SUGGESTED_SHARE = 0.9  # of the limit
 
 
-def _or_none(column: str, name: str = "", missing: int = NONE) -> str:
-    return f"ifNull(toInt64({column}), {missing}) AS {name or column}"
-
-
-def _in_range(scope: Scope, table: str, length: str = "duration_ns") -> str:
-    return f"{table} WHERE {scope.hosts} AND {scope.overlaps(length)}"
-
-
-def _work(scope: Scope) -> str:
-    return _in_range(scope, "work_spans", "ifNull(duration_ns, 0)") + " AND duration_ns IS NOT NULL"
-
-
 def cpu_spans(scope: Scope) -> Frame:
-    return fetch(scope, _in_range(scope, "cpu_spans"), [_START, "duration_ns"], [_OFFSET, "cpu", "known"])
+    return _fetch(scope, SQL.cpu_spans, "duration_ns", "cpu known")
 
 
-def pieces(scope: Scope) -> Frame:
-    stacks = _in_range(scope, "stack_intervals") + " AND NOT woken"
-    source = f"""(SELECT * FROM {_in_range(scope, "thread_intervals")}) AS pieces
-        GLOBAL ANY LEFT JOIN (SELECT host, run, thread, time, reason, frames FROM {stacks}) AS stacks
-        USING (host, run, thread, time)"""
-    numbers = [_START, "duration_ns", "earlier_ns", "throttled_ns", "began", "ended", "waker_thread"]
-    numbers += [_or_none("cpu"), _or_none("irq_ns"), _or_none("prio", missing=NO_PRIO)]
-    shared = [_OFFSET, "thread", "pid", "tid", "state", "waker_kind", f"({scope.threads}) AS selected"]
-    texts = ["comm", "cgroup", "task_state", "syscall", "waker_name", "reason", "frames"]
-    return fetch(scope, source, numbers, shared, texts)
+def other_frames(scope: Scope) -> dict[str, Frame]:
+    """The scope must have its impostors."""
+    scope = scope.binding(no_prio=NO_PRIO)
+    return {
+        "pieces": _fetch(
+            scope,
+            SQL.pieces,
+            "duration_ns earlier_ns throttled_ns began ended waker_thread cpu irq_ns prio",
+            "thread pid tid state waker_kind selected ksoftirqd",
+            "comm cgroup task_state syscall waker_name reason frames",
+        ),
+        "interrupts": _fetch(scope, SQL.interrupts, "duration_ns", "cpu kind irq handled", "name"),
+        "lending": _fetch(
+            scope, SQL.lending, "cpu old_prio new_prio lent lender_thread", "thread", "lender_name"
+        ),
+        "work": _fetch(scope, SQL.work, "duration_ns wait_ns cpu", "thread", "workqueue function"),
+        "rds": _fetch(scope, SQL.rds, "duration_ns messages bytes errors", "", "connection"),
+    }
 
 
-def interrupts(scope: Scope) -> Frame:
-    shared = [_OFFSET, "cpu", "kind", _or_none("irq"), "handled"]
-    return fetch(scope, _in_range(scope, "interrupts"), [_START, "duration_ns"], shared, ["name"])
+def _fetch(scope: Scope, query: Sql, numbers: str, shared: str, texts: str = "") -> Frame:
+    """These columns of the query. A null becomes NONE.
 
-
-def lending(scope: Scope) -> Frame:
-    """Also from the windows' time before the range, where a loan that reaches into it may begin."""
-    source = (
-        f"priority_changes WHERE {scope.hosts} AND time >= {moment('start')} AND time < {moment('until')}"
+    The store answers in JSON, so rows that agree in `texts` and in the integers `shared` come as one row,
+    with all their `numbers` in one string that numpy reads at once.
+    """
+    per_row, per_group, words = (
+        names.split() for names in (f"start {numbers}", f"run offset {shared}", f"host {texts}")
     )
-    numbers = [_START, "cpu", _or_none("old_prio", missing=NO_PRIO), "new_prio", "lent", "lender_thread"]
-    return fetch(scope, source, numbers, [_OFFSET, "thread"], ["lender_name"])
-
-
-def work(scope: Scope) -> Frame:
-    numbers = [_START, _or_none("duration_ns"), _or_none("wait_ns"), _or_none("cpu")]
-    return fetch(scope, _work(scope), numbers, [_OFFSET, "thread"], ["workqueue", "function"])
-
-
-def rds(scope: Scope) -> Frame:
-    numbers = [_START, "window_ns AS duration_ns", _or_none("send_msg", "messages"), _or_none("bytes")]
-    name = "concat(local, ' > ', peer, ' tos ', toString(tos), ' ', transport) AS connection"
-    numbers.append(_or_none("send_errors", "errors"))
-    return fetch(scope, _in_range(scope, "rds_windows", "window_ns"), numbers, [_OFFSET], [name])
-
-
-def kernels(scope: Scope) -> dict[str, str]:
-    rows = scope.query(
-        f"SELECT host, argMax(kernel, time) AS release FROM health WHERE {scope.windows} GROUP BY host"
-    )
-    return {row["host"]: row["release"] for row in rows}
+    keys = [*(f"ifNull(toInt64({name}), -1)" for name in per_group), *(f"toString({name})" for name in words)]
+    line = ", ".join(f"toString(ifNull(toInt64({name}), -1)), ' '" for name in per_row)
+    groups = scope.query(SQL.packed, rows=query, keys=Sql(", ".join(keys)), line=Sql(line))
+    groups.sort(key=lambda group: group["shared"])  # so that the same rows give the same page
+    counts = np.array([group["row_count"] for group in groups], np.int64)
+    packed = np.fromstring("".join(group.pop("packed") for group in groups), np.int64, sep=" ")
+    frame = Frame(**dict(zip(per_row, packed.reshape(-1, len(per_row)).T, strict=True)))
+    for index, name in enumerate([*per_group, *words]):
+        values = [group["shared"][index] for group in groups]
+        if name in words:
+            text = Text.of(values)
+            frame[name] = Text(text.codes.repeat(counts), text.words)
+        else:
+            frame[name] = np.array(values, np.int64).repeat(counts)
+    return frame
 
 
 def check_size(scope: Scope, limit: int, detail_from: int) -> None:
     """Raises, with a range that fits, if there are more intervals, interrupts and work items than this."""
-    sources = (_in_range(scope, "thread_intervals"), _in_range(scope, "interrupts"), _work(scope))
-    spans = " UNION ALL ".join(f"SELECT {_START} FROM {source}" for source in sources)
-    (found,) = scope.query(f"SELECT count() AS spans FROM ({spans})")
+    (found,) = scope.query(SQL.span_count, starts=SQL.starts)
     if found["spans"] <= limit:
         return
-    fitting = int(limit * _SUGGESTED_SHARE)
-    (last,) = scope.query(f"SELECT start FROM ({spans}) ORDER BY start LIMIT 1 OFFSET {fitting}")
+    (last,) = scope.query(SQL.nth_start, starts=SQL.starts, n=int(limit * _SUGGESTED_SHARE))
     fixes = ["Pick hosts with --host"] * (len(scope.host_names) > 1)
     if last["start"] > detail_from:
         beginning = f"{scope.iso(detail_from)}..{scope.iso(last['start'])}"
@@ -94,20 +81,18 @@ def check_size(scope: Scope, limit: int, detail_from: int) -> None:
 
 
 def no_detail(scope: Scope) -> StallscopeError:
-    cause = (
-        f"There is no detail from {scope.clock(max(scope.start, scope.since))} to {scope.clock(scope.until)}"
+    span = (
+        f"{scope.clock(max(scope.start, scope.since))} to {scope.clock(scope.until)} ({scope.selection.zone})"
     )
-    ways = (
-        "run `stallscope capture --nats URL --last 30s` while the collectors still hold it, "
-        "collect with `--detail always`, or trace this host now with "
-        "`sudo stallscope timeline --live 3s -o FILE.html`"
+    last = scope.query(SQL.last_detail)[0]["last"]
+    lead = (
+        f"For the latest that is stored, use only --until {scope.iso(last)}. To get more"
+        if last
+        else "To get detail"
     )
-    (latest,) = scope.query(
-        f"SELECT max({START_NS} + toInt64(duration_ns)) AS last FROM cpu_spans WHERE {scope.named_hosts}"
-    )
-    if not latest["last"]:
-        return StallscopeError(f"{cause} ({scope.selection.zone}), only summaries", f"To get detail, {ways}")
     return StallscopeError(
-        f"{cause} ({scope.selection.zone}), only summaries",
-        f"For the latest that is stored, use only --until {scope.iso(latest['last'])}. To get more, {ways}",
+        f"There is no detail from {span}, only summaries",
+        f"{lead}, run `stallscope capture --nats URL --last 30s` while the collectors still hold it, "
+        "collect with `--detail always`, or trace this host now with "
+        "`sudo stallscope timeline --live 3s -o FILE.html`",
     )

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from stallscope.analysis.shared.relations import RELATION_OF, relation
 from stallscope.analysis.shared.result import Row
-from stallscope.schemas.services import cgroup_name
+from stallscope.schemas.services import unit_of
 
 # Lost time that names something to act on. A task's relation is `neighbour` or `own`.
 ACCUSABLE = ("task", "irq", "softirq", "throttled", "other", "blocked", "work", "rds", "steal")
 # Time that may have been lost, but is nobody's doing as far as the trace shows.
 UNEXPLAINED = ("wakeup", "unknown")
-
-_RELATIONS = {"irq": "interrupt", "softirq": "interrupt", "throttled": "quota"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Blame:
     own: bool = False
     pid: int | None = None
     tid: int | None = None
+    kernel_of: str | None = None  # a ksoftirqd's or kworker's host: on each it works for something else
     real_time: bool = False
 
     @property
@@ -31,9 +31,13 @@ class Blame:
 
     @property
     def relation(self) -> str:
+        """The small thieves count as tasks here, so that they add to their relation."""
         if self.kind in ("task", "other"):
-            return "own" if self.own else "neighbour"
-        return _RELATIONS.get(self.kind, self.kind)
+            return relation("task", self.own)
+        return RELATION_OF.get(self.kind, self.kind)
+
+    def anonymous(self) -> Blame:
+        return replace(self, pid=None, tid=None, kernel_of=None)
 
     def fields(self) -> Row:
         return {
@@ -43,7 +47,7 @@ class Blame:
             "pid": self.pid,
             "tid": self.tid,
             "cgroup": self.cgroup,
-            "unit": cgroup_name(self.cgroup) if self.cgroup else None,
+            "unit": unit_of(self.cgroup) if self.cgroup else None,
         }
 
 

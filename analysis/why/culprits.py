@@ -1,19 +1,18 @@
 """Gathers the evidence on some threads, and ranks what cost them time, directly or through a waker."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.result import shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame, causes, stays, steal
-from stallscope.analysis.why import kernel_threads as naming
-from stallscope.analysis.why import rds_sends as links
+from stallscope.analysis.why import blame, causes, sampling, steal
+from stallscope.analysis.why import kernel_threads as kernel_threads
+from stallscope.analysis.why import rds_sends as rds_sends
 from stallscope.analysis.why.blame import Blame, Chain
-from stallscope.analysis.why.chains import Stay
+from stallscope.analysis.why.chains import Interval
 from stallscope.analysis.why.episodes import OF_WANTED, is_stall
+from stallscope.analysis.why.result import ChainStep, Steal
 
 FULL_DETAIL = 0.99
 
@@ -30,14 +29,17 @@ class Culprit:
         through = self.chains.total()
         return self.chains.most_common(1)[0][0] if through > self.ns - through else ()
 
+    def steps(self) -> list[ChainStep]:
+        return [shaped(ChainStep, vars(step)) for step in self.chain]
+
 
 @dataclass
 class Evidence:
     scope: Scope
     split: causes.Split
-    followed: stays.Followed
+    followed: sampling.Followed
     detail: dict[str, float]
-    steal: list[Row] | None
+    steal: list[Steal] | None
     steal_ns: int | None
     culprits: list[Culprit] = field(default_factory=list)
 
@@ -68,8 +70,8 @@ class Evidence:
 
 def gather(scope: Scope) -> Evidence:
     split = causes.split(scope)
-    detail = stays.detail_shares(scope)
-    followed = stays.followed(scope) if any(detail.values()) else stays.Followed({})
+    detail = sampling.detail_shares(scope)
+    followed = sampling.followed(scope) if any(detail.values()) else sampling.Followed({})
     cpus = steal.steal_rows(scope)
     steal_ns = None if cpus is None else 0
     if cpus:
@@ -79,15 +81,15 @@ def gather(scope: Scope) -> Evidence:
     return evidence
 
 
-def counts_as_stall(stay: Stay) -> bool:
+def counts_as_stall(interval: Interval) -> bool:
     """A sleep does only if its wakers lost a good part of it: all of them lose a little."""
-    return stay.row["state"] != "sleep" or stay.lost_ns >= OF_WANTED * stay.ns
+    return interval.row["state"] != "sleep" or interval.lost_ns >= OF_WANTED * interval.ns
 
 
-def of_stay(stay: Stay) -> list[Culprit]:
+def of_interval(interval: Interval) -> list[Culprit]:
     return _ranked(
         Culprit(cause, ns, Counter({chain: ns}))
-        for (chain, cause), ns in stay.went.items()
+        for (chain, cause), ns in interval.went.items()
         if cause.accusable
     )
 
@@ -100,7 +102,7 @@ def _ranked(parts: Iterable[Culprit]) -> list[Culprit]:
     found: dict[Blame, Culprit] = {}
     totals: Counter[str] = Counter()
     for part in (part for part in parts if part.ns > 0):
-        culprit = found.setdefault(replace(part.cause, pid=None, tid=None), Culprit(part.cause))
+        culprit = found.setdefault(part.cause.anonymous(), Culprit(part.cause))
         if culprit.cause.tid != part.cause.tid or culprit.cause.pid != part.cause.pid:
             pid = part.cause.pid if culprit.cause.pid == part.cause.pid else None
             culprit.cause = replace(part.cause, pid=pid, tid=None)
@@ -117,7 +119,7 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
     split = evidence.split
     lost = Counter({cause: ns for cause, ns in split.ns.items() if cause.accusable})
     lost[blame.STEAL] = evidence.steal_ns or 0
-    lost += links.stuck_sends(evidence.scope, split)
+    lost += rds_sends.stuck_sends(evidence.scope, split)
     found = {cause: Culprit(cause, ns) for cause, ns in lost.items()}
     # An estimate may come out above what there is to explain, and the summaries know how much that is.
     room = Counter({cause: ns for cause, ns in split.ns.items() if cause.kind in ("sleep", "blocked")})
@@ -130,27 +132,27 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
             culprit = found.setdefault(cause, Culprit(cause))
             culprit.ns += ns
             culprit.chains[chain] += ns
-    better = naming.better_names(evidence.scope, list(found), any(evidence.detail.values()))
+    better = kernel_threads.better_names(evidence.scope, list(found), any(evidence.detail.values()))
     return _ranked(replace(part, cause=better.get(cause, cause)) for cause, part in found.items())
 
 
-def _wakers_run_ns(followed: stays.Followed) -> int:
+def _wakers_run_ns(followed: sampling.Followed) -> int:
     return int(
         sum(
             ns * weight
-            for stay, weight in followed.weights.items()
-            for (_, cause), ns in stay.went.items()
+            for interval, weight in followed.weights.items()
+            for (_, cause), ns in interval.went.items()
             if cause == blame.RUNNING
         )
     )
 
 
-def _inherited(followed: stays.Followed) -> dict[Blame, Counter[tuple[Chain, Blame]]]:
+def _inherited(followed: sampling.Followed) -> dict[Blame, Counter[tuple[Chain, Blame]]]:
     """For each cause of the split, the part of it that some waker lost."""
     inherited: defaultdict[Blame, Counter[tuple[Chain, Blame]]] = defaultdict(Counter)
-    for stay, weight in followed.weights.items():
-        if weight and stay.cause and counts_as_stall(stay):
-            for (chain, cause), ns in stay.went.items():
+    for interval, weight in followed.weights.items():
+        if weight and interval.cause and counts_as_stall(interval):
+            for (chain, cause), ns in interval.went.items():
                 if cause.accusable and len(chain) > 1 and chain[1].state not in ("irq", "softirq"):
-                    inherited[stay.cause][chain, cause] += int(ns * weight)
+                    inherited[interval.cause][chain, cause] += int(ns * weight)
     return inherited

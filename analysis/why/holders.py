@@ -1,71 +1,91 @@
-"""Who held a CPU during given waits and runs, from the detail."""
-
-from __future__ import annotations
+"""Puts the time of given waits and runs down to whoever held their CPU."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from stallscope.analysis.shared.holders import NONE, Edges, Holders, cpu_holders
+from stallscope.analysis.shared.impostors import KERNEL_NAMES, KSOFTIRQD
+from stallscope.analysis.shared.relations import is_own
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.why import blame
 from stallscope.analysis.why.blame import Blame
-from stallscope.analysis.why.detail import INTERRUPTS, KNOWN_CPUS, RUNS, Detail, Stretch, overlap
+from stallscope.analysis.why.detail import Detail, Run, Span
+from stallscope.analysis.why.queries import SQL
 
 
-class Claim(NamedTuple):
-    """A part of a wait or of a run, in the lane of its CPU."""
+class CpuSpan(NamedTuple):
+    """A part of a wait or of a run. Its span's key is its CPU."""
 
-    stretch: Stretch
+    span: Span
     piece: Row
 
 
-class Holders:
-    def __init__(self, detail: Detail, claims: Sequence[Claim]) -> None:
-        waits = [claim.stretch for claim in claims if claim.piece["state"] == "wait"]
-        self._runs = detail.load(RUNS, waits)
-        self._known = detail.load(KNOWN_CPUS, waits)
-        self._interrupts = detail.load(INTERRUPTS, (claim.stretch for claim in claims))
+class CpuHolders:
+    def __init__(self, detail: Detail, parts: Sequence[CpuSpan]) -> None:
+        waits = [part.span for part in parts if part.piece["state"] == "wait"]
+        self._scope = detail.scope
+        self._runs, self._known = detail.load(SQL.runs, waits), detail.load(SQL.known_cpus, waits)
+        self._interrupts = detail.load(SQL.interrupts, (part.span for part in parts))
+        self._holders = cache(self._holders_of)
 
-    def shares(self, claim: Claim) -> Counter[Blame]:
-        """They sum to the claim's length."""
-        is_wait = claim.piece["state"] == "wait"
-        shares = self._of_wait(claim) if is_wait else self._of_run(claim)
-        shares[blame.UNKNOWN if is_wait else blame.RUNNING] += (
-            claim.stretch.end - claim.stretch.start - shares.total()
-        )
+    def shares(self, part: CpuSpan) -> Counter[Blame]:
+        """They sum to the part's length."""
+        length, shares = part.span.end - part.span.start, Counter[Blame]()
+        if part.piece["state"] == "wait":
+            for ns, known, run, interrupt in self._held(part.span):
+                shares[self._thief(part.piece, run, interrupt) if known else blame.UNKNOWN] += ns
+            shares[blame.UNKNOWN] += length - shares.total()
+            return +shares
+        # The thread's own figure is the limit: a softirq in ksoftirqd has a row, but is that thread's run.
+        for ns, _, _, interrupt in self._held(part.span):
+            if interrupt:
+                shares[Blame(interrupt["kind"], interrupt["name"])] += min(
+                    ns, part.piece["irq_ns"] - shares.total()
+                )
+        shares[blame.RUNNING] += length - shares.total()
         return +shares
 
-    def _of_run(self, claim: Claim) -> Counter[Blame]:
-        shares: Counter[Blame] = Counter()
-        # The thread's own figure is the limit: a softirq in ksoftirqd has a row, but is that thread's run.
-        left = min(claim.piece["irq_ns"], claim.stretch.end - claim.stretch.start)
-        for row in self._interrupts.overlapping(claim.stretch):
-            ns = min(left, _own_time(row, claim.stretch))
-            shares[Blame(row["kind"], row["name"])] += ns
-            left -= ns
-        return shares
+    def _thief(self, victim: Row, run: Row | None, interrupt: Row | None) -> Blame:
+        if interrupt:
+            return Blame(interrupt["kind"], interrupt["name"])
+        if not run:
+            return blame.WAKEUP if self._runs.complete else blame.UNKNOWN
+        selected = self._scope.selection.filters_threads and bool(run["selected"])
+        own = is_own(0 != run["pid"] == victim["pid"], run["comm"] == victim["comm"], selected)
+        host = run["host"] if self._is_kernel(run, *KERNEL_NAMES) else None
+        return Blame("task", run["comm"], run["cgroup"] or None, own, run["pid"] or None, run["tid"], host)
 
-    def _of_wait(self, claim: Claim) -> Counter[Blame]:
-        stretch, shares = claim.stretch, Counter[Blame]()
-        held: Counter[int] = Counter()  # by thread; 0 is the idle task
-        tasks = {0: blame.WAKEUP if self._runs.complete else blame.UNKNOWN}
-        for row in self._runs.overlapping(stretch):
-            held[row["thread"]] += overlap(row, stretch.start, stretch.end)
-            own = row["pid"] != 0 and row["pid"] == claim.piece["pid"]
-            tasks[row["thread"]] = Blame(
-                "task", row["comm"], row["cgroup"] or None, own, row["pid"] or None, row["tid"]
+    def _is_kernel(self, run: Row, *names: str) -> bool:
+        thread = run["host"], run["run"], run["thread"]
+        return run["comm"].startswith(names) and thread not in self._scope.bound["impostors"]
+
+    def _held(self, span: Span) -> Iterator[tuple[int, bool, Row | None, Row | None]]:
+        """What ksoftirqd took is named after the softirq that it was in."""
+        found, runs, interrupts = self._holders(span.run, span.key)
+        first, last = np.searchsorted(found.end, span.start, "right"), np.searchsorted(found.start, span.end)
+        for start, end, known, run, *handlers in zip(
+            *(each[first:last].tolist() for each in found), strict=True
+        ):
+            ns, handler = min(end, span.end) - max(start, span.start), max(handlers)
+            yield (
+                ns,
+                known,
+                None if run == NONE else runs[run],
+                None if handler == NONE else interrupts[handler],
             )
-        known = sum(overlap(row, stretch.start, stretch.end) for row in self._known.overlapping(stretch))
-        held[0] = max(0, known - held.total())
-        for row in self._interrupts.overlapping(stretch):
-            ns = min(held[row["thread"]], _own_time(row, stretch))
-            shares[Blame(row["kind"], row["name"])] += ns
-            held[row["thread"]] -= ns
-        for thread, task in tasks.items():
-            shares[task] += held[thread]
-        return shares
+
+    def _holders_of(self, run: Run, cpu: int | str) -> tuple[Holders, list[Row], list[Row]]:
+        known, runs, interrupts = (each.of(run, cpu) for each in (self._known, self._runs, self._interrupts))
+        soft = np.flatnonzero([row["kind"] == "softirq" for row in interrupts])
+        ksoftirqd = np.flatnonzero([self._is_kernel(row, KSOFTIRQD) for row in runs])
+        return cpu_holders(_edges(known), _edges(runs), _edges(interrupts), soft, ksoftirqd), runs, interrupts
 
 
-def _own_time(interrupt: Row, stretch: Stretch) -> int:
-    length = max(1, interrupt["end"] - interrupt["start"])
-    return int(overlap(interrupt, stretch.start, stretch.end) * (length - interrupt["nested_ns"]) // length)
+def _edges(rows: list[Row]) -> Edges:
+    return np.array([row["start"] for row in rows], np.int64), np.array(
+        [row["end"] for row in rows], np.int64
+    )

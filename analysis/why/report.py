@@ -1,59 +1,65 @@
 """Where a thread's time went, and whose fault it was. docs/why.md has the rules and every field."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.coverage import latest_health
+from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.losses import loss_warnings
-from stallscope.analysis.shared.result import Report, Row, share
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Scope, resolve
-from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.why import causes, stalls, verdict
-from stallscope.analysis.why.culprits import FULL_DETAIL, Culprit, Evidence, counts_as_stall, gather, of_stay
+from stallscope.analysis.why.culprits import (
+    FULL_DETAIL,
+    Culprit,
+    Evidence,
+    counts_as_stall,
+    gather,
+    of_interval,
+)
 from stallscope.analysis.why.episodes import LONG_STALL, worst_episodes
-from stallscope.analysis.why.stays import SAMPLE
+from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
+from stallscope.analysis.why.sampling import SAMPLE
 from stallscope.common.text import listed
 from stallscope.common.units import percent
+from stallscope.store import Store
 
-if TYPE_CHECKING:
-    from stallscope.store import Store
-
-TABLES = ("verdict", "causes", "culprits", "stalls", "steal")
 MOST_EPISODES = 30  # each costs a whole explanation
 
 
-def why(store: Store, selection: Selection) -> Report:
-    """`report["verdict"][0]["text"]` is the answer. With no thread filter, it is about the worst stall."""
-    scope = victims.with_threads_found(resolve(store, selection))
-    if not selection.filters_threads:
+class WhyRequest(Request):
+    def needs_detail(self) -> bool:
+        return True
+
+
+def why(store: Store, request: Request) -> Why:
+    """With no thread filter, the verdict is about the worst stall."""
+    scope = victims.with_threads_found(resolve(store, request.selection))
+    if not scope.selection.filters_threads:
         return _fleet(scope)
     if "victims" not in scope.bound:
         raise victims.too_many_threads(scope)
-    evidence = gather(scope)
-    judged, culprits = _judge(evidence)
-    tables = _tables(evidence, judged, culprits, stalls.longest_stalls(evidence))
-    return {"range": scope.range(), **tables, "warnings": _warnings(scope, [evidence])}
+    evidence = gather(with_impostors(scope, scope.bound["victim_hosts"]))
+    return _result(scope, [evidence], *_judge(evidence), stalls.longest_stalls(evidence))
 
 
-def _judge(evidence: Evidence) -> tuple[Row, list[Row]]:
+def _judge(evidence: Evidence) -> tuple[Verdict, list[Culprit]]:
     """A range that is well on the whole may still hold bad minutes, or one long stall."""
     scope = evidence.scope
     if evidence.stalled:
-        return verdict.stalled(evidence, whole_range=True), _culprit_rows(evidence.culprits)
+        return verdict.stalled(evidence, whole_range=True), evidence.culprits
     longest = max(filter(counts_as_stall, evidence.followed.weights), key=lambda s: s.lost_ns, default=None)
     once_ns = longest.lost_ns if longest else 0
     for episode in worst_episodes(scope, 1):
-        # A single stay says more than the windows around it do, if it is most of their loss.
+        # A single interval says more than the windows around it do, if it is most of their loss.
         if once_ns < max(LONG_STALL, episode["lost_ns"] // 2):
             during = _during(scope, episode)
-            return verdict.stalled(during, whole_range=False), _culprit_rows(during.culprits)
+            return verdict.stalled(during, whole_range=False), during.culprits
     if longest and once_ns >= LONG_STALL:
-        return verdict.stalled_once(evidence, longest), _culprit_rows(of_stay(longest))
+        return verdict.stalled_once(evidence, longest), of_interval(longest)
     return verdict.not_stalled(evidence), []
 
 
@@ -61,41 +67,41 @@ def _during(scope: Scope, episode: Row) -> Evidence:
     return gather(causes.only_thread(scope, episode, episode["first"], episode["last"]))
 
 
-def _fleet(scope: Scope) -> Report:
-    count = min(scope.selection.top or MOST_EPISODES, MOST_EPISODES)
-    episodes = worst_episodes(scope, count)
-    found = [_during(scope, episode) for episode in episodes]
-    if found:
-        judged = verdict.stalled(found[0], whole_range=False)
-        tables = _tables(
-            found[0], judged, _culprit_rows(found[0].culprits), list(map(stalls.episode_row, found))
+def _fleet(scope: Scope) -> Why:
+    episodes = worst_episodes(scope, min(scope.selection.top or MOST_EPISODES, MOST_EPISODES))
+    if not episodes:
+        nothing, warnings = [verdict.none_stalled(scope)], _warnings(scope, [])
+        return Why(
+            nothing, [], [], [], [], range=scope.range(), omitted={}, warnings=warnings, targeted=False
         )
-        tables["omitted"]["stalls"] = episodes[0]["found"] - len(found)
-    else:
-        tables = {**{name: [] for name in TABLES}, "verdict": [verdict.none_stalled(scope)], "omitted": {}}
-    return {"range": scope.range(), **tables, "warnings": _warnings(scope, found)}
+    scope = with_impostors(scope, {episode["host"] for episode in episodes})
+    found = [_during(scope, episode) for episode in episodes]
+    judged, rows = verdict.stalled(found[0], whole_range=False), list(map(stalls.episode_row, found))
+    result = _result(scope, found, judged, found[0].culprits, rows)
+    return replace(result, omitted={**(result.omitted or {}), "stalls": left_out(episodes)})
 
 
-def _tables(evidence: Evidence, judged: Row, culprits: list[Row], stall_rows: list[Row]) -> Report:
-    top = evidence.scope.selection.top
-    cause_rows, folded = causes.cause_rows(evidence.split, top)
-    cut = {"culprits": culprits, "stalls": stall_rows, "steal": evidence.steal or []}
-    shown = {name: rows[: top or None] for name, rows in cut.items()}
-    omitted = {"causes": folded} | {name: len(cut[name]) - len(shown[name]) for name in cut}
-    return {"verdict": [judged], "causes": cause_rows, **shown, "omitted": omitted}
-
-
-def _culprit_rows(culprits: list[Culprit]) -> list[Row]:
-    lost = sum(culprit.ns for culprit in culprits)
-    return [
-        {
-            **culprit.cause.fields(),
-            "ns": culprit.ns,
-            "share": share(culprit.ns, lost),
-            "chain": [asdict(step) for step in culprit.chain],
-        }
-        for culprit in culprits
+def _result(
+    scope: Scope, found: list[Evidence], judged: Verdict, culprits: list[Culprit], rows: list[Stall]
+) -> Why:
+    """The tables are of the first evidence, and the warnings of all."""
+    top, lost = Top(scope.selection.top), sum(culprit.ns for culprit in culprits)
+    cause_rows, top.omitted["causes"] = causes.cause_rows(found[0].split, scope.selection.top)
+    culprit_rows = [
+        shaped(CulpritRow, each.cause.fields(), ns=each.ns, share=share(each.ns, lost), chain=each.steps())
+        for each in culprits
     ]
+    return Why(
+        [judged],
+        cause_rows,
+        top.of("culprits", culprit_rows),
+        top.of("stalls", rows),
+        top.of("steal", found[0].steal or []),
+        range=scope.range(),
+        omitted=top.omitted,
+        warnings=_warnings(scope, found),
+        targeted=scope.selection.filters_threads,
+    )
 
 
 def _warnings(scope: Scope, found: list[Evidence]) -> list[str]:
@@ -120,9 +126,7 @@ def _missing_detail(scope: Scope, shares: dict[str, float]) -> Iterator[str]:
     have = (
         f"Detail covers only {percent(shares[host])} of the range" if shares[host] else "There is no detail"
     )
-    health = latest_health(scope, f"host = {{lacking:String}} AND {scope.overlaps()}", lacking=host).get(
-        host, {}
-    )
+    health = latest_health(scope.on_hosts([host])).get(host, {})
     fix = (
         "Its collector keeps none: run it with `--detail triggered`, then use"
         if health.get("detail") == "off"
@@ -132,3 +136,6 @@ def _missing_detail(scope: Scope, shares: dict[str, float]) -> Iterator[str]:
         f"{have} for {listed(lacking)}, and wake-ups can be followed only in detail. {fix} "
         f"`stallscope capture --nats URL --host {shlex.quote(host)} --last 30s --next 10s`"
     )
+
+
+REPORT = Report(WhyRequest, why, Why.table_names(), top=8)

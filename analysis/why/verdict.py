@@ -1,15 +1,14 @@
 """The one sentence that comes first. docs/why.md has the rules."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why import blame, wording
-from stallscope.analysis.why.chains import Stay
-from stallscope.analysis.why.culprits import FULL_DETAIL, Culprit, Evidence, of_stay
+from stallscope.analysis.why.chains import Interval
+from stallscope.analysis.why.culprits import FULL_DETAIL, Culprit, Evidence, of_interval
 from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
+from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
 
 # A second relation is named too if it cost this much of what the first did.
@@ -24,7 +23,7 @@ _OTHERS = {
 }
 
 
-def stalled(evidence: Evidence, whole_range: bool) -> Row:
+def stalled(evidence: Evidence, whole_range: bool) -> Verdict:
     scope, threads = evidence.scope, evidence.split.threads
     when = "" if whole_range else f" from {scope.clock(scope.start)} to {scope.clock(scope.end)[11:]}"
     text = f"{wording.subject(threads)} was stalled{when}: {accusation(evidence)}."
@@ -35,26 +34,32 @@ def accusation(evidence: Evidence) -> str:
     return _accusation(evidence.culprits, evidence.split.ns.total(), len(evidence.split.threads) == 1)
 
 
-def stalled_once(evidence: Evidence, stay: Stay) -> Row:
-    scope, begins, culprits = evidence.scope, stay.row["begins"], of_stay(stay)
-    text = f"{wording.subject([stay.row])} was stalled at {scope.clock(begins)}: {of_one_stay(stay)}."
-    judged = {"since": scope.iso(begins), "until": scope.iso(begins + stay.ns), "observed_ns": stay.ns}
-    return _row(evidence, "stalled", text, culprits) | _who([stay.row]) | judged | {"lost_ns": stay.lost_ns}
+def stalled_once(evidence: Evidence, interval: Interval) -> Verdict:
+    scope, begins, culprits = evidence.scope, interval.row["begins"], of_interval(interval)
+    who = wording.subject([interval.row])
+    text = f"{who} was stalled at {scope.clock(begins)}: {of_one_interval(interval)}."
+    judged = {
+        "since": scope.iso(begins),
+        "until": scope.iso(begins + interval.ns),
+        "observed_ns": interval.ns,
+    }
+    whole = _row(evidence, "stalled", text, culprits)
+    return shaped(Verdict, {**whole, **_who([interval.row]), **judged}, lost_ns=interval.lost_ns)
 
 
-def named_in(stay: Stay) -> list[Culprit]:
+def named_in(interval: Interval) -> list[Culprit]:
     """None, if nearly all of it was a slow wake-up or has no record."""
-    return of_stay(stay) if stay.lost_ns >= OF_WANTED * stay.ns else []
+    return of_interval(interval) if interval.lost_ns >= OF_WANTED * interval.ns else []
 
 
-def of_one_stay(stay: Stay) -> str:
-    if culprits := named_in(stay):
-        return _accusation(culprits, stay.ns, one_thread=True)
-    (chain, cause), ns = stay.went.most_common(1)[0]
-    return f"it spent {duration(ns)} of {duration(stay.ns)} {wording.story(chain, cause)}"
+def of_one_interval(interval: Interval) -> str:
+    if culprits := named_in(interval):
+        return _accusation(culprits, interval.ns, one_thread=True)
+    (chain, cause), ns = interval.went.most_common(1)[0]
+    return f"it spent {duration(ns)} of {duration(interval.ns)} {wording.story(chain, cause)}"
 
 
-def not_stalled(evidence: Evidence) -> Row:
+def not_stalled(evidence: Evidence) -> Verdict:
     split = evidence.split
     who, whole = wording.subject(split.threads), split.ns.total()
     unexplained = split.total(*blame.UNEXPLAINED)
@@ -78,12 +83,18 @@ def not_stalled(evidence: Evidence) -> Row:
     return _row(evidence, "healthy", text)
 
 
-def none_stalled(scope: Scope) -> Row:
+def none_stalled(scope: Scope) -> Verdict:
     text = f"No thread lost {duration(LONG_STALL)} or more in one stall, waiting for a CPU or blocked."
-    blank = dict.fromkeys(("kind", "name", "relation", "host", "pid", "tid", "comm", "threads"))
-    judged = {"since": scope.iso(scope.start), "until": scope.iso(scope.end)}
-    amounts = dict.fromkeys(("observed_ns", "lost_ns", "steal_ns"))
-    return {"text": text, "status": "healthy", **blank, **judged, **amounts}
+    blank = dict.fromkeys(Verdict.__annotations__)
+    return shaped(
+        Verdict, blank, text=text, status="healthy", since=scope.iso(scope.start), until=scope.iso(scope.end)
+    )
+
+
+def first_cause(culprits: Sequence[Culprit]) -> Row:
+    return {
+        key: getattr(culprits[0].cause, key) if culprits else None for key in ("kind", "name", "relation")
+    }
 
 
 def _part(ns: int, whole: int) -> str:
@@ -130,16 +141,13 @@ def _who(threads: Sequence[Row]) -> Row:
     }
 
 
-def _row(evidence: Evidence, status: str, text: str, culprits: Sequence[Culprit] = ()) -> Row:
-    cause = culprits[0].cause.fields() if culprits else {}
-    return {
-        "text": text,
-        "status": status,
-        **{key: cause.get(key) for key in ("kind", "name", "relation")},
-        **_who(evidence.split.threads),
-        "since": evidence.scope.iso(evidence.scope.start),
-        "until": evidence.scope.iso(evidence.scope.end),
-        "observed_ns": evidence.split.ns.total(),
-        "lost_ns": evidence.lost_ns,
-        "steal_ns": evidence.steal_ns,
-    }
+def _row(evidence: Evidence, status: str, text: str, culprits: Sequence[Culprit] = ()) -> Verdict:
+    return shaped(
+        Verdict,
+        {"text": text, "status": status, **first_cause(culprits), **_who(evidence.split.threads)},
+        since=evidence.scope.iso(evidence.scope.start),
+        until=evidence.scope.iso(evidence.scope.end),
+        observed_ns=evidence.split.ns.total(),
+        lost_ns=evidence.lost_ns,
+        steal_ns=evidence.steal_ns,
+    )

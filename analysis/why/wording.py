@@ -1,12 +1,10 @@
 """Causes and chains in words."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.why.blame import Blame, Chain, Step
-from stallscope.schemas.services import cgroup_name
+from stallscope.schemas.services import service_of, unit_of
 
 
 def subject(threads: Sequence[Row]) -> str:
@@ -35,7 +33,7 @@ def doing(cause: Blame, one_thread: bool = True) -> str:
         "run": "running",
         "irq": f"held up by the interrupt {cause.name}",
         "softirq": f"held up by the softirq {cause.name}",
-        "throttled": f"throttled by the CPU quota of {cgroup_name(cause.name)}",
+        "throttled": f"throttled by the CPU quota of {unit_of(cause.name)}",
         "blocked": f"blocked ({cause.name})",
         "sleep": f"asleep in {cause.name}",
         "work": f"behind the work item {cause.name}",
@@ -47,7 +45,7 @@ def doing(cause: Blame, one_thread: bool = True) -> str:
 
 
 def _task(cause: Blame) -> str:
-    unit = cgroup_name(cause.cgroup) if cause.cgroup and cause.cgroup != "/" else ""
+    unit = service_of(unit_of(cause.cgroup or ""))
     about = ", ".join(filter(None, [f"pid {cause.pid}" if cause.pid else "", unit]))
     return f"the {'real-time ' * cause.real_time}neighbour {cause.name}" + (f" ({about})" if about else "")
 

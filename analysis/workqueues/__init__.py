@@ -1,1 +1,1 @@
-"""Kernel workqueues: totals, stalls, and the narrated log."""
+"""Show how long the kernel's work items waited and ran, and what their workers were doing."""

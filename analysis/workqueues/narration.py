@@ -1,11 +1,10 @@
 """Gives each event of the log its actor, its pool's counts and a plain sentence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.workqueues.result import Event
 from stallscope.common.units import duration
 from stallscope.schemas.pools import pool_name, pool_of_worker
 from stallscope.schemas.tables.workqueues import POOL_COUNTS
@@ -27,7 +26,7 @@ _SENTENCES = {
 }
 
 
-def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Row]:
+def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Event]:
     """An event that has no counts of its own repeats its pool's latest."""
     latest: dict[tuple[str, int, str], Row] = {}
     pools: dict[tuple[str, int, int], str] = {}
@@ -38,7 +37,7 @@ def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Row]:
         counts = latest.setdefault((row["host"], row["run"], pool), dict.fromkeys(POOL_COUNTS))
         counts |= {name: row[name] for name in POOL_COUNTS if row.get(name) is not None}
         comm, tid = _actor(row)
-        yield {
+        event_row = {
             "host": row["host"],
             "time": scope.iso(row["ns"]),
             "offset_ns": row["ns"] - rows[0]["ns"],
@@ -52,6 +51,7 @@ def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Row]:
             **counts,
             "text": _sentence(row, pool or "its pool"),
         }
+        yield shaped(Event, event_row)
 
 
 def _actor(row: Row) -> tuple[str, int]:

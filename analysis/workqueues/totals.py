@@ -4,71 +4,31 @@
 that also ended in the range. Percentiles are within 12.5%; sums and maxima are exact.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from stallscope.analysis.shared.histograms import from_merged, merged, percentile
+from stallscope.analysis.shared.histograms import from_merged, percentile
 from stallscope.analysis.shared.losses import loss_warnings
-from stallscope.analysis.shared.result import Report, Row
-from stallscope.analysis.shared.scope import START_NS, Scope
-from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.workqueues.selection import ALL, PROBES, Names, workqueue_scope
+from stallscope.analysis.shared.result import Row, left_out, shaped
+from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.workqueues.result import Function, Pool, Totals
+from stallscope.analysis.workqueues.selection import PROBES, SQL
 
-if TYPE_CHECKING:
-    from stallscope.store import Store
-
-_COUNTS = ("queued", "held", "cancelled", "rescued")
-_RUN_PARTS = ("on_cpu_ns", "blocked_ns", "preempted_ns")
-_POOL_FIGURES = "started, max_backlog, max_held, max_busy, max_workers, min_idle, created, exited"
+RUN_PARTS = ("on_cpu_ns", "blocked_ns", "preempted_ns")
 
 
-def workqueues(store: Store, selection: Selection, names: Names = ALL) -> Report:
-    scope = workqueue_scope(store, selection, names)
-    (functions, more_functions), (pools, more_pools) = _functions(scope, names), _pools(scope)
-    return {
-        "range": scope.range(),
-        "workqueues": functions,
-        "pools": pools,
-        "omitted": {"workqueues": more_functions, "pools": more_pools},
-        "warnings": loss_warnings(scope, PROBES),
-    }
-
-
-def _functions(scope: Scope, names: Names) -> tuple[list[Row], int]:
-    sums = ", ".join(f"sum({c}) AS all_{c}" for c in ("started", "wait_ns", "run_ns", *_COUNTS, *_RUN_PARTS))
-    rows = scope.query(
-        f"""SELECT host, workqueue, function, {sums}, max(max_wait_ns) AS longest_wait,
-                max(max_run_ns) AS longest_run, {merged("waits")} AS wait_counts,
-                {merged("runs")} AS run_counts, count() OVER () AS found
-            FROM work_windows WHERE {scope.windows} AND {names.condition} GROUP BY host, workqueue, function
-            ORDER BY all_wait_ns + all_run_ns DESC, host, workqueue, function {scope.limit}"""
+def totals(scope: Scope) -> Totals:
+    functions, pools, (counted,) = map(scope.query, (SQL.functions, SQL.busiest_pools, SQL.pool_count))
+    pools.sort(key=lambda row: (row["start"], row["host"], row["pool"]))
+    return Totals(
+        [_function({name.removeprefix("all_"): value for name, value in row.items()}) for row in functions],
+        [shaped(Pool, row, time=scope.iso(row["start"])) for row in pools],
+        range=scope.range(),
+        omitted={"workqueues": left_out(functions), "pools": counted["rows"] - len(pools)},
+        warnings=loss_warnings(scope, PROBES),
     )
-    return [_shaped(row) for row in rows], rows[0]["found"] - len(rows) if rows else 0
 
 
-def _shaped(row: Row) -> Row:
-    shaped = {key: row[key] for key in ("host", "workqueue", "function")} | {"count": row["all_started"]}
-    for stage in ("wait", "run"):
-        histogram, longest = from_merged(row[f"{stage}_counts"]), row[f"longest_{stage}"]
-        figures = {
-            f"{stage}_ns": row[f"all_{stage}_ns"],
-            **{f"p{p}_{stage}_ns": min(percentile(histogram, p) or 0, longest) for p in (50, 99)},
-            f"max_{stage}_ns": longest,
-            **{part: row[f"all_{part}"] for part in _RUN_PARTS if stage == "run"},
-        }
-        shaped |= figures if histogram else dict.fromkeys(figures)
-    return shaped | {count: row[f"all_{count}"] for count in _COUNTS}
-
-
-def _pools(scope: Scope) -> tuple[list[Row], int]:
-    """The windows with the largest backlogs, in order of time."""
-    rows = scope.query(
-        f"""SELECT host, {START_NS} AS start, window_ns, pool, {_POOL_FIGURES}
-            FROM pool_windows WHERE {scope.windows}
-            ORDER BY max_backlog DESC, created + exited DESC, started DESC, time, host, pool {scope.limit}"""
-    )
-    (found,) = scope.query(f"SELECT count() AS rows FROM pool_windows WHERE {scope.windows}")
-    rows.sort(key=lambda row: (row["start"], row["host"], row["pool"]))
-    shaped = [{"host": row["host"], "time": scope.iso(row.pop("start"))} | row for row in rows]
-    return shaped, found["rows"] - len(rows)
+def _function(row: Row) -> Function:
+    for stage, parts in (("wait", ()), ("run", RUN_PARTS)):
+        histogram, longest = from_merged(row[f"{stage}_counts"]), row[f"max_{stage}_ns"]
+        points = {f"p{p}_{stage}_ns": min(percentile(histogram, p) or 0, longest) for p in (50, 99)}
+        row |= points if histogram else dict.fromkeys([*points, f"{stage}_ns", f"max_{stage}_ns", *parts])
+    return shaped(Function, row)

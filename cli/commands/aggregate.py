@@ -39,9 +39,7 @@ def command(
     metrics: MetricsOption = None,
     log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
-    """Move batches from the broker into the store, until stopped.
-
-    It makes the streams, waits out a broker or store that goes down, and shares the work with any other
+    """It makes the streams, waits out a broker or store that goes down, and shares the work with any other
     aggregators on the same broker.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.

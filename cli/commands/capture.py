@@ -1,20 +1,19 @@
 from __future__ import annotations
 
 import asyncio
-import sys
-from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
 from stallscope.cli.nats_options import with_broker
-from stallscope.cli.options import duration, duration_option
-from stallscope.cli.report_command import print_report
+from stallscope.cli.options import duration_option
 from stallscope.common import times
 from stallscope.common.errors import StallscopeError
+from stallscope.common.options import duration
 from stallscope.common.paths import DEFAULT_STORE
-from stallscope.common.text import plain
-from stallscope.render.captures import show_answers
+from stallscope.common.text import say
+from stallscope.render.captures import ANSWERS
+from stallscope.render.output import print_result
 from stallscope.transport.broker import BrokerSettings
 from stallscope.transport.capture import SHIPPED, Request
 from stallscope.workflows.capture import ask, capture_report
@@ -33,18 +32,14 @@ def command(
         str, typer.Option(metavar="DIR|URL", show_default=False, help="Only for the command that it prints.")
     ] = DEFAULT_STORE,
 ) -> None:
-    """Make hosts ship the detail in their flight recorders.
-
-    It shows who answered and the span that each had. The status is 1 if none shipped any.
-    """
+    """It shows who answered and the span that each had. The status is 1 if none shipped any."""
     request, zone = Request(host or (), last, next), times.parse_zone(tz)
-    answers = asyncio.run(ask(broker, request, wait / 1e9, lambda line: print(plain(line), file=sys.stderr)))
+    answers = asyncio.run(ask(broker, request, wait / 1e9, say))
     if not answers:
         raise StallscopeError(
             f"No host answered within {wait / 1e9:g} s",
             "Check --host against `stallscope hosts`, or give a longer --wait",
         )
-    show = partial(show_answers, zone=str(zone), store=store)
-    print_report(capture_report(request, answers, zone), show, format)
+    print_result(capture_report(request, answers, zone), ANSWERS, format, store=store)
     if not any(answer.state == SHIPPED for answer in answers):
         raise StallscopeError("No host shipped any detail")

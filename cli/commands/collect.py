@@ -8,12 +8,13 @@ import typer
 from stallscope.cli.collect_reexec import Options, restart_with
 from stallscope.cli.collector_options import DurationOption, with_settings
 from stallscope.cli.nats_options import MetricsOption, with_broker
-from stallscope.cli.options import LogLevelOption, size, size_option
+from stallscope.cli.options import LogLevelOption, size_option
 from stallscope.cli.recorder_options import with_recorder
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.common.errors import UsageError
 from stallscope.common.logs import LogLevel
+from stallscope.common.options import size
 from stallscope.common.paths import DEFAULT_STORE
 from stallscope.transport.broker import BrokerSettings
 from stallscope.transport.subjects import host_token
@@ -48,10 +49,7 @@ def command(
     metrics: MetricsOption = None,
     log_level: LogLevelOption = LogLevel.INFO,
 ) -> None:
-    """Trace this host and publish batches, until stopped.
-
-    Give either --nats or --output. It logs a line with `ready` once its probes are live.
-    """
+    """Give either --nats or --output. It logs a line with `ready` once its probes are live."""
     if (broker is None) == (output is None):
         raise UsageError("`collect` needs one destination", "Give either --nats URL or --output DIR")
     directory = output or spool or Path(DEFAULT_STORE).with_name("spool") / host_token(settings.host)[:200]

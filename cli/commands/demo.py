@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.options import StoreOption, duration, duration_option
+from stallscope.cli.main import run
+from stallscope.cli.options import StoreOption, duration_option
 from stallscope.common.logs import LogLevel, set_up_logging
+from stallscope.common.options import duration
 from stallscope.common.paths import DEFAULT_STORE
 
 
@@ -16,10 +18,7 @@ def command(
     duration: Annotated[int, duration_option("How long the workload runs, without --rds.")] = duration("4s"),
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Run the whole pipeline here on a real workload, and print the reports.
-
-    A victim and a hog share a CPU, and a third process writes to a temporary file. The store is kept.
-    """
+    """A victim and a hog share a CPU, and a third process writes to a temporary file. The store is kept."""
     set_up_logging(LogLevel.WARNING)
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
     if rds:
@@ -29,4 +28,4 @@ def command(
     else:
         from stallscope.workflows.demo import demo
 
-        demo(store, duration)
+        demo(store, duration, run)

@@ -7,7 +7,7 @@ import typer
 
 from stallscope.cli.options import StoreOption
 from stallscope.common.paths import DEFAULT_STORE
-from stallscope.common.text import counted
+from stallscope.common.text import counted, warn
 
 
 def command(
@@ -17,9 +17,7 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the SQL and run none of it.")] = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Create or upgrade the store's tables, views and roles.
-
-    A server needs this after each upgrade of stallscope, from a user who may change tables. A store in
+    """A server needs this after each upgrade of stallscope, from a user who may change tables. A store in
     a directory is migrated whenever it is opened. Running it twice is safe.
     """
     from stallscope.store import migrate_store
@@ -35,5 +33,4 @@ def command(
         )
     elif not dry_run:
         print(f"Ran {counted(len(done.statements), 'statement')}; the store is at migration {done.version}")
-    for warning in done.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    warn(done.warnings)

@@ -44,9 +44,7 @@ def command(
     tls_key: Annotated[Path | None, _on_server("The certificate's key.")] = None,
     tls_ca: Annotated[Path | None, _on_server("The CA by which a cluster's nodes check each other.")] = None,
 ) -> None:
-    """Write nats-server's configuration, and credentials for hosts.
-
-    Run it again to add hosts: existing credentials never change. The server's own file is rewritten
+    """Run it again to add hosts: existing credentials never change. The server's own file is rewritten
     only when --node, --data or a --tls option is given, and then from those options alone.
     """
     hosts = [*(host or ()), *(_listed(hosts_file) if hosts_file else ())]

@@ -23,9 +23,7 @@ def command(
     duration: DurationOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Trace this host straight into the store, with no broker.
-
-    The whole host is traced, and the probes are live before CMD starts. What is recorded never expires.
+    """The whole host is traced, and the probes are live before CMD starts. What is recorded never expires.
     If the recording ends first, CMD is sent SIGTERM. If CMD fails, the recording is kept and the status is 1.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.

@@ -1,19 +1,24 @@
-"""List or replay the batches that aggregators have set aside."""
-
 from __future__ import annotations
 
 import asyncio
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import typer
 
+from stallscope.analysis.shared.result import Result, Row
 from stallscope.cli.nats_options import with_broker
-from stallscope.cli.report_command import print_report
 from stallscope.common import units
-from stallscope.render.page import Column, Page
+from stallscope.render.output import print_result
+from stallscope.render.page import Column, Page, Renderer
 from stallscope.transport.broker import BrokerSettings
 
-command = typer.Typer(help=__doc__, rich_markup_mode=None)
+command = typer.Typer(rich_markup_mode=None)
+
+
+@dataclass(frozen=True)
+class _Rejected(Result):
+    rejected: list[Row]
 
 
 @command.command("list")
@@ -27,11 +32,11 @@ def list_(
     from stallscope.transport.rejected import list_rejected
 
     rows, total = asyncio.run(list_rejected(broker, top))
-    report = {"rejected": rows, "omitted": {"rejected": max(total - len(rows), 0)}, "warnings": []}
-    print_report(report, _show, format)
+    result = _Rejected(rows, omitted={"rejected": max(total - len(rows), 0)})
+    print_result(result, Renderer({"table": _show}), format)
 
 
-def _show(page: Page) -> None:
+def _show(page: Page, result: _Rejected) -> None:
     columns = [
         Column("ID", "id", str),
         Column("TIME (UTC)", lambda row: units.clock(row["time"])),

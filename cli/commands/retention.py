@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
@@ -9,7 +8,7 @@ import typer
 from stallscope.cli.options import StoreOption
 from stallscope.common.errors import UsageError
 from stallscope.common.paths import DEFAULT_STORE
-from stallscope.common.text import counted, plain
+from stallscope.common.text import counted, warn
 from stallscope.common.times import parse_duration
 
 _DAY_NS = 86_400 * 10**9
@@ -32,10 +31,7 @@ def command(
     format: Annotated[Literal["table", "json"], typer.Option(help="How to print it.")] = "table",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Show or set how long the store keeps each class of data.
-
-    A change applies to what is already stored too: shortening a class deletes its older rows.
-    """
+    """A change applies to what is already stored too: shortening a class deletes its older rows."""
     from stallscope.schemas.columns import Retention
     from stallscope.store import open_store
 
@@ -58,8 +54,7 @@ def command(
     print(f"{'CLASS':<9}{'KEPT':<11}HOLDS")
     for name, count in days.items():
         print(f"{name:<9}{'for ever' if count is None else counted(count, 'day'):<11}{_HOLDS[name]}")
-    for warning in warnings:
-        print(f"warning: {plain(warning)}", file=sys.stderr)
+    warn(warnings)
 
 
 def _whole_days(text: str) -> int:

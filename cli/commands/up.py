@@ -20,14 +20,12 @@ def command(
     store: StoreOption = DEFAULT_STORE,
     log_level: LogLevelOption = LogLevel.WARNING,
 ) -> None:
-    """Run a broker, an aggregator and a collector here, until interrupted.
-
-    The broker listens on loopback and needs a generated password. Reports work meanwhile, from another
+    """The broker listens on loopback and needs a generated password. Reports work meanwhile, from another
     terminal. Everything runs as root; for a host in production, use `collect`.
     """
     # Imported here, so that help and wrong usage don't wait for numpy and ClickHouse.
     from stallscope.collector.stop import stop_on_signals
-    from stallscope.workflows.live import say
+    from stallscope.common.text import say
     from stallscope.workflows.up import local_pipeline
 
     set_up_logging(log_level)

@@ -16,11 +16,11 @@ from typing import IO
 
 import numpy as np
 
-from stallscope import __version__
 from stallscope.collector.importers.lines import Damage, Lines
 from stallscope.collector.importers.recorded import probe_states
 from stallscope.collector.importers.trace import Trace
 from stallscope.common.errors import StallscopeError
+from stallscope.common.version import __version__
 from stallscope.schemas.batch import Batch, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows

@@ -1,48 +1,36 @@
 """Hosts by time, coloured by the share that was stolen, in one HTML file that needs no network."""
 
-from __future__ import annotations
-
-import base64
-import hashlib
 import html
-import json
 from collections import defaultdict
 from datetime import datetime, timedelta, tzinfo
 from functools import cache
-from importlib import resources
-from string import Template
-from typing import TextIO
 
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.compare.result import Comparison, Step
 from stallscope.common import units
 from stallscope.common.text import counted, plain
-from stallscope.render.compare.tables import finding_lines, mark, platform_lines, span, top_thief
+from stallscope.render.compare.tables import finding_lines, mark, platform_lines, top_thief
+from stallscope.render.html import filled_page
+from stallscope.render.page import Page, Row, span
 
 
-def write(report: Report, zone: tzinfo, stream: TextIO) -> None:
-    covered = report["range"]
-    labels, cells = _grid(report["series"], zone)
+def write(page: Page, result: Comparison) -> None:
+    covered = result.range
+    labels, cells = _grid(result.series or [], result.zone)
     hosts = [
         {"name": plain(row["host"]), "cells": [cells[row["host"]].get(step) for step in range(len(labels))]}
-        for row in report["hosts"]
+        for row in result.hosts
     ]
     baseline = f"; baseline {span(covered['baseline'])}" if covered["baseline"] else ""
-    script = _asset("heat_map.js")
-    page = Template(_asset("heat_map.html")).substitute(
-        style=_asset("heat_map.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        range=_text(f"{counted(covered['hosts'], 'host')}, {span(covered)}{baseline}"),
-        findings=_items([*finding_lines(report), *platform_lines(report)]),
-        warnings=_items(report["warnings"]),
-        rows="\n".join(map(_row, report["hosts"])),
-        # With no `<` in it, no name can end the element that holds it.
-        data=json.dumps({"times": labels, "hosts": hosts}, separators=(",", ":")).replace("<", "\\u003c"),
-    )
-    stream.write(page)
+    parts = {
+        "range": _text(f"{counted(covered['hosts'], 'host')}, {span(covered)}{baseline}"),
+        "findings": _items([*finding_lines(result), *platform_lines(result)]),
+        "warnings": _items(result.warnings),
+        "rows": "\n".join(map(_row, result.hosts)),
+    }
+    page.stream.write(filled_page(__package__, "heat_map", {"times": labels, "hosts": hosts}, **parts))
 
 
-def _grid(series: list[Row], zone: tzinfo) -> tuple[list[str], dict[str, dict[int, float]]]:
+def _grid(series: list[Step], zone: tzinfo) -> tuple[list[str], dict[str, dict[int, float]]]:
     """Each step's start, and each host's shares by step."""
     cells: dict[str, dict[int, float]] = defaultdict(dict)
     if not series:
@@ -74,7 +62,3 @@ def _items(lines: list[str]) -> str:
 def _text(text: str) -> str:
     # ASCII, so that the file is right whatever the encoding of standard output.
     return html.escape(plain(text)).encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text("ascii")

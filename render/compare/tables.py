@@ -1,84 +1,71 @@
 """The `compare` report for a terminal: the answer first, then the evidence."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
-from stallscope.analysis.compare.wording import thief_phrase
-from stallscope.analysis.shared.result import Report, Row
+from stallscope.analysis.compare.result import Comparison, thief_phrase
 from stallscope.common import units
 from stallscope.common.text import listed
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Row, service_column, span
+from stallscope.schemas.services import service_of
 
 _PROPERTIES = {"kernel": "Kernel", "cpus": "CPUs", "machine": "Architecture"}
 
 
-def show(page: Page) -> None:
-    report = page.report
+def show(page: Page, result: Comparison) -> None:
     page.header()
-    if baseline := report["range"]["baseline"]:
+    if baseline := result.range["baseline"]:
         page.note(f"Baseline: {span(baseline)}")
-    page.lines("findings", finding_lines(report))
+    page.lines("findings", finding_lines(result))
     page.table("groups", "Groups, each by its median host", _GROUP_COLUMNS)
-    page.table("hosts", "Hosts, by the share of runnable time that was stolen", _host_columns(report))
+    page.table("hosts", "Hosts, by the share of runnable time that was stolen", _host_columns(result))
     page.table("differences", "Thieves that take more than on the host's peers", _DIFFERENCE_COLUMNS)
     page.table("appeared", "Programs that appeared when it began", _APPEARED_COLUMNS)
-    if lines := platform_lines(report):
+    if lines := platform_lines(result):
         page.lines("platforms", lines)
-    if "series" in report:
+    if result.series:
         page.table("series", "", _SERIES_COLUMNS)
 
 
-def span(covered: Row) -> str:
-    since, until = units.clock(covered["since"]), units.clock(covered["until"])
-    length = units.duration(covered["duration_ns"])
-    return f"{since} to {until.removeprefix(since[:11])} {covered['tz']} ({length})"
-
-
-def finding_lines(report: Report) -> list[str]:
-    lines = [f"{row['summary']}.{_when(row, report)}" for row in report["findings"]]
-    lines += [
-        f"The group {row['group'] or 'with no label'} as a whole loses {units.percent(row['stolen_share'])}."
-        for row in report["groups"]
-        if row["outlier"]
-    ]
-    if more := report["omitted"]["findings"]:
+def finding_lines(result: Comparison) -> list[str]:
+    lines = [f"{row['summary']}.{_when(row, result)}" for row in result.findings]
+    for row in result.groups:
+        if row["outlier"] and (share := row["stolen_share"]):
+            lines.append(
+                f"The group {row['group'] or 'with no label'} as a whole loses {units.percent(share)}."
+            )
+    if more := result.left_out_of("findings"):
         lines.append(f"And {more:,} more; --top 0 shows all.")
     if lines:
         return lines
-    if all(row["usual_share"] is None for row in report["hosts"]):
+    if all(row["usual_share"] is None for row in result.hosts):
         return ["No host could be compared."]
-    return [
-        "No host is worse than in the baseline." if report["range"]["baseline"] else "No host stands out."
-    ]
+    return ["No host is worse than in the baseline." if result.range["baseline"] else "No host stands out."]
 
 
-def _when(finding: Row, report: Report) -> str:
+def _when(finding: Row, result: Comparison) -> str:
     def clock(time: str) -> str:
-        covered = report["range"]
+        covered = result.range
         return units.clock(time)[11 if covered["since"][:10] == covered["until"][:10] else 0 :]
 
     began, ended = finding["began"], finding["ended"]
     if not began:
         return f" It ended at {clock(ended)}." if ended else ""
-    new = [
-        row["name"] for row in report["appeared"] if (row["host"], row["time"]) == (finding["host"], began)
-    ]
+    new = [row["name"] for row in result.appeared if (row["host"], row["time"]) == (finding["host"], began)]
     cause = f", when {listed(new)} appeared" if new else ""
     end = f"{',' if new else ''} and ended at {clock(ended)}" if ended else ""
     return f" It began at {clock(began)}{cause}{end}."
 
 
-def platform_lines(report: Report) -> list[str]:
+def platform_lines(result: Comparison) -> list[str]:
     hosts = defaultdict(list)
-    for row in report["platforms"]:
+    for row in result.platforms:
         hosts[row["property"], row["value"], row["usual"]].append(row["host"])
-    where = "in the baseline" if report["range"]["baseline"] else "elsewhere"
+    where = "in the baseline" if result.range["baseline"] else "elsewhere"
     lines = [
         f"{_PROPERTIES[name]}: {value} on {listed(names)}; {usual} {where}."
         for (name, value, usual), names in hosts.items()
     ]
-    more = report["omitted"]["platforms"]
+    more = result.left_out_of("platforms")
     return [*lines, f"And {more:,} more such differences; --top 0 shows all."] if more else lines
 
 
@@ -101,12 +88,12 @@ def _noticeable(field: str) -> Column:
     return Column(heading, lambda row: row[field] and round(row[field], 3), units.percent, hide_empty=True)
 
 
-def _host_columns(report: Report) -> list[Column]:
+def _host_columns(result: Comparison) -> list[Column]:
     return [
         Column("HOST", "host"),
         Column("GROUP", "group", hide_empty=True),
         Column("STOLEN", "stolen_share", units.percent),
-        *([Column("BEFORE", "usual_share", units.percent)] if report["range"]["baseline"] else []),
+        *([Column("BEFORE", "usual_share", units.percent)] if result.range["baseline"] else []),
         _noticeable("own_share"),
         _noticeable("quota_share"),
         Column("IRQ", "irq_share", units.percent),
@@ -138,11 +125,7 @@ _DIFFERENCE_COLUMNS = [
     Column("HIGHEST", "highest_share", units.percent),
     Column("RELATION", "relation"),
     Column("THIEF", lambda row: row["name"] if row["kind"] == "task" else thief_phrase(row)),
-    Column(
-        "CGROUP",
-        lambda row: row["unit"] if row["kind"] == "task" and row["unit"] != "/" else "",
-        hide_empty=True,
-    ),
+    service_column(),
 ]
 _APPEARED_COLUMNS = [
     Column("HOST", "host"),
@@ -151,7 +134,7 @@ _APPEARED_COLUMNS = [
     Column("BEFORE", "earlier_cpus", _cpus),
     Column("PID", "pid", str),
     Column("NAME", "name"),
-    Column("CGROUP", lambda row: "" if row["unit"] == "/" else row["unit"], hide_empty=True),
+    Column("CGROUP", lambda row: row["unit"] and service_of(row["unit"]), hide_empty=True),
 ]
 _SERIES_COLUMNS = [
     Column("HOST", "host"),

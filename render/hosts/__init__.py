@@ -1,16 +1,14 @@
 """The `hosts` report as tables."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.hosts.result import Host, Hosts
 from stallscope.common import units
 from stallscope.common.text import listed
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Renderer, Row
 
 
-def show(page: Page) -> None:
+def show(page: Page, result: Hosts) -> None:
     page.header()
     host = Column("HOST", "host")
     columns = [
@@ -26,8 +24,8 @@ def show(page: Page) -> None:
         Column("SKEW", "skew_ns", units.duration, hide_empty=True),
     ]
     page.table("hosts", "", columns)
-    page.rows("hosts", "Probes", _probes(page.report["hosts"]), _PROBE_COLUMNS)
-    page.rows("hosts", "Labels", _labels(page.report["hosts"]), [Column("LABEL", "label"), _HOSTS])
+    page.rows("hosts", "Probes", _probes(result.hosts), _PROBE_COLUMNS)
+    page.rows("hosts", "Labels", _labels(result.hosts), [Column("LABEL", "label"), _HOSTS])
     lost = [Column("PROBE", "probe"), Column("LOSS", "name"), Column("COUNT", "count", units.count)]
     page.table("losses", "Losses", [host, *lost, Column("MEANING", "meaning", wrap=True)])
     edges = [Column("FROM", "since", units.clock), Column("TO", "until", units.clock)]
@@ -43,7 +41,7 @@ _PROBE_COLUMNS = [
 ]
 
 
-def _probes(hosts: list[Row]) -> list[Row]:
+def _probes(hosts: list[Host]) -> list[Row]:
     """A fleet is mostly alike, so hosts in the same state share a row."""
     alike = defaultdict(list)
     for host in hosts:
@@ -55,9 +53,12 @@ def _probes(hosts: list[Row]) -> list[Row]:
     ]
 
 
-def _labels(hosts: list[Row]) -> list[Row]:
+def _labels(hosts: list[Host]) -> list[Row]:
     alike = defaultdict(list)
     for host in hosts:
         for name, value in host["labels"].items():
             alike[f"{name}={value}"].append(host["host"])
     return [{"label": label, "hosts": names} for label, names in sorted(alike.items())]
+
+
+RENDERER = Renderer({"table": show})

@@ -1,19 +1,16 @@
-"""The `irqs` report as a table."""
-
-from __future__ import annotations
-
+from stallscope.analysis.irqs.result import Irqs
 from stallscope.common import units
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Renderer
 
 
-def show(page: Page) -> None:
+def show(page: Page, result: Irqs) -> None:
     page.header()
-    show_irqs(page, "Interrupts", empty="No interrupt was recorded.")
+    page.table("irqs", "Interrupts", irq_columns(page), "No interrupt was recorded.")
 
 
-def show_irqs(page: Page, title: str, empty: str = "") -> None:
-    per_cpu = any("cpu" in row for row in page.report["irqs"])
-    columns = [
+def irq_columns(page: Page) -> list[Column]:
+    per_cpu = any("cpu" in row for row in page.tables["irqs"])
+    return [
         *page.host_column(),
         *([Column("CPU", "cpu", str)] if per_cpu else []),
         Column("KIND", "kind"),
@@ -26,4 +23,6 @@ def show_irqs(page: Page, title: str, empty: str = "") -> None:
         Column("MAX", "max_ns", units.duration),
         Column("STDDEV", "variance", lambda variance: units.duration(variance**0.5)),
     ]
-    page.table("irqs", title, columns, empty)
+
+
+RENDERER = Renderer({"table": show})

@@ -1,0 +1,4 @@
+from stallscope.render.page import Renderer
+from stallscope.render.rds import funccount, tables
+
+RENDERER = Renderer({"table": tables.show, "funccount": funccount.write})

@@ -1,17 +1,14 @@
 """The `rds` reports as text."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from stallscope.analysis.rds.counters import By
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.rds.result import By, Connections, Matrix, RdsResult, Series, Stalls
 from stallscope.common import units
 from stallscope.common.text import plain
-from stallscope.render.page import WIDTH, Column, Page
+from stallscope.render.page import WIDTH, Column, Page, Row
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SHOWN_SENDERS = 10
@@ -49,13 +46,27 @@ _STAGES = [
 ]
 
 
-def _nothing(page: Page, otherwise: str = "No RDS traffic was recorded on the selected connections.") -> str:
-    return otherwise if page.report["range"]["rds_hosts"] else "RDS is unavailable on every selected host."
+def _nothing(
+    result: RdsResult, otherwise: str = "No RDS traffic was recorded on the selected connections."
+) -> str:
+    return otherwise if result.range["rds_hosts"] else "RDS is unavailable on every selected host."
 
 
-def show_connections(page: Page, by: By, filtered: bool) -> None:
+def show(page: Page, result: Connections | Series | Matrix | Stalls) -> None:
     page.header()
-    rows, identity = page.report["connections"], _identity(page, by)
+    match result:
+        case Connections():
+            _show_connections(page, result, result.by)
+        case Series():
+            _show_series(page, result, result.by)
+        case Matrix():
+            _show_matrix(page, result)
+        case Stalls():
+            _show_stalls(page, result)
+
+
+def _show_connections(page: Page, result: Connections, by: By) -> None:
+    rows, identity = result.connections, _identity(page, by)
     sent = [Column("SENDMSG", "send_msg", units.count), Column("/S", "send_msg_per_s", _rate)]
     back = [Column("BACK", "reverse_send_msg", units.count)] if by is By.CONNECTION else []
     trend = Column("TREND", "trend", _trend)
@@ -66,22 +77,22 @@ def show_connections(page: Page, by: By, filtered: bool) -> None:
         Column("BYTES", "bytes", units.size),
         Column("ERRORS", "send_errors", units.count),
     ]
-    page.table("connections", title, [*identity, *traffic, trend], _nothing(page))
+    page.table("connections", title, [*identity, *traffic, trend], _nothing(result))
     path = [
         *_STAGES,
         Column("CQE_AVG", "completion_ns", units.duration),
         Column("SEND_P99", "send_p99_ns", units.duration, spare=True),
     ]
     page.rows("connections", "The send path: calls, and how long they took", rows, [*identity, *path])
-    trouble = [
+    queues = [
         Column("QUEUED", "max_queued", units.count),
         Column("UNACKED", "max_unacked", units.count),
         Column("BREAKS", "reconnects", units.count),
         Column("RESENT", "retransmits", units.count),
         Column("FAILED", _errors, hide_empty=True, wrap=True),
     ]
-    troubled = [row for row in rows if row["max_queued"] or row["reconnects"] or row["send_errors"]]
-    page.rows("connections", "Queues at their deepest, breaks and errors", troubled, [*identity, *trouble])
+    affected = [row for row in rows if row["max_queued"] or row["reconnects"] or row["send_errors"]]
+    page.rows("connections", "Queues at their deepest, breaks and errors", affected, [*identity, *queues])
     senders = [
         *page.host_column(),
         Column("PID", "pid", str),
@@ -90,21 +101,20 @@ def show_connections(page: Page, by: By, filtered: bool) -> None:
         Column("BYTES", "bytes", units.size),
     ]
     if page.shows("connections"):
-        page.rows("senders", "Top senders", page.report["senders"][:_SHOWN_SENDERS], senders)
+        page.rows("senders", "Top senders", result.senders[:_SHOWN_SENDERS], senders)
     else:
         page.table("senders", "Senders", senders)
     # One histogram of a whole cluster says little.
-    if filtered or not page.shows("connections"):
-        page.histogram("send_times", "Time in sendmsg", page.report["send_times"])
+    if result.filtered or not page.shows("connections"):
+        page.histogram("send_times", "Time in sendmsg", result.send_times)
 
 
 def _errors(row: Row) -> str:
     return ", ".join(f"{name} {units.count(count)}" for name, count in (row["errors"] or {}).items())
 
 
-def show_series(page: Page, by: By) -> None:
-    page.header()
-    days = {row["time"][:10] for row in page.report["series"]}
+def _show_series(page: Page, result: Series, by: By) -> None:
+    days = {row["time"][:10] for row in result.series}
     columns = [
         Column("TIME", "time", lambda time: units.clock(time)[11 if len(days) == 1 else 5 :]),
         *(column for column in _identity(page, by) if column.heading != "VIA"),
@@ -116,16 +126,15 @@ def show_series(page: Page, by: By) -> None:
         Column("UNACKED", "max_unacked", units.count, spare=True),
         Column("BYTES", "bytes", units.size, spare=True),
     ]
-    page.table("series", "", columns, _nothing(page))
+    page.table("series", "", columns, _nothing(result))
 
 
-def show_matrix(page: Page) -> None:
-    page.header()
-    rates: defaultdict[str, Row] = defaultdict(dict)
-    for row in page.report["matrix"]:
+def _show_matrix(page: Page, result: Matrix) -> None:
+    rates: defaultdict[str, dict[str, float | None]] = defaultdict(dict)
+    for row in result.matrix:
         rates[row["host"]][row["peer"]] = row["send_msg_per_s"]
     if not rates:
-        page.note(_nothing(page), "matrix")
+        page.note(_nothing(result), "matrix")
         return
     peers = sorted({peer for row in rates.values() for peer in row}, key=lambda p: (p not in rates, p))
     # Peers that do not fit go on in a further grid.
@@ -149,12 +158,10 @@ def _cell(sent: Row, peer: str) -> str | None:
     return "·" if peer not in sent else None if sent[peer] is None else _rate(sent[peer])
 
 
-def show_stalls(page: Page) -> None:
-    page.header()
-    report = page.report
-    if not report["findings"]:
-        page.note(_nothing(page, "No send stall was found."), "findings")
-    for finding in report["findings"]:
+def _show_stalls(page: Page, result: Stalls) -> None:
+    if not result.findings:
+        page.note(_nothing(result, "No send stall was found."), "findings")
+    for finding in result.findings:
         start, end = units.clock(finding["start"]), units.clock(finding["end"])
         length = units.duration(finding["duration_ns"]) + (" so far" if finding["ongoing"] else "")
         when = f"{start} to {end.removeprefix(start[:11])} ({length})"
@@ -167,12 +174,12 @@ def show_stalls(page: Page) -> None:
         ]
         _under(page, "evidence", finding, evidence)
         _under(page, "scheduler", finding, [Column("ON", "host"), Column("MEANWHILE", "summary", wrap=True)])
-    if omitted := report["omitted"]["findings"]:
+    if omitted := result.left_out_of("findings"):
         page.note(f"{omitted:,} shorter findings are left out; --top 0 shows all.", "findings")
 
 
 def _under(page: Page, name: str, finding: Row, columns: list[Column]) -> None:
-    rows = [row for row in page.report[name] if row["finding"] == finding["finding"]]
+    rows = [row for row in page.tables[name] if row["finding"] == finding["finding"]]
     shown = rows[:_SHOWN_LINES] if page.shows("findings") else rows
     cut = f"The first {len(shown)} of {len(rows):,} lines; --table {name} shows all"
     title = cut if shown != rows else "" if page.shows("findings") else f"Finding {finding['finding']}"

@@ -1,36 +1,33 @@
 """Folded stacks, which most flame graph tools read: frames from the outermost, then one number."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TextIO
 
-from stallscope.analysis.shared.result import Report, Row
-from stallscope.analysis.stacks.question import Question
+from stallscope.analysis.stacks.result import Stacks
 from stallscope.common.text import plain
+from stallscope.render.page import Page, Row
 
 OMITTED = "[smaller stacks]"
 
 
-def paths(report: Report) -> list[tuple[list[str], Row]]:
+def paths(result: Stacks) -> list[tuple[list[str], Row]]:
     """Each stack from the outermost frame, under its state. Together they hold all of the time."""
-    rows = report["stacks"]
+    rows = result.tables()["stacks"]
     found = [
         ([f"[{row['state']}]", *map(plain, row["frames"][::-1] or [f"[{row['reason']}]"])], row)
         for row in rows
     ]
-    if report["omitted"]["stacks"]:
+    if result.left_out_of("stacks"):
         rest = {
-            field: sum(row[field] for row in report["reasons"]) - sum(row[field] for row in rows)
+            field: sum(row[field] for row in result.tables()["reasons"]) - sum(row[field] for row in rows)
             for field in ("count", "off_cpu_ns")
         }
         found.append(([OMITTED], {"reason": OMITTED, "hosts": [], **rest}))
     return found
 
 
-def write(report: Report, question: Question, stream: TextIO) -> None:
+def write(page: Page, result: Stacks) -> None:
     weights: Counter[str] = Counter()
-    for path, row in paths(report):
+    for path, row in paths(result):
         line = ";".join(frame.replace(";", ":") for frame in path)
-        weights[line] += row["count" if question.order == "count" else "off_cpu_ns"]
-    stream.writelines(f"{line} {weight}\n" for line, weight in sorted((+weights).items()))
+        weights[line] += row["count" if result.order == "count" else "off_cpu_ns"]
+    page.stream.writelines(f"{line} {weight}\n" for line, weight in sorted((+weights).items()))

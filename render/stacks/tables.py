@@ -1,20 +1,20 @@
 """The `stacks` report for a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.stacks.result import Events, Stacks
 from stallscope.common import units
 from stallscope.common.text import counted, listed
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Row
 
 _NOTHING = "No thread left the CPU like that in this range."
 
 
-def show(page: Page) -> None:
+def show(page: Page, result: Stacks | Events) -> None:
     page.header()
-    report = page.report
+    if isinstance(result, Events):
+        _show_events(page, result)
+        return
     columns = [
         Column("COUNT", "count", units.count),
         Column("OFF CPU", "off_cpu_ns", units.duration),
@@ -24,7 +24,7 @@ def show(page: Page) -> None:
         Column("REASON", "reason"),
     ]
     page.table("reasons", "Wait reasons", columns, _NOTHING)
-    rows, omitted = report["stacks"], report["omitted"]["stacks"]
+    rows, omitted = result.stacks, result.left_out_of("stacks")
     if not rows:
         if not page.shows("reasons"):
             page.note(_NOTHING, "stacks")
@@ -32,7 +32,7 @@ def show(page: Page) -> None:
     cut = f" (top {len(rows):,} of {len(rows) + omitted:,}; --top 0 shows all)" if omitted else ""
     page.note(f"Stacks, innermost frame first{cut}", "stacks")
     for rank, row in enumerate(rows, 1):
-        page.lines("stacks", list(_described(rank, row, with_hosts=not report["range"]["host"])))
+        page.lines("stacks", list(_described(rank, row, with_hosts=not result.range["host"])))
 
 
 def _described(rank: int, row: Row, with_hosts: bool) -> Iterator[str]:
@@ -52,17 +52,16 @@ def _situation(row: Row) -> str:
     return f"{row['state']} {where or 'in ' + row['syscall']}"
 
 
-def show_events(page: Page) -> None:
-    page.header()
-    rows = page.report["events"]
+def _show_events(page: Page, result: Events) -> None:
+    rows = result.events
     numbers: dict[tuple[str, ...], int] = {}
     for row in rows:
         if row["frames"]:
             numbers.setdefault(tuple(row["frames"]), len(numbers) + 1)
-    covered = page.report["range"]
+    covered = result.range
     one_day = len({covered["since"][:10], covered["until"][:10], *(row["time"][:10] for row in rows)}) == 1
     columns = [
-        Column("TIME", "time", lambda time: _moment(time, one_day)),
+        Column("TIME", "time", lambda time: units.fine_clock(time)[11 * one_day :]),
         *page.host_column(),
         Column("PID", "pid", str, spare=True),
         Column("TID", "tid", str),
@@ -76,8 +75,3 @@ def show_events(page: Page) -> None:
     page.table("events", "Events", columns, _NOTHING)
     for frames, number in numbers.items():
         page.lines("events", [f"#{number}", *(f"      {frame}" for frame in frames)])
-
-
-def _moment(iso_time: str, one_day: bool) -> str:
-    fraction = iso_time[20:-6] if iso_time[19] == "." else ""
-    return f"{units.clock(iso_time)[11 * one_day :]}.{fraction[:6]:0<6}"

@@ -1,12 +1,9 @@
 """The `thieves` report as tables."""
 
-from __future__ import annotations
-
-from stallscope.analysis.shared.result import Row
-from stallscope.analysis.thieves.report import By
+from stallscope.analysis.thieves.result import By, Thieves
 from stallscope.common import units
-from stallscope.render.irqs import show_irqs
-from stallscope.render.page import Column, Page
+from stallscope.render.irqs import irq_columns
+from stallscope.render.page import Column, Page, Renderer, Row, service_column
 
 _RELATIONS = {
     "neighbour": "neighbours",
@@ -21,22 +18,23 @@ _UNNAMED = {"wakeup": "(waking an idle CPU)", "other": "(small thieves)", "unkno
 _HISTOGRAMS = {"on_cpu": "On the CPU", "off_cpu": "Off the CPU", "wait": "Waiting for a CPU"}
 
 
-def show(page: Page, by: By) -> None:
+def show(page: Page, result: Thieves) -> None:
     page.header()
+    by = result.by
     page.table("threads", "Victims, by WAIT + IRQ", _victim_columns(page, by))
     page.table("thieves", "Thieves", _thief_columns(page, by), empty="Nothing took any time from them.")
-    if relations := page.report["relations"]:
+    if relations := result.relations:
         total = units.duration(sum(row["stolen_ns"] for row in relations))
         parts = ", ".join(f"{_RELATIONS[row['relation']]} {units.percent(row['share'])}" for row in relations)
         page.note(f"{total} stolen in all: {parts}.", "relations")
-    if "irqs" in page.report:
-        show_irqs(page, "Interrupts that hit them while they ran")
-    for row in page.report.get("percentiles", ()):
+    if result.irqs:
+        page.table("irqs", "Interrupts that hit them while they ran", irq_columns(page))
+    for row in page.tables.get("percentiles", ()):
         if row["count"]:
             points = ", ".join(f"p{p} {units.duration(row[f'p{p}_ns'])}" for p in (50, 90, 99))
             title = f"{_HISTOGRAMS[row['name']]}: {points}"
             page.histogram(
-                "histograms", title, [r for r in page.report["histograms"] if r["name"] == row["name"]]
+                "histograms", title, [r for r in page.tables["histograms"] if r["name"] == row["name"]]
             )
             if not page.shows("histograms"):
                 page.note(title, "percentiles")
@@ -77,7 +75,7 @@ def _thief_columns(page: Page, by: By) -> list[Column]:
         Column("RELATION", "relation"),
         *ids.get(by, []),
         Column("NAME", lambda row: _thief_name(row, by)),
-        *([Column("CGROUP", _thief_unit, hide_empty=True)] if by in ids else []),
+        *([service_column()] if by in ids else []),
     ]
 
 
@@ -91,5 +89,4 @@ def _thief_name(row: Row, by: By) -> str | None:
     return _UNNAMED.get(row["kind"], row["name"] or None)
 
 
-def _thief_unit(row: Row) -> str:
-    return row["unit"] if row["kind"] == "task" and row["unit"] != "/" else ""
+RENDERER = Renderer({"table": show})

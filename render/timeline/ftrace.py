@@ -4,8 +4,6 @@ Perfetto draws whoever got a CPU until its next switch. So where the holder is n
 called `<unknown>` takes the CPU.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from heapq import merge

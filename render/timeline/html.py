@@ -7,8 +7,6 @@ and fetches nothing, should either ever fail.
 from __future__ import annotations
 
 import base64
-import hashlib
-import json
 import re
 import zlib
 from importlib.resources import files
@@ -17,29 +15,19 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from stallscope.analysis.timeline.result.frame import Frame, before
+from stallscope.analysis.timeline.result.holders import Holder, holders_in_waits
 from stallscope.analysis.timeline.result.model import NO_PRIO, HostTimeline, Timeline
 from stallscope.analysis.timeline.result.priorities import priority_changes
 from stallscope.analysis.timeline.result.run_queues import queue_lengths
 from stallscope.analysis.timeline.result.spans import Spans
 from stallscope.analysis.timeline.result.switches import process_exits
 from stallscope.common.text import plain
+from stallscope.render.html import digest, embedded_json
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import Cause, IrqKind, State, WakerKind
 
 # Each uses only those before it while it loads.
-_SCRIPTS = (
-    "data",
-    "format",
-    "holders",
-    "raster",
-    "lanes",
-    "axis",
-    "chart",
-    "facts",
-    "panel",
-    "input",
-    "main",
-)
+_SCRIPTS = "data format holders raster tracks axis chart facts panel input main"
 _INTEGER_TYPES = ("i1", "i2", "i4")
 _INTERVAL_COLUMNS = (
     *("thread", "start", "end", "state", "cpu", "began", "ended", "irq_ns", "throttled_ns", "prio"),
@@ -49,7 +37,7 @@ _INTERVAL_COLUMNS = (
 
 def write_html(timeline: Timeline, stream: BinaryIO) -> None:
     folder = files(__package__) / "page"
-    code = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    code = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split())
     script = f'"use strict";\n{code}'
     style = (folder / "page.css").read_text("utf-8")
     packer = _Packer(timeline.start)
@@ -60,24 +48,20 @@ def write_html(timeline: Timeline, stream: BinaryIO) -> None:
         "noPrio": NO_PRIO,
         "enums": {
             kind.__name__: {item.name: item.value for item in kind}
-            for kind in (State, Cause, IrqKind, WakerKind)
+            for kind in (State, Cause, IrqKind, WakerKind, Holder)
         },
         "hosts": [_host(packer, host, timeline) for host in timeline.hosts],
     }
-    allowed = f"script-src {_digest(script)}; style-src {_digest(style)}"
+    allowed = f"script-src 'sha256-{digest(script)}'; style-src 'sha256-{digest(style)}'"
     parts = {
         "policy": f"default-src 'none'; img-src data:; {allowed}",
         "style": style,
         "script": script,
-        "description": json.dumps(described, separators=(",", ":")).replace("<", "\\u003c"),
+        "description": embedded_json(described),
         "columns": packer.finish(),
     }
     template = (folder / "page.html").read_text("utf-8")
     stream.write(re.sub(r"\{\{(\w+)\}\}", lambda found: parts[found[1]], template).encode())
-
-
-def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
 def _host(packer: _Packer, host: HostTimeline, timeline: Timeline) -> dict[str, Any]:
@@ -98,7 +82,12 @@ def _host(packer: _Packer, host: HostTimeline, timeline: Timeline) -> dict[str, 
         "gaps": gaps(host.covered),
         "queue": queue(queues[None]),
         "cpus": [
-            {"number": cpu, "blind": gaps(known), "queue": queue(queues[cpu])}
+            {
+                "number": cpu,
+                "blind": gaps(known),
+                "queue": queue(queues[cpu]),
+                "holders": packer.frame(holders_in_waits(host, cpu)),
+            }
             for cpu, known in host.known.items()
         ],
         "threads": packer.frame(host.threads.only("pid", "tid", "comm", "cgroup", "process", "selected")),

@@ -38,8 +38,6 @@ at the timeline's end. They cannot say "not known", so they keep their value ove
 KTR has no escapes. A name's bytes outside printable ASCII, `"`, `\`, and `/` in PROCESS are written \xNN.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache

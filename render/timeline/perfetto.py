@@ -3,8 +3,6 @@
 What Perfetto has scheduler tracks for goes out as ftrace events, and the rest as track events.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from functools import cache

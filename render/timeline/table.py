@@ -1,13 +1,8 @@
 """The switches as lines for a terminal. There can be a million, so they are streamed in fixed widths."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
 from functools import cache
-from typing import TextIO
 
-from stallscope.analysis.shared.result import Row
-from stallscope.analysis.timeline.result.model import Timeline
+from stallscope.analysis.timeline.result.model import Switches
 from stallscope.common import units
 from stallscope.common.text import plain
 from stallscope.render.page import MISSING, Page, fitted_cell
@@ -24,10 +19,11 @@ def _duration(ns: int | None) -> str:
     return MISSING if ns is None else units.duration(ns)
 
 
-def write_table(timeline: Timeline, rows: Iterable[Row], omitted: int, stream: TextIO) -> None:
-    Page({"range": timeline.range}, stream).header()
+def write_table(page: Page, result: Switches) -> None:
+    page.header()
+    stream = page.stream
     # With several hosts, theirs takes the place of the waker's column.
-    fleet = len(timeline.hosts) > 1
+    fleet = len(result.timeline.hosts) > 1
 
     def line(time: str, cpu: object, tid: object, names: tuple[str | None, ...], *cells: str) -> str:
         host, comm, waker, following = map(_name, names)
@@ -40,17 +36,16 @@ def write_table(timeline: Timeline, rows: Iterable[Row], omitted: int, stream: T
         "\n"
         + line("TIME", "CPU", "TID", ("HOST", "THREAD", "WOKEN BY", "NEXT"), "SLEPT", "WAITED", "RAN", "ST")
     )
-    for row in rows:
-        fraction = row["time"][20:-6] if row["time"][19] == "." else ""
+    for row in result.stream:
         stream.write(
             line(
-                f"{row['time'][11:19]}.{fraction[:6]:0<6}",
+                units.fine_clock(row["time"])[11:],
                 row["cpu"],
                 MISSING if row["tid"] is None else row["tid"],
                 (row["host"], row["comm"], row["waker_name"], row["next_comm"]),
-                *(_duration(row[field]) for field in ("sleep_ns", "wait_ns", "run_ns")),
+                *map(_duration, (row["sleep_ns"], row["wait_ns"], row["run_ns"])),
                 row["state"] or MISSING,
             )
         )
-    if omitted:
+    if omitted := result.left_out_of("switches"):
         stream.write(f"\n{omitted:,} more; --top 0 shows all\n")

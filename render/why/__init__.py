@@ -1,10 +1,10 @@
 """The `why` report: the verdict, then its evidence."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.why.result import Why
 from stallscope.common import units
-from stallscope.render.page import Column, Page
+from stallscope.render.page import Column, Page, Renderer, Row, service_column
 
 _FRAMES_SHOWN = 8
 _LABELS = {
@@ -22,25 +22,28 @@ _LABELS = {
 }
 
 
-def show(page: Page, targeted: bool = True) -> None:
-    page.note(page.report["verdict"][0]["text"], "verdict")
+def show(page: Page, result: Why) -> None:
+    targeted = result.targeted
+    page.note(result.verdict[0]["text"], "verdict")
     page.header()
     if not targeted:
         page.table(
-            "stalls", "The worst stalls, one for each process", _stall_columns(page, "LOST", "lost_ns")
+            "stalls",
+            "The worst stalls, one for each process",
+            _stall_columns(page, result, "LOST", "lost_ns"),
         )
     title = "Where the time went" if targeted else "Where the time of the worst went"
     page.table("causes", title, _cause_columns("TIME"))
-    for row in [row for row in page.report["causes"] if row["frames"]][:1]:
+    for row in [row for row in page.tables["causes"] if row["frames"]][:1]:
         frames = " < ".join(row["frames"][:_FRAMES_SHOWN]) + " < ..." * (len(row["frames"]) > _FRAMES_SHOWN)
         page.note(f"The largest stack of {_label(row)}: {frames}", "causes")
-    culprits = page.report["culprits"]
+    culprits = result.culprits
     # Where they only repeat the causes, they are left to --table and JSON.
-    if _adds_to_causes(page.report["causes"], culprits) or not page.shows("causes"):
+    if _adds_to_causes(result.causes, culprits) or not page.shows("causes"):
         through = Column("THROUGH", _through, hide_empty=True)
         page.table("culprits", "Culprits, with what the wakers lost", [*_cause_columns("LOST"), through])
-    if targeted and (page.report["verdict"][0]["status"] != "healthy" or not page.shows("causes")):
-        page.table("stalls", "The longest stalls", _stall_columns(page, "LENGTH", "duration_ns"))
+    if targeted and (result.verdict[0]["status"] != "healthy" or not page.shows("causes")):
+        page.table("stalls", "The longest stalls", _stall_columns(page, result, "LENGTH", "duration_ns"))
     steal = [
         *page.host_column(),
         Column("CPU", "cpu", str),
@@ -52,7 +55,7 @@ def show(page: Page, targeted: bool = True) -> None:
     page.table("steal", "Taken by the hypervisor, which lies inside the times above", steal)
 
 
-def _adds_to_causes(causes: list[Row], culprits: list[Row]) -> bool:
+def _adds_to_causes(causes: Sequence[Row], culprits: Sequence[Row]) -> bool:
     direct = {(row["kind"], row["name"], row["ns"]) for row in causes}
     return bool(culprits) and (culprits[0]["kind"], culprits[0]["name"], culprits[0]["ns"]) not in direct
 
@@ -68,12 +71,12 @@ def _cause_columns(heading: str) -> list[Column]:
             hide_empty=True,
         ),
         Column("PID", lambda row: row["pid"] or "", str, hide_empty=True),
-        Column("CGROUP", _unit, hide_empty=True),
+        service_column(),
     ]
 
 
-def _stall_columns(page: Page, heading: str, field: str) -> list[Column]:
-    one_day = page.report["range"]["since"][:10] == page.report["range"]["until"][:10]
+def _stall_columns(page: Page, result: Why, heading: str, field: str) -> list[Column]:
+    one_day = result.range["since"][:10] == result.range["until"][:10]
     return [
         *page.host_column(),
         Column("START", lambda row: units.clock(row["time"])[11 if one_day else 5 :], str),
@@ -88,9 +91,8 @@ def _label(row: Row) -> str:
     return _LABELS.get(row["kind"], "{name}").format(name=row["name"], unit=row["unit"] or "its cgroup")
 
 
-def _unit(row: Row) -> str:
-    return row["unit"] if row["kind"] == "task" and row["unit"] not in (None, "/") else ""
-
-
 def _through(row: Row) -> str:
     return " < ".join(step["comm"] for step in row["chain"][1:])
+
+
+RENDERER = Renderer({"table": show})

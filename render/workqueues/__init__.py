@@ -1,10 +1,8 @@
 """The `workqueues` reports as tables."""
 
-from __future__ import annotations
-
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.workqueues.result import Events, Stalls, Totals
 from stallscope.common import units
-from stallscope.render.page import MISSING, Column, Page
+from stallscope.render.page import MISSING, Column, Page, Renderer, Row
 
 _ARROWS = {"begin": "→", "end": "←", "instant": "↔"}
 _NAMES = (
@@ -14,8 +12,18 @@ _NAMES = (
 _POOL = Column("POOL", lambda row: row["pool"] or None)
 
 
-def show_totals(page: Page) -> None:
+def show(page: Page, result: Totals | Stalls | Events) -> None:
     page.header()
+    match result:
+        case Totals():
+            _show_totals(page, result)
+        case Stalls():
+            _show_stalls(page, result)
+        case Events():
+            _show_events(page, result)
+
+
+def _show_totals(page: Page, result: Totals) -> None:
     waits = [
         Column("COUNT", "count", units.count),
         Column("TOTAL", "wait_ns", units.duration),
@@ -31,7 +39,7 @@ def show_totals(page: Page) -> None:
         Column("PREEMPTED", "preempted_ns", units.duration, spare=True),
         *_spread("run"),
     ]
-    page.rows("workqueues", "From start to end", page.report["workqueues"], [*names, *runs])
+    page.rows("workqueues", "From start to end", result.workqueues, [*names, *runs])
     figures = {
         "STARTED": "started",
         "BACKLOG": "max_backlog",
@@ -55,9 +63,8 @@ def _spread(stage: str) -> list[Column]:
     return [Column(name.upper(), f"{name}_{stage}_ns", units.duration) for name in ("p50", "p99", "max")]
 
 
-def show_stalls(page: Page) -> None:
-    page.header()
-    numbers = {id(row): number for number, row in enumerate(page.report["stalls"], 1)}
+def _show_stalls(page: Page, result: Stalls) -> None:
+    numbers = {id(row): number for number, row in enumerate(result.stalls, 1)}
     number = Column("#", lambda row: numbers[id(row)], str)
     columns = [
         number,
@@ -70,11 +77,10 @@ def show_stalls(page: Page) -> None:
         Column("RUN", "run_ns", units.duration),
     ]
     page.table("stalls", "Stalls", columns, empty="No work item waited or ran that long.")
-    page.rows("stalls", "", page.report["stalls"], [number, Column("MEANWHILE", "meanwhile", wrap=True)])
+    page.rows("stalls", "", result.stalls, [number, Column("MEANWHILE", "meanwhile", wrap=True)])
 
 
-def show_events(page: Page) -> None:
-    page.header()
+def _show_events(page: Page, result: Events) -> None:
     columns = [
         Column("", lambda row: _ARROWS[row["phase"]]),
         Column("SECONDS", "offset_ns", lambda ns: f"{ns / 1e9:.6f}"),
@@ -85,7 +91,7 @@ def show_events(page: Page) -> None:
         Column("W/I/B", _counts),
         Column("", "text"),
     ]
-    if rows := page.report["events"]:
+    if rows := result.events:
         page.note(f"Seconds from {rows[0]['time']}. W/I/B: the pool's workers, idle workers and backlog.")
     page.table(
         "events", "Events, earliest first", columns, empty="No workqueue event was recorded.", fit=False
@@ -96,3 +102,6 @@ def _counts(row: Row) -> str:
     return "/".join(
         MISSING if row[name] is None else str(row[name]) for name in ("workers", "idle", "backlog")
     )
+
+
+RENDERER = Renderer({"table": show})

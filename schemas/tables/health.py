@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from typing import NamedTuple
 
 from stallscope.schemas.columns import Column, Nested, Table, Tier
 from stallscope.schemas.tables.sched import WINDOW_NS
@@ -16,6 +17,27 @@ class ProbeState(enum.IntEnum):
 
 # How an active probe's reason begins if it lists what an imported trace did not record.
 TRACE_LACKS = "the trace did not record "
+
+
+class ProbeStatus(NamedTuple):
+    """A probe's stored state. Batch format 1 has one text for all that is said of it, read only here."""
+
+    state: str = "not recorded"
+    reason: str = ""
+
+    @property
+    def active(self) -> bool:
+        return self.state == "active"
+
+    @property
+    def settings(self) -> str:
+        """An active probe's come first, before a semicolon and its limits."""
+        return self.reason.partition(";")[0]
+
+    @property
+    def lacks_events(self) -> bool:
+        return self.reason.startswith(TRACE_LACKS)
+
 
 # Each loss is counted under the probe that it touches, or under "collector".
 LOSSES = {

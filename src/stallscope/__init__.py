@@ -9,13 +9,13 @@ from __future__ import annotations
 import os
 
 from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.version import __version__
 
 TYPE_CHECKING = False  # importing typing would slow every command's start
 if TYPE_CHECKING:
     from stallscope.workflows.api import Reports
 
-__all__ = ["StallscopeError", "UsageError", "open"]
-__version__ = "0.1.0"
+__all__ = ["StallscopeError", "UsageError", "__version__", "open"]
 
 
 def open(store: str | os.PathLike[str] | None = None) -> Reports:

@@ -1,6 +1,7 @@
 """The frame around the commands, driven through a made-up one."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 
@@ -13,48 +14,48 @@ from stallscope.cli.main import run
 COMMAND = '''
 from typing import Annotated
 import typer
-from stallscope.cli.options import StoreOption, duration, duration_option
+from stallscope.cli.options import StoreOption, duration_option
+from stallscope.common.options import duration
 from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.errors import StallscopeError
 
 def command(
     store: StoreOption = DEFAULT_STORE,
-    window_ns: Annotated[int, duration_option("Length.", "--window")] = duration("10s"),
+    window: Annotated[int, duration_option("Length.")] = duration("10s"),
     host: list[str] | None = None,
     nats: str = "",
     nats_ca: str = "",
     fail: str = "",
 ):
-    """Try things out."""
+    """And see."""
     if fail:
         raise KeyboardInterrupt if fail == "interrupt" else StallscopeError("It broke\\x1b[2J", "Mend it")
-    print(store, window_ns // 10**9, host, nats_ca)
+    print(store, window // 10**9, host, nats_ca)
 '''
-GROUP = '''
-"""A group."""
+GROUP = """
 import typer
 command = typer.Typer()
 
 @command.command()
 def show(days: int = 1):
     print(days)
-'''
+"""
 
 
 @pytest.fixture
 def toml(tmp_path, monkeypatch):
     (tmp_path / "try_out.py").write_text(COMMAND)
     (tmp_path / "class_.py").write_text(GROUP)
-    monkeypatch.setattr(catalog, "_FOLDER", str(tmp_path))
+    monkeypatch.setattr(catalog, "COMMANDS", {"try-out": "Try things out", "class": "A group"})
     monkeypatch.setattr(commands, "__path__", [str(tmp_path)])
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     (tmp_path / "stallscope").mkdir()
     return tmp_path / "stallscope" / "config.toml"
 
 
-def test_commands_are_found_by_their_files(toml, capsys):
-    assert run(["--help"]) == 0
-    assert "  class        A group\n  try-out      Try things out\n" in capsys.readouterr().out
+def test_a_command_is_found_by_its_name(toml, capsys):
+    assert run(["try-out", "--help"]) == 0
+    assert "  Try things out.\n\n  And see.\n" in capsys.readouterr().out
     assert run(["tryout"]) == 2
     assert "Did you mean 'try-out'?" in capsys.readouterr().err
 
@@ -130,7 +131,12 @@ def test_failures(toml, capsys, arguments, status, message):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", catalog.modules())
+def test_the_catalog_lists_every_module_of_commands():
+    stems = {found.name for found in pkgutil.iter_modules(commands.__path__)}
+    assert {stem.rstrip("_").replace("_", "-") for stem in stems} == set(catalog.COMMANDS)
+
+
+@pytest.mark.parametrize("name", catalog.names())
 def test_every_command_has_help(name, capsys):
     assert run([name, "--help"]) == 0
     assert f"Usage: stallscope {name}" in capsys.readouterr().out

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.analysis.shared.histograms import log2_rows, percentile
-from stallscope.cli.options import parse_labels, parse_size
 from stallscope.common import times, units
 from stallscope.common.errors import UsageError
-from stallscope.schemas.services import cgroup_name
+from stallscope.common.options import parse_labels, parse_size
+from stallscope.schemas.services import unit_of
 from tests.analysis.synthetic import S, histogram
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -182,7 +182,7 @@ SLICE = f"kubepods-burstable-pod{POD.replace('-', '_')}.slice"
     ],
 )
 def test_cgroup_names(path, name):
-    assert cgroup_name(path) == name
+    assert unit_of(path) == name
 
 
 def buckets(*lengths):

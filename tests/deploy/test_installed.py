@@ -38,7 +38,7 @@ def repository(tmp_path_factory):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_record_and_thieves_work_outside_the_checkout(tmp_path, repository, origin):
+def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, origin):
     requirement = f"git+file://{repository}"
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)  # by way of the sdist
@@ -63,7 +63,7 @@ def test_record_and_thieves_work_outside_the_checkout(tmp_path, repository, orig
     assert str(tmp_path) in run(python, "-c", "import stallscope; print(stallscope.__file__)", cwd=tmp_path)
 
     def files(root):
-        folders = ("schemas", "collector", "aggregator", "cli")
+        folders = [path.name for path in (repository / "src/stallscope").iterdir() if path.is_symlink()]
         found = (path for folder in folders for path in (root / folder).rglob("*") if path.is_file())
         return {path.relative_to(root) for path in found if path.suffix != ".pyc"}
 
@@ -74,3 +74,5 @@ def test_record_and_thieves_work_outside_the_checkout(tmp_path, repository, orig
         run(*command, "thieves", "--store", "store", "--comm", "sleep", "--format", "json", cwd=tmp_path)
     )
     assert max(row["sleep_ns"] + row["unknown_ns"] for row in report["threads"]) > 150_000_000
+    why = run(*command, "why", "--store", "store", "--comm", "sleep", "--table", "verdict", cwd=tmp_path)
+    assert why.startswith("sleep (")

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from stallscope.analysis.shared.scope import moment
+from stallscope.common.times import sql_time
 from stallscope.schemas.migrations import all_views
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import HEALTH, ProbeState
@@ -107,7 +107,7 @@ def test_views_read_only_the_hosts_times_and_columns_asked_for(embedded, host, t
         return int(re.search(r"PrimaryKey.*?Granules: (\d+)/", reading(condition), re.DOTALL)[1])
 
     everyone, one = f"startsWith(host, '{host}')", f"host = '{host}-b'"
-    early = bind(f"time < {moment('until')}", {"until": START + 60 * SECOND})
+    early = bind("time < {until:String}", {"until": sql_time(START + 60 * SECOND)})
     assert granules(one) < granules(everyone) / 2
     assert granules(f"{one} AND {early}") < granules(one) / 2
     assert granules(f"{everyone} AND {early}") < granules(everyone) / 2

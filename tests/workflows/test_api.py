@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import stallscope
-from stallscope.cli import catalog
-from stallscope.cli.invoke import build_command
+from stallscope.analysis import report_names
 from stallscope.schemas.batch import Batch, Header
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows
@@ -103,10 +102,7 @@ def test_sql(reports):
 
 
 def test_every_report_has_a_method(reports):
-    takes_a_range = {
-        name for name in catalog.modules() if {"since", "top"} <= {p.name for p in build_command(name).params}
-    }
-    assert takes_a_range - {"captures"} <= set(dir(reports))
+    assert "why" in report_names() and all(getattr(reports, name).__doc__ for name in report_names())
 
 
 @pytest.mark.parametrize(
@@ -115,6 +111,8 @@ def test_every_report_has_a_method(reports):
         ({"com": "db"}, "Did you mean 'comm'"),
         ({"live": "1s"}, "no option 'live'"),
         ({"by": "rack"}, "--by"),
+        ({"top": "many"}, "--top.*integer"),
+        ({"max_time": "0s"}, "--max-time.*more than zero"),
         ({"since": "soon"}, "not a time"),
         ({"host": []}, "host is empty"),
         ({"top": [1, 2]}, "takes one value"),
@@ -138,7 +136,8 @@ from pathlib import Path
 with stored(Path(sys.argv[1]), [host("db1", hogged())]):
     pass
 left_open = stallscope.open()
-{example}"""
+{example}
+assert "typer" not in sys.modules"""
     environment = os.environ | {"STALLSCOPE_STORE": str(tmp_path / "store")}
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, env=environment

@@ -4,11 +4,11 @@ Times are UTC nanoseconds. A thread is its index in its host's `threads`. A numb
 and a thread that is none, is NONE.
 """
 
-from __future__ import annotations
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import TypedDict
 
-from dataclasses import dataclass
-
-from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.result import Range, RangeResult
 from stallscope.analysis.timeline.result.frame import Frame
 from stallscope.analysis.timeline.result.spans import Spans
 
@@ -23,7 +23,7 @@ class HostTimeline:
     # Where the host has detail, and for each CPU where that says who held it.
     covered: Spans
     known: dict[int, Spans]
-    # run, pid, tid, comm, cgroup, process (its leader's comm), selected (by the thread filters).
+    # run, pid, tid, comm, cgroup, ksoftirqd, process (its leader's comm), selected (by the thread filters).
     threads: Frame
     # Whole intervals, by thread and time. thread_intervals' columns, and: start, end, origin (when the state
     # began, perhaps before the range or a migration), waker (a thread), reason and frames (of its stack).
@@ -44,7 +44,33 @@ class HostTimeline:
 class Timeline:
     start: int
     end: int
-    range: Row
+    range: Range
     hosts: list[HostTimeline]
     filtered: bool  # whether the user chose among the threads
     warnings: list[str]
+
+
+class Switch(TypedDict):
+    """It describes the run that the switch ends."""
+
+    host: str
+    time: str
+    cpu: int
+    pid: int | None
+    tid: int | None
+    comm: str | None
+    sleep_ns: int | None
+    wait_ns: int | None
+    run_ns: int | None
+    state: str | None
+    waker_name: str | None
+    next_tid: int | None
+    next_comm: str | None
+
+
+@dataclass(frozen=True)
+class Switches(RangeResult):
+    switches: list[Switch] | None  # for JSON and CSV
+    _: KW_ONLY
+    timeline: Timeline
+    stream: Iterable[Switch] = ()  # for a table, which may be too long to hold

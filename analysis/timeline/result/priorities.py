@@ -1,7 +1,5 @@
 """Every change of priority: those that inheritance made, and those that only the intervals show."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from stallscope.analysis.timeline.result.frame import Frame, before

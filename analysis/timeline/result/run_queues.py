@@ -1,7 +1,5 @@
 """Run-queue length: the threads that run or wait. It follows from the intervals, so it has no probe."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from stallscope.analysis.timeline.result.frame import Frame, before

@@ -1,9 +1,8 @@
 """Context switches, put back together from the intervals on either side of them."""
 
-from __future__ import annotations
-
 import numpy as np
 
+from stallscope.analysis.shared.holders import cpu_holders
 from stallscope.analysis.timeline.result.frame import Frame, after, at, before
 from stallscope.analysis.timeline.result.model import NONE, HostTimeline
 from stallscope.analysis.timeline.result.spans import Spans
@@ -63,9 +62,13 @@ def _on_cpu(intervals: Frame, letters: Array, rows: Array, cpu: int, known: Span
         found[np.searchsorted(time, times[chosen])] = chosen
         return found
 
+    held = cpu_holders(known, (start[runs], end[runs]))
+    holders = np.where(
+        held.run != NONE, at(thread[runs], held.run, NONE), np.where(held.known, IDLE, UNKNOWN)
+    )
+
     def holder_at(times: Array) -> Array:
-        run = at(runs, Spans(start[runs], end[runs]).find(times), NONE)
-        return np.where(run >= 0, at(thread, run, NONE), np.where(known.find(times) >= 0, IDLE, UNKNOWN))
+        return at(holders, Spans(held.start, held.end).find(times), UNKNOWN)
 
     ran, next_run = row_at(runs, end), row_at(runs, start)
     left, entered = row_at(leaving, start), row_at(entering, end)

@@ -55,7 +55,7 @@ function paintOverview(chart) {
   const strip = new Raster(chart.raster.width, OVERVIEW);
   const waiting = new Float64Array(strip.width);
   strip.begin(0, described.length);
-  for (const { intervals } of chart.lanes.hosts) {
+  for (const { intervals } of chart.tracks.hosts) {
     const { state, start, end } = intervals;
     for (let row = 0; row < intervals.rows; row++) {
       if (state[row] !== State.WAIT) continue;

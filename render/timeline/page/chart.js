@@ -1,12 +1,12 @@
-// The canvas: the view's range, the names at the left, and the lanes that are scrolled into view.
+// The canvas: the view's range, the names at the left, and the tracks that are scrolled into view.
 
 const SHORTEST_VIEW = 100;
 const SHORTEST_LABEL = 26;
 const FONT = "system-ui, sans-serif";
 
 class Chart {
-  constructor(lanes) {
-    Object.assign(this, { lanes, from: 0, to: described.length, selected: null, waker: null, brush: null });
+  constructor(tracks) {
+    Object.assign(this, { tracks, from: 0, to: described.length, selected: null, waker: null, brush: null });
     this.scroller = document.getElementById("scroller");
     this.canvas = document.getElementById("chart");
     this.pen = this.canvas.getContext("2d");
@@ -18,7 +18,7 @@ class Chart {
     const { clientWidth, clientHeight } = this.scroller;
     [this.width, this.height] = [Math.max(clientWidth, 200), Math.max(clientHeight, 100)];
     this.gutter = Math.min(
-      this.lanes.hosts.some((host) => host.connections.size) ? 260 : 200,
+      this.tracks.hosts.some((host) => host.connections.size) ? 260 : 200,
       this.width >> 1,
     );
     Object.assign(this.canvas, {
@@ -42,20 +42,20 @@ class Chart {
     return this.from + ((x - this.gutter) / this.raster.width) * (this.to - this.from);
   }
 
-  y(lane) {
-    return HEAD + lane.top - Math.round(this.scroller.scrollTop);
+  y(track) {
+    return HEAD + track.top - Math.round(this.scroller.scrollTop);
   }
 
-  laneAt(y) {
-    const lane = this.lanes.all[this.lanes.seek(y - HEAD + this.scroller.scrollTop)];
-    return y >= HEAD && y < this.y(lane) + lane.height ? lane : null;
+  trackAt(y) {
+    const track = this.tracks.all[this.tracks.seek(y - HEAD + this.scroller.scrollTop)];
+    return y >= HEAD && y < this.y(track) + track.height ? track : null;
   }
 
   itemAt(x, y) {
-    const [lane, time] = [this.laneAt(y), this.time(x)];
-    if (!lane || x < this.gutter) return null;
-    const gap = itemOf("gap", lane.host, lane.host.gaps, lane.host.gaps.track.near(time));
-    return gap ?? lane.hit?.(time, this.time(x + 2) - time, y - this.y(lane)) ?? null;
+    const [track, time] = [this.trackAt(y), this.time(x)];
+    if (!track || x < this.gutter) return null;
+    const gap = itemOf("gap", track.host, track.host.gaps, track.host.gaps.sequence.near(time));
+    return gap ?? track.hit?.(time, this.time(x + 2) - time, y - this.y(track)) ?? null;
   }
 
   show(from, to) {
@@ -82,42 +82,42 @@ class Chart {
     this.show(start - margin, end + margin);
   }
 
-  scrollTo(lane) {
+  scrollTo(track) {
     this.fitExtent();
-    const y = this.y(lane);
-    if (y < HEAD || y + lane.height > this.height)
-      this.scroller.scrollTop = lane.top - (this.height - HEAD) / 2;
+    const y = this.y(track);
+    if (y < HEAD || y + track.height > this.height)
+      this.scroller.scrollTop = track.top - (this.height - HEAD) / 2;
   }
 
   fitExtent() {
-    document.getElementById("extent").style.height = `${HEAD + this.lanes.height}px`;
+    document.getElementById("extent").style.height = `${HEAD + this.tracks.height}px`;
   }
 
   redraw() {
     this.frame ||= requestAnimationFrame(() => this.draw());
   }
 
-  /** For lanes: text inside a span, if it fits. */
+  /** For tracks: text inside a span, if it fits. */
   label(text, left, right, y, colour) {
     if (text && right - left >= SHORTEST_LABEL)
       this.labels.push([text, this.gutter + left + 4, right - left - 7, y, colour]);
   }
 
-  /** For lanes: a sign at a time. */
+  /** For tracks: a sign at a time. */
   mark(sign, time, y, colour, align = "center") {
     const x = Math.round(this.x(time));
     if (x >= this.gutter) this.marks.set(`${sign} ${x} ${y}`, [sign, x, y, colour, align]);
   }
 
   draw() {
-    const { pen, raster, colours, lanes } = this;
+    const { pen, raster, colours, tracks } = this;
     cancelAnimationFrame(this.frame);
     Object.assign(this, { frame: 0, labels: [], marks: new Map() });
     this.fitExtent();
     const top = this.scroller.scrollTop;
-    const visible = lanes.all.slice(lanes.seek(top), lanes.seek(top + this.height - HEAD) + 1);
+    const visible = tracks.all.slice(tracks.seek(top), tracks.seek(top + this.height - HEAD) + 1);
     raster.begin(this.from, this.to);
-    for (const lane of visible) lane.paint?.(this, this.y(lane));
+    for (const track of visible) track.paint?.(this, this.y(track));
 
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { imageSmoothingEnabled: false, textBaseline: "middle", font: `11px ${FONT}` });
@@ -128,10 +128,10 @@ class Chart {
     pen.drawImage(raster.finish(), this.gutter, 0);
     for (const [text, x, room, y, colour] of this.labels) this.text(this.fitted(text, room), x, y, colour);
     for (const mark of this.marks.values()) this.text(...mark);
-    for (const lane of visible) this.drawGaps(lane);
+    for (const track of visible) this.drawGaps(track);
     this.drawSelection();
     this.box(0, 0, this.gutter, this.height, colours.paper);
-    for (const lane of visible) this.drawName(lane);
+    for (const track of visible) this.drawName(track);
     drawHead(this, ticks);
   }
 
@@ -159,76 +159,76 @@ class Chart {
     return kept < 3 || isAmount ? "" : `${letters.slice(0, kept).join("")}…`;
   }
 
-  drawGaps(lane) {
-    const { gaps } = lane.host;
-    for (const row of gaps.track.overlapping(this.from, this.to)) {
+  drawGaps(track) {
+    const { gaps } = track.host;
+    for (const row of gaps.sequence.overlapping(this.from, this.to)) {
       const left = Math.max(Math.round(this.x(gaps.start[row])), this.gutter);
       const width = Math.max(Math.round(this.x(gaps.end[row])) - left, 1);
-      this.box(left, this.y(lane), width, lane.height, this.hatch);
+      this.box(left, this.y(track), width, track.height, this.hatch);
     }
   }
 
-  drawName(lane) {
+  drawName(track) {
     const { pen, colours, gutter } = this;
-    const [y, middle] = [this.y(lane), this.y(lane) + Math.min(lane.height, 26) / 2 + 1];
-    if (lane.group) {
-      const isHost = lane.group === lane.host;
-      this.box(0, y, isHost ? this.width : gutter, lane.height, isHost ? colours.rule : colours.band);
+    const [y, middle] = [this.y(track), this.y(track) + Math.min(track.height, 26) / 2 + 1];
+    if (track.group) {
+      const isHost = track.group === track.host;
+      this.box(0, y, isHost ? this.width : gutter, track.height, isHost ? colours.rule : colours.band);
       pen.font = `600 ${isHost ? 13 : 11}px ${FONT}`;
-      const title = `${lane.folded ? "▸" : "▾"} ${lane.name}`;
+      const title = `${track.folded ? "▸" : "▾"} ${track.name}`;
       this.text(title, 8, middle, colours.ink);
       const after = 16 + pen.measureText(title).width;
       pen.font = `11px ${FONT}`;
-      this.text(lane.note, after, middle, colours.faint);
+      this.text(track.note, after, middle, colours.faint);
       return;
     }
-    if (lane.owner && lane.owner === this.selected?.thread) this.box(0, y, gutter, lane.height, colours.rule);
-    if (!lane.indent) this.box(0, y, this.width, 1, colours.band);
+    if (track.owner && track.owner === this.selected?.thread) this.box(0, y, gutter, track.height, colours.rule);
+    if (!track.indent) this.box(0, y, this.width, 1, colours.band);
     pen.font = `11px ${FONT}`;
-    this.text(lane.note ?? "", gutter - 8, middle, colours.faint, "right");
-    const [left, noted] = [20 + (lane.indent ?? 0), pen.measureText(lane.note ?? "").width];
-    if (lane.owner?.irqs && lane.host.interrupts.rows) this.text("interrupts", 34, y + 31, colours.faint);
-    if (!lane.indent) pen.font = `12px ${FONT}`;
+    this.text(track.note ?? "", gutter - 8, middle, colours.faint, "right");
+    const [left, noted] = [20 + (track.indent ?? 0), pen.measureText(track.note ?? "").width];
+    if (track.owner?.irqs && track.host.interrupts.rows) this.text("interrupts", 34, y + 31, colours.faint);
+    if (!track.indent) pen.font = `12px ${FONT}`;
     this.text(
-      this.fitted(lane.name, gutter - left - noted - 14),
+      this.fitted(track.name, gutter - left - noted - 14),
       left,
       middle,
-      lane.indent ? colours.faint : colours.ink,
+      track.indent ? colours.faint : colours.ink,
     );
   }
 
   /** Outlines the selection, for a wait also the CPU that it waited for, and points to it from its waker. */
   drawSelection() {
-    const { pen, colours, lanes, selected, waker, brush } = this;
+    const { pen, colours, tracks, selected, waker, brush } = this;
     if (brush) this.shade(Math.min(...brush), Math.max(...brush), "40");
     if (!selected) return;
     Object.assign(pen, { strokeStyle: colours.ink, lineWidth: 1.5 });
-    const outline = (lane, from, to, top, bottom) => {
-      if (lane)
+    const outline = (track, from, to, top, bottom) => {
+      if (track)
         pen.strokeRect(
           this.x(from),
-          this.y(lane) + top,
+          this.y(track) + top,
           Math.max(this.x(to) - this.x(from), 1),
           bottom - top,
         );
     };
-    const lane = lanes.laneOf(selected);
+    const track = tracks.trackOf(selected);
     const [top, bottom] = { interval: [5, 21], priority: [1, 5] }[selected.kind] ?? [22, 36];
-    outline(lane, selected.start, selected.end, top, bottom);
+    outline(track, selected.start, selected.end, top, bottom);
     const { intervals, cpus } = selected.host;
     for (let row = selected.row; selected.kind === "interval" && row <= selected.last; row++) {
       if (intervals.state[row] !== State.WAIT && intervals.state[row] !== State.RUN) break;
       outline(
-        lanes.byOwner.get(cpus.get(intervals.cpu[row])),
+        tracks.byOwner.get(cpus.get(intervals.cpu[row])),
         intervals.start[row],
         intervals.end[row],
         3,
         22,
       );
     }
-    const source = waker && lanes.laneOf(waker);
-    if (lane && source)
-      this.drawArrow(this.x(selected.start), this.y(source) + (waker.thread ? 13 : 30), this.y(lane) + 13);
+    const source = waker && tracks.trackOf(waker);
+    if (track && source)
+      this.drawArrow(this.x(selected.start), this.y(source) + (waker.thread ? 13 : 30), this.y(track) + 13);
   }
 
   drawArrow(x, from, to) {

@@ -1,12 +1,12 @@
 // Unpacks the columns that html.py wrote, and indexes them. Times are nanoseconds since the timeline's start.
 
 const described = JSON.parse(document.getElementById("description").textContent);
-const { State, Cause, IrqKind, WakerKind } = described.enums;
+const { State, Cause, IrqKind, WakerKind, Holder } = described.enums;
 const NONE = -1;
 const ARRAYS = { i1: Int8Array, i2: Int16Array, i4: Int32Array, f8: Float64Array };
 
 /** Rows of a frame that follow one another in time. */
-class Track {
+class Sequence {
   constructor(frame, rows) {
     this.rows = Int32Array.from(rows);
     this.start = new Float64Array(rows.length);
@@ -50,14 +50,14 @@ class Track {
   }
 }
 
-const NO_TRACK = new Track({}, []);
+const NO_SEQUENCE = new Sequence({}, []);
 
 function indexes(count) {
   return Array.from({ length: count }, (_, index) => index);
 }
 
-/** A track for each key. A row whose key is undefined is in none. */
-function tracksBy(frame, keyOf) {
+/** A sequence for each key. A row whose key is undefined is in none. */
+function sequencesBy(frame, keyOf) {
   const groups = new Map();
   for (let row = 0; row < frame.rows; row++) {
     const key = keyOf(row);
@@ -66,7 +66,7 @@ function tracksBy(frame, keyOf) {
     else groups.set(key, [row]);
   }
   const inOrder = (rows) => rows.sort((a, b) => frame.start[a] - frame.start[b]);
-  return new Map([...groups].map(([key, rows]) => [key, new Track(frame, inOrder(rows))]));
+  return new Map([...groups].map(([key, rows]) => [key, new Sequence(frame, inOrder(rows))]));
 }
 
 /** A number column is a typed array, and a text column a function of the row. */
@@ -89,7 +89,7 @@ function unpack(block, { rows, columns }) {
 }
 
 function unpackHost(block, packed) {
-  const whole = (frame) => Object.assign(frame, { track: new Track(frame, indexes(frame.rows)) });
+  const whole = (frame) => Object.assign(frame, { sequence: new Sequence(frame, indexes(frame.rows)) });
   const host = { name: packed.name, kernel: packed.kernel };
   for (const name of ["intervals", "interrupts", "priorities", "work", "rds"]) {
     host[name] = unpack(block, packed[name]);
@@ -97,32 +97,33 @@ function unpackHost(block, packed) {
   const { intervals, interrupts, priorities, work, rds } = host;
   host.gaps = whole(unpack(block, packed.gaps));
   host.queue = whole(unpack(block, packed.queue));
-  host.connections = tracksBy(rds, rds.connection);
+  host.connections = sequencesBy(rds, rds.connection);
 
-  const runs = tracksBy(intervals, (row) =>
+  const runs = sequencesBy(intervals, (row) =>
     intervals.state[row] === State.RUN ? intervals.cpu[row] : undefined,
   );
-  const handlers = tracksBy(interrupts, (row) => 2 * interrupts.cpu[row] + interrupts.kind[row]);
+  const handlers = sequencesBy(interrupts, (row) => 2 * interrupts.cpu[row] + interrupts.kind[row]);
   // A work item that ran in a softirq has a CPU and no worker.
-  const items = tracksBy(work, (row) =>
+  const items = sequencesBy(work, (row) =>
     work.thread[row] === NONE ? `cpu ${work.cpu[row]}` : work.thread[row],
   );
   host.cpus = new Map();
-  for (const { number, blind, queue } of packed.cpus) {
+  for (const { number, blind, queue, holders } of packed.cpus) {
     host.cpus.set(number, {
       number,
       blind: whole(unpack(block, blind)),
       queue: whole(unpack(block, queue)),
-      runs: runs.get(number) ?? NO_TRACK,
-      irqs: handlers.get(2 * number + IrqKind.IRQ) ?? NO_TRACK,
-      softirqs: handlers.get(2 * number + IrqKind.SOFTIRQ) ?? NO_TRACK,
-      work: items.get(`cpu ${number}`) ?? NO_TRACK,
+      holders: whole(unpack(block, holders)),
+      runs: runs.get(number) ?? NO_SEQUENCE,
+      irqs: handlers.get(2 * number + IrqKind.IRQ) ?? NO_SEQUENCE,
+      softirqs: handlers.get(2 * number + IrqKind.SOFTIRQ) ?? NO_SEQUENCE,
+      work: items.get(`cpu ${number}`) ?? NO_SEQUENCE,
     });
   }
 
   const threads = unpack(block, packed.threads);
-  const lives = tracksBy(intervals, (row) => intervals.thread[row]);
-  const changes = tracksBy(priorities, (row) => priorities.thread[row]);
+  const lives = sequencesBy(intervals, (row) => intervals.thread[row]);
+  const changes = sequencesBy(priorities, (row) => priorities.thread[row]);
   host.threads = indexes(threads.rows).map((index) => ({
     index,
     pid: threads.pid[index],
@@ -131,9 +132,9 @@ function unpackHost(block, packed) {
     cgroup: threads.cgroup(index),
     process: threads.process(index),
     selected: threads.selected[index] > 0,
-    intervals: lives.get(index) ?? NO_TRACK,
-    priorities: changes.get(index) ?? NO_TRACK,
-    work: items.get(index) ?? NO_TRACK,
+    intervals: lives.get(index) ?? NO_SEQUENCE,
+    priorities: changes.get(index) ?? NO_SEQUENCE,
+    work: items.get(index) ?? NO_SEQUENCE,
     ran: 0,
     stalled: 0,
   }));

@@ -143,7 +143,7 @@ function describe(item) {
   ];
 }
 
-function describeLane({ name, owner, host }) {
+function describeTrack({ name, owner, host }) {
   const thread = owner?.intervals && {
     ...threadFacts(owner),
     Ran: duration(owner.ran),

@@ -7,7 +7,8 @@ function holdersOf(wait) {
   const { host } = wait;
   const { intervals } = host;
   const totals = new Map();
-  const charge = (key, name, ns, item) => {
+  const charge = (ns, name, item) => {
+    const key = item?.thread ?? name;
     const entry = totals.get(key) ?? { name, ns: 0, item, longest: 0 };
     if (ns > entry.longest) Object.assign(entry, { item, longest: ns });
     entry.ns += ns;
@@ -15,46 +16,28 @@ function holdersOf(wait) {
   };
   for (let row = wait.row; row <= wait.last; row++) {
     const [from, to, cpu] = [intervals.start[row], intervals.end[row], host.cpus.get(intervals.cpu[row])];
-    if (cpu) chargeCpu(host, cpu, from, to, charge);
-    else charge("unknown", "not known", to - from, null);
+    let unknown = to - from;
+    for (const held of cpu?.holders.sequence.overlapping(from, to) ?? []) {
+      const ns = Math.min(cpu.holders.end[held], to) - Math.max(cpu.holders.start[held], from);
+      charge(ns, ...holderAt(host, cpu, cpu.holders.holder[held], cpu.holders.start[held]));
+      unknown -= ns;
+    }
+    const blind = cpu?.blind.sequence.overlapping(from, to)[0] ?? NONE;
+    charge(unknown, "not known", itemOf("blind", host, cpu?.blind, blind));
   }
   return [...totals.values()].filter((entry) => entry.ns > 0).sort((a, b) => b.ns - a.ns);
 }
 
-/** Each moment goes to what began last among those that cover it: an interrupt, a run, or else idleness. */
-function chargeCpu(host, cpu, from, to, charge) {
-  const { intervals, interrupts } = host;
-  const spans = [];
-  const add = (depth, key, name, item, { start, end } = item) =>
-    spans.push({ depth, key, name, item, start: Math.max(start, from), end: Math.min(end, to) });
-  add(0, "idle", "an idle CPU, waking up", null, { start: from, end: to });
-  for (const row of cpu.runs.overlapping(from, to)) {
-    const item = intervalItem(host, row);
-    add(1, item.thread, threadName(item.thread), item);
+/** The name and the item of a holder of this kind. The analysis has said which kind it was. */
+function holderAt(host, cpu, holder, time) {
+  if (holder === Holder.IDLE) return ["an idle CPU, waking up", null];
+  if (holder === Holder.TASK) {
+    const item = intervalItem(host, cpu.runs.near(time));
+    return [threadName(item.thread), item];
   }
-  for (const row of cpu.softirqs.overlapping(from, to)) {
-    const run = cpu.runs.near(interrupts.start[row]);
-    if (run !== NONE && host.threads[intervals.thread[run]].comm.startsWith("ksoftirqd/")) continue; // its own work
-    const name = `softirq ${interrupts.name(row)}`;
-    add(2, name, name, itemOf("interrupt", host, interrupts, row));
-  }
-  for (const row of cpu.irqs.overlapping(from, to, NESTED_HANDLERS)) {
-    const name = `irq ${interrupts.name(row)}`;
-    add(3, name, name, itemOf("interrupt", host, interrupts, row));
-  }
-  for (const row of cpu.blind.track.overlapping(from, to)) {
-    add(4, "unknown", "not known", null, itemOf("blind", host, cpu.blind, row));
-  }
-  spans.sort((a, b) => a.start - b.start || a.depth - b.depth);
-  let open = [];
-  for (let now = from, next = 0; now < to;) {
-    while (next < spans.length && spans[next].start <= now) open.push(spans[next++]);
-    open = open.filter((span) => span.end > now);
-    const top = open.reduce((best, span) => (span.depth >= best.depth ? span : best));
-    const until = Math.min(top.end, spans[next]?.start ?? to);
-    charge(top.key, top.name, until - now, top.item);
-    now = until;
-  }
+  const [kind, handlers] = holder === Holder.SOFTIRQ ? ["softirq", cpu.softirqs] : ["irq", cpu.irqs];
+  const row = handlers.overlapping(time, time + 1, NESTED_HANDLERS).at(-1) ?? handlers.near(time, Infinity);
+  return [`${kind} ${host.interrupts.name(row)}`, itemOf("interrupt", host, host.interrupts, row)];
 }
 
 /** What woke the thread at the start of a wait: {name, item}. The item is null if it is not in the page. */
@@ -102,12 +85,12 @@ function wokenDuring({ host, thread, start, end }) {
 function longest(threads, state, from, to, most) {
   const found = [];
   let shortest = 0;
-  for (const [host, { intervals: track }] of threads) {
+  for (const [host, { intervals: sequence }] of threads) {
     const { state: states, ended, earlier_ns, began } = host.intervals;
-    for (let i = track.seek(from); i < track.rows.length && track.start[i] < to; i++) {
-      const row = track.rows[i];
-      if (states[row] !== state || ended[row] === Cause.MIGRATE || track.end[i] <= from) continue;
-      if (track.end[i] - track.start[i] + (began[row] === Cause.MIGRATE ? earlier_ns[row] : 0) <= shortest)
+    for (let i = sequence.seek(from); i < sequence.rows.length && sequence.start[i] < to; i++) {
+      const row = sequence.rows[i];
+      if (states[row] !== state || ended[row] === Cause.MIGRATE || sequence.end[i] <= from) continue;
+      if (sequence.end[i] - sequence.start[i] + (began[row] === Cause.MIGRATE ? earlier_ns[row] : 0) <= shortest)
         continue;
       found.push(intervalItem(host, row));
       found.sort((a, b) => b.end - b.start - (a.end - a.start));

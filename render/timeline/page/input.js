@@ -6,7 +6,7 @@ const ZOOM_STEP = 1.6;
 function listen(chart, panel) {
   listenToPointer(chart, panel);
   listenToKeys(chart, panel);
-  const { lanes, scroller } = chart;
+  const { tracks, scroller } = chart;
   const on = (id, type, action) => document.getElementById(id).addEventListener(type, action);
   const rearranged = () => {
     scroller.scrollTop = 0;
@@ -16,19 +16,19 @@ function listen(chart, panel) {
   on("zoom-out", "click", () => chart.zoom(ZOOM_STEP));
   on("zoom-all", "click", () => chart.show(0, described.length));
   on("order", "change", ({ target }) => {
-    lanes.order = target.value;
-    lanes.arrange();
+    tracks.order = target.value;
+    tracks.arrange();
     rearranged();
   });
   on("search", "input", ({ target }) => {
-    lanes.search(target.value);
+    tracks.search(target.value);
     rearranged();
-    const [first] = lanes.listed;
-    const lane = lanes.words.length && first && lanes.byOwner.get(first[1]);
-    if (lane) chart.scrollTo(lane);
+    const [first] = tracks.listed;
+    const track = tracks.words.length && first && tracks.byOwner.get(first[1]);
+    if (track) chart.scrollTo(track);
   });
   on("search", "keydown", ({ key }) => {
-    const [worst] = key === "Enter" ? longest(lanes.listed, State.WAIT, 0, described.length, 1) : [];
+    const [worst] = key === "Enter" ? longest(tracks.listed, State.WAIT, 0, described.length, 1) : [];
     if (worst) panel.go(worst, true);
     if (worst || key === "Escape") scroller.focus();
   });
@@ -50,11 +50,11 @@ function listenToPointer(chart, panel) {
     chart.show(time - half, time + half);
   };
   const hover = ({ offsetX: x, offsetY: y, clientX, clientY }) => {
-    const [item, lane] = [chart.itemAt(x, y), x < chart.gutter && chart.laneAt(y)];
-    canvas.style.cursor = item || chart.laneAt(y)?.group ? "pointer" : "";
-    tooltip.hidden = !item && (!lane || Boolean(lane.group));
+    const [item, track] = [chart.itemAt(x, y), x < chart.gutter && chart.trackAt(y)];
+    canvas.style.cursor = item || chart.trackAt(y)?.group ? "pointer" : "";
+    tooltip.hidden = !item && (!track || Boolean(track.group));
     if (tooltip.hidden) return;
-    tooltip.replaceChildren(...(item ? describe(item) : describeLane(lane)));
+    tooltip.replaceChildren(...(item ? describe(item) : describeTrack(track)));
     const place = (at, size, room) => `${Math.max(0, at + 16 + size > room ? at - 12 - size : at + 16)}px`;
     tooltip.style.left = "0"; // so that the window's edge does not squeeze it while it is measured
     tooltip.style.top = place(clientY, tooltip.offsetHeight, innerHeight);
@@ -85,11 +85,11 @@ function listenToPointer(chart, panel) {
   });
   canvas.addEventListener("pointerup", ({ offsetX: x, offsetY: y }) => {
     if (!drag) return;
-    const [{ mode, moved }, { brush }, lane] = [drag, chart, chart.laneAt(y)];
+    const [{ mode, moved }, { brush }, track] = [drag, chart, chart.trackAt(y)];
     drag = chart.brush = null;
     if (brush) chart.show(Math.min(...brush), Math.max(...brush));
     else if (mode === "overview") centreOn(x);
-    else if (!moved && lane?.group) chart.lanes.toggle(lane.group);
+    else if (!moved && track?.group) chart.tracks.toggle(track.group);
     else if (!moved) panel.select(chart.itemAt(x, y));
     chart.redraw();
   });

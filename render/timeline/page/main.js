@@ -42,7 +42,7 @@ async function main() {
   document.getElementById("range").textContent = range;
   const keys = Object.entries(LEGEND).map(([colour, meaning]) => element("li", "", swatch(colour), meaning));
   document.getElementById("legend").append(...keys);
-  page.chart = new Chart(new Lanes(hosts));
+  page.chart = new Chart(new Tracks(hosts));
   page.panel = new Panel(page.chart);
   followView(page.chart, page.panel);
   listen(page.chart, page.panel);

@@ -23,8 +23,8 @@ class Panel {
   /** Selects an item that may be out of sight, and brings it into view. */
   go(item, zoom = false) {
     const { chart } = this;
-    const lane = chart.lanes.reveal(item);
-    if (lane) chart.scrollTo(lane);
+    const track = chart.tracks.reveal(item);
+    if (track) chart.scrollTo(track);
     const half = (chart.to - chart.from) / 2;
     if (zoom) chart.zoomTo(item);
     else if (item.end <= chart.from) chart.show(item.end - half, item.end + half);
@@ -64,16 +64,16 @@ class Panel {
   }
 
   summary() {
-    const { lanes, from, to } = this.chart;
+    const { tracks, from, to } = this.chart;
     const ranking = (id, title, state, most) => {
-      const entries = longest(lanes.listed, state, from, to, most).map((item) => {
-        const host = lanes.hosts.length > 1 ? `${item.host.name}: ` : "";
+      const entries = longest(tracks.listed, state, from, to, most).map((item) => {
+        const host = tracks.hosts.length > 1 ? `${item.host.name}: ` : "";
         return { name: host + threadName(item.thread), ns: item.end - item.start, item };
       });
       return this.section(id, title, entries, { whole: entries[0]?.ns, zoom: true });
     };
     return [
-      !lanes.listed.length && element("p", "", "No thread matches."),
+      !tracks.listed.length && element("p", "", "No thread matches."),
       ranking("waits", "Longest waits for a CPU in view", State.WAIT, 8),
       ranking("blocks", "Longest blocks in view", State.BLOCKED, 5),
       described.warnings.length && element("h3", "", "What is missing"),

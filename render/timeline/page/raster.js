@@ -1,4 +1,4 @@
-// Paints tracks straight into pixels, which costs the same for each span however many there are.
+// Paints sequences straight into pixels, which costs the same for each span however many there are.
 // Where several share a pixel column, each colour's height is its share of the time, and at least one pixel.
 
 const WIDE = 2; // pixels from which a span is drawn as itself
@@ -74,11 +74,11 @@ class Raster {
    * narrow(first, stop, x, from, to): the spans at those positions lie in column x, which covers that time.
    * A call for each span would take most of a frame.
    */
-  sweep(track, wide, narrow) {
+  sweep(sequence, wide, narrow) {
     const { from, to, scale, width } = this;
-    const { start, end, rows } = track;
+    const { start, end, rows } = sequence;
     for (const sums of this.sums) sums.fill(0);
-    for (let i = track.seek(from); i < rows.length && start[i] < to; i++) {
+    for (let i = sequence.seek(from); i < rows.length && start[i] < to; i++) {
       if (end[i] <= from || end[i] === start[i]) continue;
       const left = Math.max((start[i] - from) * scale, 0);
       const right = Math.min((end[i] - from) * scale, width);
@@ -121,14 +121,14 @@ class Raster {
   }
 
   /** Spans of one colour, at full height however short they are. */
-  marks(track, top, bottom, colour, onWide) {
+  marks(sequence, top, bottom, colour, onWide) {
     const [seen] = this.sums;
     const wide = (row, left, right) => {
       this.fill(left, right, top, bottom, colour);
       onWide?.(row, left, right);
     };
-    this.sweep(track, wide, (first, stop, x, from, to) => {
-      for (let i = first; i < stop; i++) seen[x] += this.share(track, i, from, to);
+    this.sweep(sequence, wide, (first, stop, x, from, to) => {
+      for (let i = first; i < stop; i++) seen[x] += this.share(sequence, i, from, to);
     });
     // A short one is a stub, so that a thousand ticks do not look like a CPU full of them.
     for (let x = 0; x < this.width; x++) {
@@ -138,7 +138,7 @@ class Raster {
   }
 
   /** A thread's states. Sleep is a thin line, so that the rest stands out. */
-  states(track, state, top, bottom, colours, onWide) {
+  states(sequence, state, top, bottom, colours, onWide) {
     const { sums } = this;
     const line = bottom - 2;
     const wide = (row, left, right) => {
@@ -151,8 +151,8 @@ class Raster {
       );
       onWide(row, left, right);
     };
-    this.sweep(track, wide, (first, stop, x, from, to) => {
-      for (let i = first; i < stop; i++) sums[state[track.rows[i]]][x] += this.share(track, i, from, to);
+    this.sweep(sequence, wide, (first, stop, x, from, to) => {
+      for (let i = first; i < stop; i++) sums[state[sequence.rows[i]]][x] += this.share(sequence, i, from, to);
     });
     for (let x = 0; x < this.width; x++)
       if (sums[State.SLEEP][x]) this.fill(x, x + 1, line, bottom, colours.sleep);
@@ -164,17 +164,17 @@ class Raster {
   }
 
   /** A CPU's runs. A shared column is as high as the CPU was busy, in the colour of who had most of it. */
-  holders(track, thread, top, bottom, colourOf, onWide) {
+  holders(sequence, thread, top, bottom, colourOf, onWide) {
     const { leader } = this;
     const [busy, lead] = this.sums;
     const wide = (row, left, right) => {
       this.fill(left, right - (right - left > 4 ? 1 : 0), top, bottom, colourOf(thread[row]));
       onWide(row, left, right);
     };
-    this.sweep(track, wide, (first, stop, x, from, to) => {
+    this.sweep(sequence, wide, (first, stop, x, from, to) => {
       for (let i = first; i < stop; i++) {
-        const share = this.share(track, i, from, to);
-        const holder = thread[track.rows[i]];
+        const share = this.share(sequence, i, from, to);
+        const holder = thread[sequence.rows[i]];
         busy[x] += share;
         lead[x] += leader[x] === holder ? share : -share;
         if (lead[x] < 0) {
@@ -190,14 +190,14 @@ class Raster {
   }
 
   /** A value over time: its mean in each column, and behind that its peak. Returns the value at the top. */
-  counter(track, values, top, bottom, colours, least = 1) {
+  counter(sequence, values, top, bottom, colours, least = 1) {
     const [mean, peak, unknown] = this.sums;
-    this.sweep(track, null, (first, stop, x, from, to) => {
+    this.sweep(sequence, null, (first, stop, x, from, to) => {
       let sum = 0;
       let highest = peak[x];
       for (let i = first; i < stop; i++) {
-        const value = values[track.rows[i]];
-        const share = this.share(track, i, from, to);
+        const value = values[sequence.rows[i]];
+        const share = this.share(sequence, i, from, to);
         if (value < 0) unknown[x] += share;
         else sum += value * share;
         if (value > highest) highest = value;

@@ -2,9 +2,9 @@
 
 import pytest
 
-from stallscope.analysis.captures.report import captures, pin
 from stallscope.analysis.shared.selection import Selection
 from stallscope.common.errors import StallscopeError
+from tests.analysis.reports import answer
 from tests.collector.recorder.support import Rig, taking_turns
 from tests.store.servers import new_store
 from tests.store.support import SECOND, START, seconds_by_class
@@ -23,11 +23,11 @@ def test_pinning_takes_overlapping_captures_along_and_no_others(store):
     store.insert(rig.run_to(20_000).finish().sink.batches)
     here = Selection(hosts=["pin*"])
     with pytest.raises(StallscopeError, match="no capture 'ff'"):
-        pin(store, here, ["c3", "ff"])
-    pin(store, here, ["a1"])
-    listed = captures(store, here)["captures"]
+        answer("captures", store, here, ids=["c3", "ff"], pin=True)
+    answer("captures", store, here, ids=["a1"], pin=True)
+    listed = answer("captures", store, here)["captures"]
     assert [(row["id"], row["pinned"]) for row in listed] == [("c3", False), ("b2", True), ("a1", True)]
     assert (listed[0]["cause"], listed[0]["stall_ns"], listed[0]["stall_time"]) == ("request", None, None)
     assert seconds_by_class(store, "pinned") == {"keep": 5, "capture": 3}
     later = Selection(hosts=["pinned"], since=START + 13 * SECOND)
-    assert [row["id"] for row in captures(store, later)["captures"]] == ["c3"]
+    assert [row["id"] for row in answer("captures", store, later)["captures"]] == ["c3"]

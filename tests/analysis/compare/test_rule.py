@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallscope.analysis.compare.folding import folder
-from stallscope.analysis.compare.rule import SHARES, Ratio, worst_stretch
+from stallscope.analysis.compare.rule import SHARES, Ratio, worst_episode
 from stallscope.common.errors import UsageError
 
 shares = st.floats(0, 1)
@@ -41,12 +41,12 @@ def test_bad_hosts_do_not_hide_each_other(good, data):
 
 
 @given(st.lists(st.integers(0, 8), max_size=12))
-def test_the_worst_stretch_is_the_best_of_all(parts):
+def test_the_worst_episode_is_the_best_of_all(parts):
     def excess(stretch):
         return sum(parts[index] - 4 for index in stretch)
 
     every = [range(a, b) for b in range(len(parts) + 1) for a in range(b + 1)]
-    assert excess(worst_stretch([Ratio(part, 8) for part in parts], 0.5)) == max(map(excess, every))
+    assert excess(worst_episode([Ratio(part, 8) for part in parts], 0.5)) == max(map(excess, every))
 
 
 @given(st.lists(st.tuples(st.text("ab_/:", min_size=1), st.integers(0), st.integers(0)), min_size=1))

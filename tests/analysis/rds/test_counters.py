@@ -179,7 +179,7 @@ def three_refreshes(monkeypatch):
         if len(pauses) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("stallscope.cli.commands.rds.sleep", pause)
+    monkeypatch.setattr("stallscope.analysis.rds.report.sleep", pause)
 
 
 def test_watch_refreshes_until_interrupted(cli, three_refreshes):

@@ -70,7 +70,7 @@ def test_folded_holds_every_stack_from_the_outermost_frame(cli):
 
 
 def test_stacks_past_the_limit_keep_their_weight(cli, monkeypatch):
-    monkeypatch.setattr("stallscope.analysis.stacks.totals.MOST_ROWS", 1)
+    monkeypatch.setattr("stallscope.analysis.stacks.request.MOST_ROWS", 1)
     result = cli(*IO_SUBMIT, "--format", "folded", "--sort", "count")
     assert result.out.splitlines()[1:] == ["[smaller stacks] 8"] and "Only 1 stacks" in result.err
 

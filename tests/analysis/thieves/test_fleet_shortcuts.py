@@ -5,7 +5,8 @@ import random
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.thieves.report import By, thieves
+from stallscope.analysis.thieves.result import By
+from tests.analysis.reports import answer
 from tests.analysis.synthetic import MS, Run, life, stored, taken_by, thief, thread
 
 pytestmark = pytest.mark.slow
@@ -37,7 +38,9 @@ def store(tmp_path_factory):
 
 @pytest.mark.parametrize("by", [By.THREAD, By.PROCESS, By.HOST])
 def test_two_passes(store, by):
-    top, everything = (thieves(store, Selection(top=count), by, ()) for count in (4, 0))
+    top, everything = (
+        answer("thieves", store, Selection(top=count), by=by, table="thieves") for count in (4, 0)
+    )
     assert top["relations"] == everything["relations"]
     for table in ("threads", "thieves"):
         assert top[table] == everything[table][:4]
@@ -45,6 +48,6 @@ def test_two_passes(store, by):
 
 
 def test_threads_too_many_to_list(store, monkeypatch):
-    listed = thieves(store, Selection(comms=["db"], top=4))
+    listed = answer("thieves", store, Selection(comms=["db"], top=4))
     monkeypatch.setattr("stallscope.analysis.shared.victims._MOST_LISTED", 12)  # only the renamed ones fit
-    assert thieves(store, Selection(comms=["db"], top=4)) == listed
+    assert answer("thieves", store, Selection(comms=["db"], top=4)) == listed

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.timeline.build import timeline
+from stallscope.analysis.timeline.build import read_timeline
 from stallscope.analysis.timeline.result.model import NONE
 from stallscope.analysis.timeline.result.priorities import priority_changes
 from stallscope.analysis.timeline.result.run_queues import queue_lengths
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def read(store):
-    return cache(lambda host, **filters: timeline(store, Selection(hosts=[host], top=0, **filters)))
+    return cache(lambda host, **filters: read_timeline(store, Selection(hosts=[host], top=0, **filters)))
 
 
 def ms(time):
@@ -173,16 +173,16 @@ def test_two_runs_of_a_host_share_no_thread(store, read):
 
 
 def test_top_keeps_the_longest_stalled(store):
-    (host,) = timeline(store, Selection(hosts=["shop"], top=2)).hosts
+    (host,) = read_timeline(store, Selection(hosts=["shop"], top=2)).hosts
     assert host.threads["comm"][host.threads["selected"]].tolist() == ["api", "wal"]
 
 
 def test_a_range_too_large_is_refused_with_one_that_fits(store, cli):
     with pytest.raises(StallscopeError, match="the limit is 15") as refused:
-        timeline(store, Selection(hosts=["shop"]), limit=15)
+        read_timeline(store, Selection(hosts=["shop"]), limit=15)
     offered = refused.value.fix.rpartition("--since ")[2]
     shown = cli.json("timeline", "--host", "shop", "--since", offered)["range"]
     assert f"{shown['since']}..{shown['until']}" == offered
-    assert timeline(
+    assert read_timeline(
         store, Selection(hosts=["shop"], since=T0, until=T0 + shown["duration_ns"]), limit=15
     ).hosts

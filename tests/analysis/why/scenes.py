@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stallscope.collector.core.events import Kind
+from stallscope.collector.core.events import Flag, Kind
 from stallscope.schemas.batch import Batch
 from stallscope.schemas.columns import Retention, Tier
 from stallscope.schemas.rows import Rows
@@ -11,6 +11,8 @@ from tests.analysis.synthetic import T0
 from tests.collector.core.script import DISK, MS, NET_RX, TIMER, Script
 
 READ, NANOSLEEP, SENDTO, FSYNC, FUTEX, EPOLL_WAIT = 0, 35, 44, 74, 202, 232
+TIMER_SOFTIRQ = NET_RX - 2
+KERNEL = Flag.NEW | Flag.KERNEL
 SCENES = {}
 
 
@@ -121,14 +123,43 @@ def quota(s):
 def ksoftirqd(s):
     s.start(0, 0, 1, "victim")
     s.interrupt(50, 150, 0, NET_RX)
-    s.displace(200, 700, 0, 1, 2, "ksoftirqd/0")
+    s.displace(200, 700, 0, 1, 2, "ksoftirqd/0", flags=KERNEL)
 
 
 @scene(1000)
 def busy_worker(s):
     s.start(0, 0, 1, "victim")
-    s.displace(200, 700, 0, 1, 2, "kworker/0:1")
+    s.displace(200, 700, 0, 1, 2, "kworker/0:1", flags=KERNEL)
     s.item(210, 690, 2, "scrub")
+
+
+@scene(1000)
+def ksoftirqd_of_timers(s):
+    s.start(0, 0, 1, "victim")
+    s.interrupt(50, 60, 0, TIMER_SOFTIRQ)
+    s.displace(200, 600, 0, 1, 2, "ksoftirqd/0", flags=KERNEL)
+    s.interrupt(250, 300, 0, TIMER_SOFTIRQ)
+
+
+@scene(1000)
+def false_ksoftirqd(s):
+    s.start(0, 0, 1, "victim")
+    s.interrupt(50, 60, 0, NET_RX)
+    s.displace(200, 800, 0, 1, 2, "ksoftirqd/0", birth=1)
+    s.interrupt(250, 300, 0, NET_RX)
+
+
+@scene(1000)
+def false_kworker(s):
+    s.start(0, 0, 1, "victim")
+    s.displace(200, 800, 0, 1, 2, "kworker/0:1", birth=1)
+    s.item(810, 900, 2, "scrub")
+
+
+@scene(1000)
+def forked_workers(s):
+    s.start(0, 0, 1, "victim")
+    s.displace(200, 900, 0, 1, 2, "victim")
 
 
 @scene(1000)

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.why.report import why
+from tests.analysis.reports import answer
 from tests.analysis.synthetic import MS, T0, WINDOW, Run, S, cpu, pick, thread
 from tests.analysis.why.scenes import SCENES, batches
 from tests.store.servers import new_store
@@ -29,7 +29,7 @@ def store(tmp_path_factory):
 @cache
 def explain(store, host, tid=1, top=0, **bounds):
     selection = Selection(hosts=[host], tids=[tid], top=top, **bounds)
-    report = why(store, selection)
+    report = answer("why", store, selection)
     return report, report["verdict"][0]
 
 
@@ -191,19 +191,19 @@ def test_summaries_give_what_they_hold_and_the_capture_command(store):
 
 
 def test_with_no_target_the_worst_stalls_are_listed(store):
-    report = why(store, Selection(hosts=["bad_seconds", "quota", "idle", "starved_holder"], top=2))
+    report = answer("why", store, Selection(hosts=["bad_seconds", "quota", "idle", "starved_holder"], top=2))
     assert pick(report["stalls"], "host", "comm", "name") == [
         ("starved_holder", "holder", "hog"),
         ("bad_seconds", "victim", "hog"),
     ]
     assert report["omitted"]["stalls"] == 1
     assert report["verdict"][0]["host"] == "starved_holder"
-    calm = why(store, Selection(hosts=["idle"]))
+    calm = answer("why", store, Selection(hosts=["idle"]))
     assert (calm["verdict"][0]["status"], calm["stalls"]) == ("healthy", [])
 
 
 def test_the_same_name_on_several_hosts_is_one_explanation(store):
-    report = why(store, Selection(hosts=["hog", "starved_holder"], comms=["victim"]))
+    report = answer("why", store, Selection(hosts=["hog", "starved_holder"], comms=["victim"]))
     assert pick(report["verdict"], "host", "threads", "observed_ns", "name") == [(None, 2, 5 * S, "hog")]
 
 

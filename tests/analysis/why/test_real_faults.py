@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.thieves.report import thieves
-from stallscope.analysis.why.report import why
 from stallscope.store import open_store
+from tests.analysis.reports import answer
 from tests.collector.core.script import PARTS
 
 pytestmark = pytest.mark.guest
@@ -61,10 +60,10 @@ def explained(traced_guest):
         played = play(traced_guest, "quota")
     with open_store(str(traced_guest.recording().store)) as store:
         for facts in played.values():
-            facts["report"] = why(store, selected(facts))
+            facts["report"] = answer("why", store, selected(facts))
             print(facts["report"]["verdict"][0]["text"])
         for facts in (played[name] for name in ("quota", "wakeup_chain") if name in played):
-            facts["threads"] = thieves(store, selected(facts), tables=())["threads"]
+            facts["threads"] = answer("thieves", store, selected(facts), table="threads")["threads"]
     return played
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 
 from benchmarks.import_speed import busy_host
-from stallscope.workflows import importing
+from stallscope.workflows import trace_files
 from tests.collector.importers.support import BASIC, FREEBSD, FUNCCOUNT, SAMPLES, line, switch, wake
 from tests.tracing import STALLSCOPE
 
@@ -57,7 +57,7 @@ def test_start_is_for_one_trace(cli, saved):
 
 
 def test_a_long_import_shows_progress(cli, saved, monkeypatch):
-    monkeypatch.setattr(importing, "QUIET_FOR_S", 0)
+    monkeypatch.setattr(trace_files, "QUIET_FOR_S", 0)
     errors = cli("import", saved(BASIC), "--host", "slow").err
     assert "trace.txt: 100%" in errors and "Storing" in errors
 

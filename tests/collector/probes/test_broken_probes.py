@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.collector.probes.copies import copy_package
+from tests.copies import copy_package
 from tests.tracing import Recording, stallscope
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.collector.probes.copies import copy_package
+from tests.copies import copy_package
 from tests.tracing import stallscope
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits]

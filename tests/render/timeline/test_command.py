@@ -107,7 +107,7 @@ def test_a_file_that_cannot_be_written_is_refused(cli, tmp_path):
 
 
 def test_too_many_rows_for_json_are_refused(cli, monkeypatch):
-    monkeypatch.setattr("stallscope.render.timeline.output.MAX_DATA_ROWS", 5)
+    monkeypatch.setattr("stallscope.analysis.timeline.report.MAX_DATA_ROWS", 5)
     assert (
         "7 switches, and the limit for json is 5" in cli("timeline", "--host", "shop", "--format", "json").err
     )

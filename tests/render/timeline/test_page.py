@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.timeline.build import timeline
+from stallscope.analysis.timeline.build import read_timeline
 from stallscope.common.text import plain
 from stallscope.render.timeline.html import write_html
 from stallscope.schemas.rows import printable
@@ -22,15 +22,15 @@ class Viewer:
     def __init__(self, page):
         self.page = page
 
-    def point(self, lane, ms, down=13):
-        """Where in the window the first lane of this name is at this time."""
+    def point(self, track, ms, down=13):
+        """Where in the window the first track of this name is at this time."""
         return self.page.evaluate(
             """([name, time, down]) => {
                 const { chart } = page, { left, top } = chart.canvas.getBoundingClientRect();
-                const lane = chart.lanes.all.find((lane) => lane.name === name);
-                return [left + chart.x(time), top + chart.y(lane) + down];
+                const track = chart.tracks.all.find((track) => track.name === name);
+                return [left + chart.x(time), top + chart.y(track) + down];
             }""",
-            [lane, ms * MS, down],
+            [track, ms * MS, down],
         )
 
     def click(self, *place):
@@ -63,7 +63,9 @@ class Viewer:
         return [time / MS for time in self.page.evaluate("[page.chart.from, page.chart.to]")]
 
     def threads(self):
-        return self.page.evaluate("page.chart.lanes.all.filter((l) => l.owner?.intervals).map((l) => l.name)")
+        return self.page.evaluate(
+            "page.chart.tracks.all.filter((l) => l.owner?.intervals).map((l) => l.name)"
+        )
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +74,7 @@ def viewing(store, tmp_path_factory):
     def written(hosts, comms):
         path = tmp_path_factory.mktemp("page") / "timeline.html"
         with path.open("wb") as stream:
-            write_html(timeline(store, Selection(hosts=hosts, comms=comms, top=0)), stream)
+            write_html(read_timeline(store, Selection(hosts=hosts, comms=comms, top=0)), stream)
         return path
 
     with chromium() as browser:

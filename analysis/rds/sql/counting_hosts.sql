@@ -1,0 +1,1 @@
+SELECT DISTINCT host FROM health WHERE {health:Bool} AND {counting:Bool}

@@ -1,0 +1,1 @@
+SELECT uniqExact(local, peer, tos) AS lanes FROM rds_windows WHERE {lanes:Bool}

@@ -1,0 +1,6 @@
+-- How long each host's probe was counting in each step.
+SELECT host, intDiv(toUnixTimestamp64Nano(time), {step:Int64}) AS step, sum(window_ns) AS ns FROM health
+WHERE {health:Bool}
+    AND ({counting:Bool}
+        OR (host, time) GLOBAL IN (SELECT DISTINCT host, time FROM rds_windows WHERE {windows:Bool}))
+GROUP BY host, step

@@ -1,0 +1,1 @@
+SELECT DISTINCT host, run FROM health WHERE {collectors:Bool} AND host IN {among:Array(String)}

@@ -1,0 +1,100 @@
+-- The conditions that every report's queries may use, as in `WHERE {windows:Bool}`.
+-- A time is given as text where the index must understand it, and else in nanoseconds.
+
+-- name: windows
+-- The selected hosts' summary rows in the range.
+{hosts:Bool} AND {in_range:Bool}
+-- name: detail
+{hosts:Bool} AND {detail_in_range:Bool}
+-- name: health
+-- As `windows`, for the table that holds the labels itself.
+{collectors:Bool} AND {in_range:Bool}
+
+-- name: hosts
+-- Rows of the selected hosts and labels, at any time.
+{named_hosts:Bool} AND {labelled_run:Bool}
+-- name: collectors
+{named_hosts:Bool} AND {labelled:Bool}
+-- name: named_hosts
+{host_listed:Bool} AND {host_matches:Bool}
+-- name: host_listed
+host IN {host_names:Array(String)}
+-- name: host_matches
+match(host, {host_pattern:String})
+-- name: labelled
+arrayAll((n, pattern) -> has(`labels.name`, n) AND match(`labels.value`[indexOf(`labels.name`, n)], pattern),
+    {label_names:Array(String)}, {label_patterns:Array(String)})
+-- name: labelled_run
+(host, run) GLOBAL IN (SELECT host, run FROM health WHERE {health:Bool})
+
+-- name: in_range
+{begins_in_reach:Bool} AND toUnixTimestamp64Nano(time) + toInt64(window_ns) > {host_since:Int64}
+-- name: detail_in_range
+{begins_in_reach:Bool} AND toUnixTimestamp64Nano(time) + toInt64(duration_ns) > {host_since:Int64}
+-- name: begins_in_reach
+time >= {start_time:String} AND time < {until_time:String} AND {shifted_or_recent:Bool}
+-- name: begins_inside
+time >= {start_time:String} AND time < {end_time:String}
+-- name: lives
+-- The rows of thread_lives that can speak for the range.
+{hosts:Bool} AND time >= {lives_time:String} AND time < {end_time:String}
+
+-- name: host_since
+-- By default, a host whose clock is wrong has its own last hour.
+greatest({since:Int64}, transform(toString(host), {shifted_hosts:Array(String)}, {shifted_since:Array(Int64)},
+    {true_since:Int64}))
+-- name: shifted_or_recent
+host IN {shifted_hosts:Array(String)} OR time >= {true_start_time:String}
+-- name: skew
+-- Of a row's clock, if that is known to be wrong.
+transform(concat(toString(run), ' ', toString(clock_offset_ns)), {wrong_clocks:Array(String)},
+    {skews:Array(Int64)}, toInt64(0))
+
+-- name: threads
+-- Rows whose own columns pass the thread filters.
+{pid_listed:Bool} AND {tid_listed:Bool} AND {comm_matches:Bool} AND {cgroup_matches:Bool}
+-- name: pid_listed
+pid IN {pids:Array(UInt32)}
+-- name: tid_listed
+tid IN {tids:Array(UInt32)}
+-- name: comm_matches
+match(comm, {comm_pattern:String})
+-- name: cgroup_matches
+match(cgroup, {cgroup_pattern:String})
+
+-- name: victim_windows
+-- The windows of the threads that pass the filters in any one of them. victims.py can make this cheaper.
+{windows:Bool} AND {victim:Bool}
+-- name: victim
+(host, run, thread) GLOBAL IN (
+    SELECT host, run, thread FROM thread_windows WHERE {windows:Bool} AND {threads:Bool})
+-- name: candidate
+-- A victim, or a thread that may have slept through the range as one.
+(host, run, thread) GLOBAL IN (SELECT host, run, thread FROM {matching_threads:Identifier})
+-- name: matches
+{threads:Bool}
+-- name: on_victim_host
+host IN {victim_hosts:Array(String)}
+-- name: listed_victim
+{on_victim_host:Bool} AND (host, run, thread) IN {victims:Array(Tuple(String, UInt64, UInt64))}
+-- name: listed_candidate
+{on_victim_host:Bool} AND (host, run, thread) IN {candidates:Array(Tuple(String, UInt64, UInt64))}
+-- name: passing_or_renamed
+{threads:Bool} OR (host, run, thread) IN {renamed:Array(Tuple(String, UInt64, UInt64))}
+
+-- name: own
+-- The rule of relations.py, for a victim's row that is joined with its thieves.
+{same_process:Bool} OR (thief_name = comm AND {thief_selected:Bool})
+-- name: same_process
+thief_pid != 0 AND thief_pid = pid
+-- name: thief_selected
+{thief_pid_listed:Bool} AND {thief_tid_listed:Bool} AND {thief_comm_matches:Bool}
+    AND {thief_cgroup_matches:Bool}
+-- name: thief_pid_listed
+thief_pid IN {pids:Array(UInt32)}
+-- name: thief_tid_listed
+thief_tid IN {tids:Array(UInt32)}
+-- name: thief_comm_matches
+match(thief_name, {comm_pattern:String})
+-- name: thief_cgroup_matches
+match(thief_cgroup, {cgroup_pattern:String})

@@ -1,0 +1,18 @@
+-- name: asked
+-- For rows of either table of stacks.
+{syscall_listed:Bool} AND {state_listed:Bool} AND {reason_matches:Bool}
+-- name: syscall_listed
+syscall IN {syscalls:Array(String)}
+-- name: state_listed
+toString(state) IN {states:Array(String)}
+-- name: reason_matches
+match(reason, {reason_pattern:String})
+
+-- name: asked_windows
+{windows:Bool} AND {of_threads:Bool} AND {asked:Bool}
+-- name: of_threads
+-- A thread that slept through the range has rows in stack_windows but none in thread_windows.
+{threads:Bool} OR {victim:Bool}
+-- name: of_these_threads
+{threads:Bool} OR (host, run, thread) GLOBAL IN (
+    SELECT host, run, thread FROM stack_windows WHERE {asked_windows:Bool})

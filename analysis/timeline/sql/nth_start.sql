@@ -1,0 +1,1 @@
+SELECT start FROM {starts:Identifier} ORDER BY start LIMIT 1 OFFSET {n:UInt64}

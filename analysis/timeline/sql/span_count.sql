@@ -1,0 +1,1 @@
+SELECT count() AS spans FROM {starts:Identifier}

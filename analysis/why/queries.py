@@ -1,0 +1,3 @@
+from stallscope.analysis.shared.queries import Queries
+
+SQL = Queries(__package__)

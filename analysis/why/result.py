@@ -1,0 +1,89 @@
+"""docs/why.md defines every field."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TypedDict
+
+from stallscope.analysis.shared.result import RangeResult
+
+
+class Verdict(TypedDict):
+    text: str
+    status: str
+    kind: str | None
+    name: str | None
+    relation: str | None
+    host: str | None
+    pid: int | None
+    tid: int | None
+    comm: str | None
+    threads: int | None
+    since: str
+    until: str
+    observed_ns: int | None
+    lost_ns: int | None
+    steal_ns: int | None
+
+
+class ChainStep(TypedDict):
+    tid: int | None
+    comm: str
+    state: str
+    syscall: str | None
+    work: str | None
+
+
+class _Blamed(TypedDict):
+    kind: str
+    name: str
+    relation: str
+    pid: int | None
+    tid: int | None
+    cgroup: str | None
+    unit: str | None
+    ns: int
+    share: float | None
+
+
+class CauseRow(_Blamed):
+    syscall: str | None
+    frames: list[str] | None
+
+
+class CulpritRow(_Blamed):
+    chain: list[ChainStep]
+
+
+class Stall(TypedDict):
+    host: str
+    pid: int | None
+    tid: int
+    comm: str
+    time: str
+    duration_ns: int
+    state: str | None
+    lost_ns: int | None
+    kind: str | None
+    name: str | None
+    relation: str | None
+    chain: list[ChainStep]
+    verdict: str
+
+
+class Steal(TypedDict):
+    host: str
+    cpu: int
+    steal_ns: int
+    share: float
+    worst_time: str
+    worst_share: float
+
+
+@dataclass(frozen=True)
+class Why(RangeResult):
+    verdict: list[Verdict]  # one row
+    causes: list[CauseRow]
+    culprits: list[CulpritRow]
+    stalls: list[Stall]
+    steal: list[Steal]
+    _: KW_ONLY
+    targeted: bool  # false if it is about the fleet's worst stall

@@ -1,0 +1,3 @@
+SELECT toString(host) AS of_host, run, toString(cpu) AS key,
+    toUnixTimestamp64Nano(time) - clock_offset_ns AS start, start + toInt64(duration_ns) AS end
+FROM cpu_spans WHERE {near:Bool} AND cpu IN {keys:Array(UInt64)} AND known

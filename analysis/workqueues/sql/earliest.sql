@@ -1,0 +1,1 @@
+SELECT * FROM {events:Identifier} ORDER BY ns, step LIMIT {top:UInt64}

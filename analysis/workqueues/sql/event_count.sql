@@ -1,0 +1,1 @@
+SELECT count() AS events FROM {events:Identifier}

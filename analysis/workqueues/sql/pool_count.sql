@@ -1,0 +1,1 @@
+SELECT count() AS rows FROM pool_windows WHERE {windows:Bool}
