@@ -43,9 +43,8 @@ class CpuHolders:
         # The thread's own figure is the limit: a softirq in ksoftirqd has a row, but is that thread's run.
         for ns, _, _, interrupt in self._held(part.span):
             if interrupt:
-                shares[Blame(interrupt["kind"], interrupt["name"])] += min(
-                    ns, part.piece["irq_ns"] - shares.total()
-                )
+                left = part.piece["irq_ns"] - shares.total()
+                shares[Blame(interrupt["kind"], interrupt["name"])] += min(ns, left)
         shares[blame.RUNNING] += length - shares.total()
         return +shares
 
@@ -67,16 +66,11 @@ class CpuHolders:
         """What ksoftirqd took is named after the softirq that it was in."""
         found, runs, interrupts = self._holders(span.run, span.key)
         first, last = np.searchsorted(found.end, span.start, "right"), np.searchsorted(found.start, span.end)
-        for start, end, known, run, *handlers in zip(
-            *(each[first:last].tolist() for each in found), strict=True
-        ):
+        columns = (each[first:last].tolist() for each in found)
+        for start, end, known, run, *handlers in zip(*columns, strict=True):
             ns, handler = min(end, span.end) - max(start, span.start), max(handlers)
-            yield (
-                ns,
-                known,
-                None if run == NONE else runs[run],
-                None if handler == NONE else interrupts[handler],
-            )
+            interrupt = None if handler == NONE else interrupts[handler]
+            yield ns, known, None if run == NONE else runs[run], interrupt
 
     def _holders_of(self, run: Run, cpu: int | str) -> tuple[Holders, list[Row], list[Row]]:
         known, runs, interrupts = (each.of(run, cpu) for each in (self._known, self._runs, self._interrupts))
@@ -86,6 +80,5 @@ class CpuHolders:
 
 
 def _edges(rows: list[Row]) -> Edges:
-    return np.array([row["start"] for row in rows], np.int64), np.array(
-        [row["end"] for row in rows], np.int64
-    )
+    start, end = (np.array([row[edge] for row in rows], np.int64) for edge in ("start", "end"))
+    return start, end

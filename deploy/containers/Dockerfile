@@ -6,12 +6,18 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --user-group stallscope
 
-# src/ holds only links to the four folders of code, so they must all be copied.
+# src/ holds only links to the folders of code, so they must all be copied.
 COPY pyproject.toml README.md /source/
 COPY src /source/src
+COPY common /source/common
 COPY schemas /source/schemas
+COPY transport /source/transport
+COPY store /source/store
 COPY collector /source/collector
 COPY aggregator /source/aggregator
+COPY analysis /source/analysis
+COPY render /source/render
+COPY workflows /source/workflows
 COPY cli /source/cli
 
 # --build-arg EXTRAS='[embedded]' adds the store in a directory, and 540 MB.

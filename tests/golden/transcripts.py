@@ -60,16 +60,20 @@ def printed(store, command):
 
 
 def _readable(output, command):
-    digest = f"[{len(output):,} bytes, SHA-256 {hashlib.sha256(output).hexdigest()}]\n"
     if re.search("--format (html|perfetto)", command) and output:
-        return digest
-    text = output.decode()
+        return _digest(output)
+    # A variance comes from a sum of floats, whose last digits depend on the order of the store's parts.
+    text = re.sub(r"\b[0-9]{5,}\.[0-9]{2,}\b", lambda found: f"{float(found[0]):.6e}", output.decode())
     if "--format json" in command and text:
         text = a_row_a_line(json.loads(text), depth=3) + "\n"
     lines = text.splitlines(keepends=True)
     if len(lines) > MOST_LINES or len(text) > MOST_BYTES:
-        return "".join(lines[:START_LINES]) + digest
+        return "".join(lines[:START_LINES]) + _digest(text.encode())
     return text
+
+
+def _digest(output):
+    return f"[{len(output):,} bytes, SHA-256 {hashlib.sha256(output).hexdigest()}]\n"
 
 
 if __name__ == "__main__":
