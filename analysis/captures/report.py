@@ -35,7 +35,7 @@ def captures(store: Store, request: CapturesRequest) -> Captures:
     until = times.LATEST if selection.until is None else selection.until
     scope = Scope(store, selection, selection.since or 0, until).binding(ids=request.ids)
     if request.pin:
-        _pin(replace(scope, selection=replace(selection, top=0)), request.ids)
+        _pin(store, replace(scope, selection=replace(selection, top=0)), request.ids)
     rows = scope.query(SQL.captures)
     return Captures(
         [_capture(scope, row) for row in rows],
@@ -45,7 +45,7 @@ def captures(store: Store, request: CapturesRequest) -> Captures:
     )
 
 
-def _pin(scope: Scope, ids: Sequence[str]) -> None:
+def _pin(store: Store, scope: Scope, ids: Sequence[str]) -> None:
     """Captures that overlap share their detail, so they are pinned together."""
     chosen = scope.query(SQL.captures)
     if unknown := set(ids) - {row["id"] for row in chosen}:
@@ -56,7 +56,7 @@ def _pin(scope: Scope, ids: Sequence[str]) -> None:
             span = wider
             (found,) = scope.query(SQL.touching, host=row["host"], since=span[0], until=span[1])
             wider = found["low"], found["high"]
-        scope.store.pin(row["host"], *wider)
+        store.pin(row["host"], *wider)
 
 
 def _capture(scope: Scope, row: Row) -> Capture:

@@ -15,13 +15,12 @@ from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, shaped
-from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.selection import Selection
 from stallscope.common import times
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.options import Option
 from stallscope.common.text import listed
-from stallscope.store import Store
 
 _UNTRUSTED = {
     Status.NO_THREADS: "none of the selected threads was awake there",
@@ -56,7 +55,7 @@ class CompareRequest(Request):
         return since, until
 
 
-def compare(store: Store, request: CompareRequest) -> Comparison:
+def compare(store: Queryable, request: CompareRequest) -> Comparison:
     fold, drawn = folder(request.fold), request.format == "html"
     doubts = [*request.selection.warnings, *times.epoch_warnings(request.baseline or "", time.time_ns())]
     selection = replace(request.selection, warnings=doubts, top=0 if drawn else request.selection.top)
@@ -111,7 +110,7 @@ def compare(store: Store, request: CompareRequest) -> Comparison:
 
 
 def _scopes(
-    store: Store, selection: Selection, baseline: tuple[int | None, int] | None
+    store: Queryable, selection: Selection, baseline: tuple[int | None, int] | None
 ) -> tuple[Scope, Scope | None]:
     scope = resolve(store, selection)
     if baseline is None:

@@ -6,19 +6,18 @@ from stallscope.analysis.shared.losses import time_warnings
 from stallscope.analysis.shared.queries import Queries
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
 from stallscope.analysis.shared.result import Row, Top, shaped
-from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.common import times
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import LOSSES
-from stallscope.store import Store
 
 SQL = Queries(__package__)
 _SILENT_AFTER_WINDOWS = 3
 _SILENT_AFTER_AT_LEAST = 30 * times.SECOND
 
 
-def hosts(store: Store, request: Request) -> Hosts:
+def hosts(store: Queryable, request: Request) -> Hosts:
     scope = resolve(store, request.selection)
     covered, top = coverage(scope), Top(request.selection.top)
     deliveries = {row["host"]: row for row in scope.query(SQL.deliveries)}

@@ -6,10 +6,9 @@ from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.interrupts import cpu_irqs, thread_irqs
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
-from stallscope.analysis.shared.scope import resolve
+from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Option
-from stallscope.store import Store
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class IrqsRequest(Request):
             )
 
 
-def irqs(store: Store, request: IrqsRequest) -> Irqs:
+def irqs(store: Queryable, request: IrqsRequest) -> Irqs:
     scope = victims.with_threads_found(resolve(store, request.selection))
     of_threads = request.selection.filters_threads
     rows, omitted = thread_irqs(scope) if of_threads else cpu_irqs(scope, request.per_cpu)

@@ -10,11 +10,10 @@ from stallscope.analysis.rds.result import Blocks, By, Connections, Counts, Matr
 from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
 from stallscope.analysis.shared.result import Result
-from stallscope.analysis.shared.scope import resolve
+from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.common import times
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Option, duration, duration_option
-from stallscope.store import Store
 
 _RESULTS: dict[str, type[Result]] = {
     "": Connections,
@@ -58,7 +57,7 @@ class RdsRequest(Request):
         return Lanes.parse(self.local, self.peer, self.tos)
 
 
-def rds(store: Store, request: RdsRequest) -> Connections | Series | Matrix | Stalls | Blocks:
+def rds(store: Queryable, request: RdsRequest) -> Connections | Series | Matrix | Stalls | Blocks:
     scope = request.lanes().bind(resolve(store, request.selection))
     if request.format == "funccount":
         return blocks(scope, request.interval or CLASSIC_NS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from stallscope.analysis.shared.clocks import WRONG_BY, Clock, on_wrong_hosts, skew_warnings, stored_clocks
 from stallscope.analysis.shared.queries import Queries, Sql, parts_of, unless
@@ -15,9 +15,6 @@ from stallscope.common import globs, times
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed, nearest
 from stallscope.common.times import sql_time
-
-if TYPE_CHECKING:
-    from stallscope.store import Store
 
 SQL, PARTS = Queries(__package__), parts_of(__package__)
 
@@ -29,11 +26,17 @@ _LIVES_REACH = times.HOUR + LONGEST_WINDOW
 _NO_LIMIT = 2**40
 
 
+class Queryable(Protocol):
+    """All that most reports need of a store. Importing that would slow their help."""
+
+    def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[Row]: ...
+
+
 @dataclass(frozen=True)
 class Scope:
     """What `resolve` returns. sql/parts.sql has the conditions that it gives to every query."""
 
-    store: Store
+    store: Queryable
     selection: Selection
     since: int = 0  # as asked for, but `until` is never after `end`
     until: int = times.LATEST
@@ -141,7 +144,7 @@ def _cgroup_globs(selection: Selection) -> list[str]:
     return [form for glob in anchored for form in (glob.rstrip("/") or "/", f"{glob.rstrip('/')}/*")]
 
 
-def resolve(store: Store, selection: Selection) -> Scope:
+def resolve(store: Queryable, selection: Selection) -> Scope:
     """Finds the range. Raises, with the cause and the fix, if the selected hosts have no data in it."""
     scope = Scope(store, selection, until=times.LATEST if selection.until is None else selection.until)
     scope = replace(scope, clocks=_selected_clocks(scope))

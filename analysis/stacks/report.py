@@ -1,15 +1,14 @@
 from dataclasses import replace
 
 from stallscope.analysis.shared.report import Report
-from stallscope.analysis.shared.scope import resolve
+from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.analysis.stacks.events import events
 from stallscope.analysis.stacks.request import GRAPHS, StacksRequest
 from stallscope.analysis.stacks.result import Events, Stacks
 from stallscope.analysis.stacks.totals import totals
-from stallscope.store import Store
 
 
-def stacks(store: Store, request: StacksRequest) -> Stacks | Events:
+def stacks(store: Queryable, request: StacksRequest) -> Stacks | Events:
     selection = replace(request.selection, top=0) if request.format in GRAPHS else request.selection
     return (events if request.events else totals)(request.bind(resolve(store, selection)), request)
 

@@ -6,12 +6,11 @@ from stallscope.analysis.shared.interrupts import thread_irqs
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import shaped
-from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.thieves.ranking import SQL, top_thieves, top_victims
 from stallscope.analysis.thieves.result import By, NamedBucket, Percentiles, Thieves
 from stallscope.common.background import alongside
 from stallscope.common.options import Option
-from stallscope.store import Store
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class ThievesRequest(Request):
         return self.format != "table" or self.selection.filters_threads
 
 
-def thieves(store: Store, request: ThievesRequest) -> Thieves:
+def thieves(store: Queryable, request: ThievesRequest) -> Thieves:
     scope = victims.with_renames_found(victims.with_threads_found(resolve(store, request.selection)))
     warnings = alongside(lambda: loss_warnings(scope, ("sched", "irq")))
     omitted, irqs = {}, None

@@ -8,7 +8,7 @@ import numpy as np
 from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.losses import loss_warnings
-from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.selection import Selection
 from stallscope.analysis.timeline import reading
 from stallscope.analysis.timeline.hosts import host_timeline, keep_longest_waiters
@@ -19,13 +19,12 @@ from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed
 from stallscope.common.units import duration
 from stallscope.schemas.columns import Tier
-from stallscope.store import Store
 
 MAX_SPANS = 2_000_000
 
 
 def read_timeline(
-    store: Store, selection: Selection, probes: Collection[str] = ("sched",), limit: int = MAX_SPANS
+    store: Queryable, selection: Selection, probes: Collection[str] = ("sched",), limit: int = MAX_SPANS
 ) -> Timeline:
     """From the first detail in the range to the last. It warns of what these probes missed."""
     scope = resolve(store, selection)

@@ -9,8 +9,8 @@ from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import listed
 
 if TYPE_CHECKING:
+    from stallscope.analysis.shared.scope import Queryable
     from stallscope.analysis.timeline.result.model import Switches
-    from stallscope.store import Store
 
 MAX_KTR_SPANS = 1_000_000  # its lines, several for each, are sorted in memory
 MAX_DATA_ROWS = 250_000  # of JSON or CSV, which are built whole
@@ -23,7 +23,7 @@ class TimelineRequest(Request):
         return True
 
 
-def timeline(store: Store, request: TimelineRequest) -> Switches:
+def timeline(store: Queryable, request: TimelineRequest) -> Switches:
     # Imported here, so that help does not wait for numpy.
     from stallscope.analysis.timeline.build import MAX_SPANS, read_timeline
     from stallscope.analysis.timeline.listing import Listing

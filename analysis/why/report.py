@@ -10,7 +10,7 @@ from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
-from stallscope.analysis.shared.scope import Scope, resolve
+from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.why import causes, stalls, verdict
 from stallscope.analysis.why.culprits import (
     FULL_DETAIL,
@@ -25,7 +25,6 @@ from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
 from stallscope.analysis.why.sampling import SAMPLE
 from stallscope.common.text import listed
 from stallscope.common.units import percent
-from stallscope.store import Store
 
 MOST_EPISODES = 30  # each costs a whole explanation
 
@@ -35,7 +34,7 @@ class WhyRequest(Request):
         return True
 
 
-def why(store: Store, request: Request) -> Why:
+def why(store: Queryable, request: Request) -> Why:
     """With no thread filter, the verdict is about the worst stall."""
     scope = victims.with_threads_found(resolve(store, request.selection))
     if not scope.selection.filters_threads:

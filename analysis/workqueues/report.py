@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
-from stallscope.analysis.shared.scope import resolve
+from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.analysis.shared.selection import DEFAULT_TOP
 from stallscope.analysis.workqueues.events import DEFAULT_EVENTS, events
 from stallscope.analysis.workqueues.result import Events, Stalls, Totals
@@ -14,7 +14,6 @@ from stallscope.common.errors import UsageError
 from stallscope.common.options import Option, duration_option, in_range
 from stallscope.common.units import duration
 from stallscope.schemas.tables.workqueues import SLOW_NS
-from stallscope.store import Store
 
 _TOP = Option(f"Rows in each table; 0 is all. Default: {DEFAULT_TOP}, or {DEFAULT_EVENTS} events.", "N")
 
@@ -46,7 +45,7 @@ class WorkqueuesRequest(Request):
         return self.events
 
 
-def workqueues(store: Store, request: WorkqueuesRequest) -> Totals | Stalls | Events:
+def workqueues(store: Queryable, request: WorkqueuesRequest) -> Totals | Stalls | Events:
     usual = DEFAULT_EVENTS if request.events else DEFAULT_TOP
     scope = resolve(store, replace(request.selection, top=usual if request.top is None else request.top))
     scope = with_names(scope, request.workqueue, request.function)
