@@ -110,7 +110,9 @@ class Qemu:
                 argv += _export(f"share{number}", path)
             if hardware.disk_mb:
                 disk.truncate(hardware.disk_mb << 20)
-                argv += ["-drive", f"file=/dev/fd/{disk.fileno()},format=raw,if=virtio,cache=unsafe"]
+                # Unthrottled, a write is done before the emulated guest gets to wait for it, so none blocks.
+                options = "format=raw,if=virtio,cache=unsafe,throttling.iops-write=100"
+                argv += ["-drive", f"file=/dev/fd/{disk.fileno()},{options}"]
             fds = [file.fileno() for file in (ramdisk, disk, far_end, hardware.cable) if file is not None]
 
             started: Future[subprocess.Popen[bytes]] = Future()
