@@ -14,7 +14,7 @@ from stallscope.analysis.shared.report import Request
 from stallscope.analysis.shared.result import Result
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import say, warn
-from stallscope.render.output import destination, format_for, renderer_of, write
+from stallscope.render.output import destination, format_for, print_result, renderer_of, write
 from stallscope.render.page import Page
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -50,7 +50,7 @@ def print_report(
             for result in report.watch(request, answer_if_any):
                 if format == "table":
                     sys.stdout.write(_CLEAR_SCREEN if sys.stdout.isatty() else "\n")
-                write(result, renderer, format, Page(result, sys.stdout, request.table, location))
+                print_result(result, renderer, format, request.table, location)
         return
     # The file comes first, so that a trace is not made only to find that it cannot be kept.
     with destination(path) as stream:

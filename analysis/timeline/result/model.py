@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import TypedDict
 
+from stallscope.analysis.shared.holders import NONE as NONE
 from stallscope.analysis.shared.result import Range, RangeResult
 from stallscope.analysis.timeline.result.frame import Frame
 from stallscope.analysis.timeline.result.spans import Spans
 
-NONE = -1
 NO_PRIO = 0x7FFF  # a deadline task's priority is -1
 
 
