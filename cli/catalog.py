@@ -7,7 +7,7 @@ _BEFORE_REPORTS = {
     "Start here": {
         "doctor": "Say which probes this host can run, and for each that it can't, why and the fix",
         "demo": "Run the whole pipeline here on a real workload, and print the reports",
-        "record": "Trace this host straight into the store, with no broker",
+        "record": "Trace this host into the store, with no broker",
         "up": "Run a broker, an aggregator and a collector here, until interrupted",
     }
 }

@@ -17,6 +17,7 @@ from stallscope.common.errors import UsageError
 from stallscope.common.options import Parameter
 from stallscope.common.text import nearest
 from stallscope.store import open_store
+from stallscope.workflows.answers import up_to_date
 
 
 class Reports:
@@ -57,7 +58,7 @@ def _method(name: str) -> Callable[..., dict[str, Any]]:
         request = report.parse(
             {k: _parsed(known[k], value) for k, value in options.items() if value is not None}
         )
-        return report.run(self._store, request).data(request.table)
+        return up_to_date(report, self._store, request, quiet=True).data(request.table)
 
     method.__name__, method.__qualname__, method.__doc__ = name, f"Reports.{name}", help_of(name)
     return method

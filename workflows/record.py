@@ -14,21 +14,29 @@ from stallscope.collector.stop import Stop, stop_on_signals
 from stallscope.common.errors import StallscopeError
 from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import say
-from stallscope.store import Store, open_store
-from stallscope.workflows.live import recording
+from stallscope.store import Store
+from stallscope.store.errors import FREE_SPACE
+from stallscope.workflows.live import loaded_store, recording
+from stallscope.workflows.pending_sink import PendingSink
+from stallscope.workflows.store_check import writable_store
 
 _GRACE_S = 5
 
 
 def record(settings: Settings, location: str, duration_ns: int | None, program: list[str]) -> None:
     require_privileges()
-    with stop_on_signals() as stop, open_store(location, create=True, serve=True) as store:
-        with recording(settings, store, stop) as collector:
+    location = writable_store(location)
+    with stop_on_signals() as stop:
+        sink = PendingSink(location, stop)
+        with recording(settings, sink) as collector:
             say(f"ready: recording {settings.host} with {', '.join(collector.context.active_probes())}")
             with _running(program, stop) if program else nullcontext() as child:
                 collector.run(stop, duration_ns)
                 failed = child and not stop.signal and child.poll()
-        _sum_up(store, collector.run_id, f" --pid {child.pid}" if child else "")
+        with loaded_store(location, sink, serve=True) as store:
+            _sum_up(store, collector.run_id, f" --pid {child.pid}" if child else "")
+    if sink.problem:
+        raise StallscopeError(f"The recording ended early, as {sink.problem}; it is kept", FREE_SPACE)
     if failed:
         how = f"exited with status {failed}" if failed > 0 else f"was killed by signal {-failed}"
         raise StallscopeError(f"{program[0]} {how}; the recording is kept")

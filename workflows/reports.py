@@ -16,6 +16,7 @@ from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import say, warn
 from stallscope.render.output import destination, format_for, print_result, renderer_of, write
 from stallscope.render.page import Page
+from stallscope.workflows.answers import up_to_date
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -33,7 +34,7 @@ def print_report(
 
     def answer(asked: Request) -> Result:
         with _open(location, asked) as store:  # free again before anything is printed
-            return report.run(store, asked)
+            return up_to_date(report, store, asked)
 
     def answer_if_any(asked: Request) -> Result | None:
         """A watch outlasts a collector's outage."""

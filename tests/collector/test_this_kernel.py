@@ -94,27 +94,39 @@ def test_a_ring_that_overflows_is_counted_and_its_time_is_unknown(tmp_path):
 def test_a_signal_flushes_the_last_window_and_leaves_no_process(tmp_path, number):
     with running("record", "--store", tmp_path / "store", "--window", "10m", "--", "sleep", "600") as daemon:
         children = wait_until(lambda: len(found := descendants(daemon.process.pid)) == 2 and found, "sleep")
+        assert "chdb" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
         daemon.stop(number)
     assert not [pid for pid in children if Path(f"/proc/{pid}").exists()]
     assert Recording(tmp_path / "store").sql("SELECT countIf(last) AS last FROM health") == [{"last": 1}]
 
 
-def test_the_probes_go_even_if_the_collector_is_killed(tmp_path):
-    with running("collect", "--output", tmp_path) as daemon:
+def test_a_recording_that_is_killed_leaves_its_batches_and_no_probe(tmp_path):
+    with running("record", "--store", tmp_path, "--window", "100ms") as daemon:
+        wait_until(lambda: list(tmp_path.glob("pending-batches/*summary*.batch")), "a window")
         (keeper,) = descendants(daemon.process.pid)
         assert sum("bpf" in os.readlink(link) for link in Path(f"/proc/{keeper}/fd").iterdir()) > 20
         daemon.stop(signal.SIGKILL, status=-signal.SIGKILL)
     wait_until(lambda: not list(Path(f"/proc/{keeper}").glob("fd/*")), "the keeper to exit")
+    windows = len(list(tmp_path.glob("pending-batches/*summary*.batch")))
+    assert Recording(tmp_path).sql("SELECT count() AS windows FROM health") == [{"windows": windows}]
 
 
 def test_record_sees_its_command_from_birth_and_reports_its_failure(tmp_path):
-    done = stallscope("record", "--store", tmp_path / "store", "--", "sh", "-c", "echo $$; exit 3", status=1)
+    script = 'echo $$; exit "${OPENBLAS_NUM_THREADS-3}"'  # `record` sets that for itself only
+    unset = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
+    done = stallscope("record", "--store", tmp_path / "store", "--", "sh", "-c", script, status=1, env=unset)
     assert "exited with status 3; the recording is kept" in done.stderr
     causes = Recording(tmp_path / "store").sql(
         f"""SELECT argMin(began, time) AS first, argMax(ended, time) AS last
         FROM thread_intervals WHERE tid = {int(done.stdout)}"""
     )
     assert causes == [{"first": "fork", "last": "exit"}]
+
+
+def test_record_refuses_a_bad_store_before_it_runs_its_command(tmp_path):
+    (tmp_path / "file").touch()
+    done = stallscope("record", "--store", tmp_path / "file", "--", "echo", "ran", status=1)
+    assert "is not a directory" in done.stderr and not done.stdout
 
 
 def test_live_prints_its_report_at_ctrl_c():
@@ -126,6 +138,7 @@ def test_live_prints_its_report_at_ctrl_c():
         switches = lambda: int(Path(f"/proc/{hog.pid}/schedstat").read_text().split()[2])  # noqa: E731
         enough = switches() + 50
         wait_until(lambda: switches() > enough, "the hog to take its turns")
+        assert "chdb" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
         daemon.stop(signal.SIGINT)
     with daemon.process.stdout as output:
         assert json.load(output)["thieves"][0]["pid"] == hog.pid
