@@ -7,6 +7,8 @@ from pathlib import Path
 
 QUICK = [
     "overhead",
+    "services",
+    "quiet_record",
     "extremes",
     "probe_costs",
     "sizes",
