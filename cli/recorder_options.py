@@ -9,7 +9,7 @@ import typer
 from stallscope.cli.options import Command, duration_option, size_option, with_options
 from stallscope.collector.recorder.settings import DEFAULT_THRESHOLDS_NS, RecorderSettings
 from stallscope.common.errors import UsageError
-from stallscope.common.options import duration, size
+from stallscope.common.options import duration
 from stallscope.common.times import parse_duration
 
 _DEFAULTS = RecorderSettings()
@@ -45,9 +45,9 @@ def _settings(
     trigger_interval: Annotated[
         int, duration_option("The least time between two captures of one cause.")
     ] = duration(f"{_DEFAULTS.interval_ns // (60 * 10**9)}m"),
-    recorder_bytes: Annotated[int, size_option("The most detail that the flight recorder holds.")] = size(
-        f"{_DEFAULTS.limit_bytes >> 20}MB"
-    ),
+    recorder_bytes: Annotated[
+        int | None, size_option("The most that the flight recorder holds. By default 16MB to 48MB, by CPUs.")
+    ] = None,
     recorder_cpu: Annotated[
         int,
         typer.Option(

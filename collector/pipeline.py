@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
 
-from stallscope.collector.core.accountant import Accountant
-from stallscope.collector.core.slices import Slice, Window
+from stallscope.collector.core.accountant import Accountant, Wanted
+from stallscope.collector.core.slices import ClosedWindow, Slice, bytes_in
 from stallscope.collector.delivery.sink import Sink
-from stallscope.collector.row_builder import Context, Detail, RowBuilder
+from stallscope.collector.row_builder import Context, RowBuilder, detail_rows
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.common.version import __version__
 from stallscope.schemas.batch import Batch, Header, encode_split
@@ -49,8 +51,16 @@ class Totals:
     losses: Counter[str] = field(default_factory=Counter)
 
 
+class SliceKeeper(Protocol):
+    """It gets each slice, and decides what becomes of its detail."""
+
+    wanted: Wanted
+
+    def on_slice(self, sliced: Slice) -> None: ...
+
+
 class Pipeline:
-    """`on_detail`, if given, gets each slice's detail, which is then not shipped from here."""
+    """`hand_over` gets the jobs that make and ship rows, to run in order, with the bytes that each holds."""
 
     def __init__(
         self,
@@ -61,38 +71,45 @@ class Pipeline:
         start: int,
         clock_offset: Callable[[], int],
         warm_up_from: int | None = None,
-        on_detail: Callable[[Slice, list[Detail]], None] | None = None,
+        recorder: SliceKeeper | None = None,
+        hand_over: Callable[[Callable[[], None], int], None] = lambda job, nbytes: job(),
     ) -> None:
         self._settings, self._context, self._builders, self._shipper = settings, context, builders, shipper
-        self._events = 0
+        self._hand_over = hand_over
         self.totals = Totals()
-        self._on_detail = on_detail or self._ship_detail
+        wanted = recorder.wanted if recorder else Wanted(detail=settings.detail is DetailMode.ALWAYS)
+        self._take_slice = recorder.on_slice if recorder else self._ship_detail
+        self._wants_slices = wanted != Wanted()
         self.accountant = Accountant(
-            self, context.threads, context.states, start, settings.window_ns, clock_offset, warm_up_from
+            self,
+            context.core,
+            context.host.cgroup_path,
+            wanted,
+            start,
+            settings.window_ns,
+            clock_offset,
+            warm_up_from,
         )
 
     def on_slice(self, sliced: Slice) -> None:
-        self._events += len(sliced.events)
-        for builder in self._builders:
-            builder.add(sliced)
-        if self._settings.detail is not DetailMode.OFF:
-            self._on_detail(
-                sliced, [detail for builder in self._builders for detail in builder.detail(sliced)]
-            )
+        if self._wants_slices:
+            nbytes = bytes_in(sliced.tables) + (sliced.snapshot[1] if sliced.snapshot else 0)
+            self._hand_over(partial(self._take_slice, sliced), nbytes)
 
-    def on_window(self, window: Window, last: bool) -> None:
+    def on_window(self, window: ClosedWindow) -> None:
+        self._hand_over(partial(self._ship_window, window), bytes_in(window.tables))
+
+    def _ship_detail(self, sliced: Slice) -> None:
+        self._shipper.ship(detail_rows(self._builders, sliced), Retention.DETAIL, sliced.window.clock_offset)
+
+    def _ship_window(self, window: ClosedWindow) -> None:
         tables = [rows for builder in self._builders for rows in builder.close_window(window)]
-        self._shipper.ship([*tables, self._health(window, last)], Retention.SUMMARY, window.clock_offset)
+        window.tables.clear()  # on a large host, encoding needs as much again
+        self._shipper.ship([*tables, self._health(window)], Retention.SUMMARY, window.clock_offset)
 
-    def _ship_detail(self, sliced: Slice, details: list[Detail]) -> None:
-        if self._settings.detail is DetailMode.ALWAYS:
-            self._shipper.ship(
-                [detail.build() for detail in details], Retention.DETAIL, sliced.window.clock_offset
-            )
-
-    def _health(self, window: Window, last: bool) -> Rows:
+    def _health(self, window: ClosedWindow) -> Rows:
         context = self._context
-        losses = context.losses + self.accountant.take_losses()
+        losses = context.losses + window.losses
         losses.update({("collector", name): count for name, count in self._shipper.take_losses().items()})
         row = {
             "time": window.time,
@@ -103,8 +120,8 @@ class Pipeline:
             "version": __version__,
             "source": context.host.source,
             "detail": self._settings.detail.value,
-            "last": last,
-            "events": self._events,
+            "last": window.last,
+            "events": window.events,
             "detail_batches": self._shipper.sent[Tier.DETAIL],
             "probes": [
                 {"name": name, "state": state, "reason": why} for name, (state, why) in context.probes.items()
@@ -113,9 +130,8 @@ class Pipeline:
             "labels": [{"name": name, "value": value} for name, value in self._settings.labels.items()],
         }
         self.totals.windows += 1
-        self.totals.events += self._events
+        self.totals.events += window.events
         for (_, name), count in (+losses).items():
             self.totals.losses[name] += count
         context.losses.clear()
-        self._events = 0
         return Rows.from_records(HEALTH, [row])

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from stallscope.collector.core._native import Core
 from stallscope.collector.core.events import LAYER_SHIFT, Layer
-from stallscope.collector.core.slices import Slice, Window
-from stallscope.collector.core.states import ThreadStates
-from stallscope.collector.core.threads import ThreadTable
+from stallscope.collector.core.slices import ClosedWindow, Slice
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import ProbeState
 
@@ -66,29 +65,13 @@ class Context:
     host: Host
     probes: dict[str, tuple[ProbeState, str]]
     losses: Counter[tuple[str, str]] = field(default_factory=Counter)  # by probe and name in LOSSES
-    states: ThreadStates = field(default_factory=ThreadStates)
-    threads: ThreadTable = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.threads = ThreadTable(self.host.cgroup_path)
+    core: Core = field(default_factory=Core)
 
     def active_probes(self) -> list[str]:
         return list(filter(self.is_active, self.probes))
 
     def is_active(self, probe: str) -> bool:
         return probe in self.probes and self.probes[probe][0] == ProbeState.ACTIVE
-
-
-@dataclass(frozen=True)
-class Detail:
-    """A slice's detail, built into rows only if it is ever shipped.
-
-    `build` may run long after slots have been reused, so it holds its own copy of all that it needs,
-    and `nbytes` says how much memory that is.
-    """
-
-    nbytes: int
-    build: Callable[[], Rows]
 
 
 @dataclass(frozen=True)
@@ -104,17 +87,17 @@ class Stall:
 
 
 class RowBuilder:
-    """Turns slices into rows. Times in rows are UTC: add the window's clock offset."""
+    """Turns what the core found into rows. Times in rows are UTC: add the window's clock offset.
 
-    def add(self, sliced: Slice) -> None:
-        """Called for every slice, in order."""
+    On a live host it is called on one thread that does not drain the rings, so it may wait for the keeper.
+    """
 
-    def detail(self, sliced: Slice) -> Iterable[Detail]:
-        """Called after `add`, unless detail is off."""
+    def detail(self, sliced: Slice) -> Iterable[Rows]:
+        """Only for slices that are shipped, which a capture may ask for long afterwards."""
         return ()
 
-    def close_window(self, window: Window) -> Iterable[Rows]:
-        """The window's summaries. Slots of threads that exited in it are reused afterwards."""
+    def close_window(self, window: ClosedWindow) -> Iterable[Rows]:
+        """The window's summaries."""
         return ()
 
     def stalls(self, thresholds_ns: Mapping[str, int]) -> Iterable[Stall]:
@@ -123,3 +106,7 @@ class RowBuilder:
 
     def poll(self) -> None:
         """On a live host, called about once a second."""
+
+
+def detail_rows(builders: Iterable[RowBuilder], sliced: Slice) -> list[Rows]:
+    return [rows for builder in builders for rows in builder.detail(sliced)]

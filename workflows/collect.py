@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from stallscope.collector.daemon import Collector, high_priority, start_keeper
+from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.delivery.files import FileSink
 from stallscope.collector.live import privileges
 from stallscope.collector.live.keeper_client import require_privileges
@@ -18,6 +18,7 @@ from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
+from stallscope.collector.worker import high_priority
 from stallscope.common.metrics import Metric, serve_metrics
 from stallscope.schemas.tables.health import ProbeState
 from stallscope.transport.broker import BrokerSettings

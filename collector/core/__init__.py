@@ -1,7 +1,5 @@
-"""Events become intervals here: pure numpy, fed alike by live probes and imported traces.
+"""Events become intervals and sums here, fed alike by live probes and imported traces.
 
-The accountant cuts time into slices. For each one, `threads` says which thread each tid means, `cpus`
-who held each CPU, `states` what each thread was doing, `checks` whether the kernel agrees, `interrupts` what
-ran on top, and `thefts` who is charged for each wait. docs/accounting.md has the definitions and the
-error bounds.
+All that is done for every event is C, in `native/`. The accountant tells it where to cut time into slices and
+windows. docs/accounting.md has the definitions and the error bounds.
 """

@@ -18,9 +18,18 @@ SWAP_TIDS   the thread `other` execs, and swaps tids with its leader `tid`
 FORGET      an imported trace does not say what `tid` does from here to its next event
 CHECK       from here to the time `wide[0]`, a census lists at least every thread that is not asleep. It is
             fed with that census, and after all other events up to that time
+WAKING      the task `other` or the interrupt `ref` begins to wake `tid`. The next WAKEUP of `tid`, which may
+            be on another CPU, takes these two from it
 
-`tid` is always a thread id, or 0 for the idle task and for none. Kinds from 32 up belong to other probes.
-An imported trace may give UNKNOWN_TID as who is on a CPU, and NO_CPU as where a thread is queued.
+Notes say what was found out by other means. One that comes late counts from where the accounting stands.
+
+STACK_READ  from the time `wide[1]` to here, `tid` was blocked with the stack `ref`
+WORK_SITE   the workqueue site `site` runs the function that `words[0]` stands for
+WORK_ANSWER the item `wide[0]` that was queued at the time `wide[1]` is still pending (`flags` 1) or is not
+
+native/event.h has the same. `tid` is always a thread id, or 0 for the idle task and for none.
+Kinds from 32 up belong to other probes. An imported trace may give UNKNOWN_TID as who is on a CPU, and NO_CPU
+as where a thread is queued.
 """
 
 from __future__ import annotations
@@ -67,6 +76,10 @@ class Kind(enum.IntEnum):
     SWAP_TIDS = 11
     FORGET = 12
     CHECK = 13
+    WAKING = 14
+    STACK_READ = 16
+    WORK_SITE = 17
+    WORK_ANSWER = 18
 
 
 class Flag(enum.IntEnum):
@@ -118,15 +131,6 @@ def join(parts: list[Array]) -> Array:
 def _opaque(records: Array) -> Array:
     # numpy copies a structured array field by field, several times slower than whole records.
     return records.view(f"V{records.itemsize}")
-
-
-def in_time_order(parts: list[Array]) -> Array:
-    """Stable, and quick on parts that are each nearly in order."""
-    events = join(parts)
-    times = np.ascontiguousarray(events["time"])
-    if (times[1:] >= times[:-1]).all():
-        return events
-    return take(events, np.argsort(times, kind="stable"))
 
 
 def enum_constants(**prefixes: type[enum.IntEnum]) -> dict[str, int]:

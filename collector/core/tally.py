@@ -1,15 +1,10 @@
-"""Sums, minima and maxima by key, kept sparse."""
+"""Grouping rows by their keys."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 import numpy as np
 
 from stallscope.schemas.rows import Array
-
-_COMPACT_ABOVE = 1 << 14
-_MOST_TINY_PARTS, _TINY_PART = 16, 128
 
 
 def run_starts(keys: Array) -> Array:
@@ -38,66 +33,26 @@ def sorted_with_order(keys: Array) -> tuple[Array, Array]:
     return keys >> bits, keys & (1 << bits) - 1
 
 
-def rank_within(group: Array, weight: Array) -> Array:
-    """Each row's place among those of its group, heaviest first, from 0."""
-    # One sort of one key: the bits of a positive float are in the float's own order.
-    heaviness = weight.astype(np.float32).view(np.int32)
-    order = np.argsort((group.astype(np.int64) << 32) - heaviness)
-    starts = run_starts(group.take(order))
-    rank = np.empty(len(order), np.int64)
-    rank[order] = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
-    return rank
+def numbered(small: Array) -> tuple[Array, Array]:
+    """`np.unique` with its inverse, for small numbers, with no sort."""
+    present = np.bincount(small) > 0
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.uint32) - 1).take(small)
 
 
-class Tally:
-    """One ufunc for each column of values: how two values of one key combine."""
+class Groups:
+    """The rows that are alike in all these columns, in the order of the first and then the others."""
 
-    def __init__(self, *combine: np.ufunc) -> None:
-        self._combine = combine
-        self._parts: list[list[Array]] = []
-        self._counted: list[Array] = []
-        self._compact_at = _COMPACT_ABOVE
-        self.size = 0
+    def __init__(self, *keys: Array) -> None:
+        self._order = np.lexsort(keys[::-1])
+        self._starts = distinct(np.concatenate([run_starts(key.take(self._order)) for key in keys]))
+        self.first: Array = self._order.take(self._starts)  # one row of each group
 
-    def add(self, keys: Array, *values: Array) -> None:
-        if not len(keys):
-            return
-        starts = run_starts(keys)
-        part = self._reduced(keys, values, starts) if 2 * len(starts) < len(keys) else [keys, *values]
-        self._parts.append(part)
-        self.size += len(part[0])
-        # Many tiny arrays that outlive their slices would fragment the heap.
-        scattered = len(self._parts) > max(_MOST_TINY_PARTS, self.size // _TINY_PART)
-        if self.size > self._compact_at or scattered:
-            self._parts = [self.take()]
-            self.size = len(self._parts[0][0])
-            self._compact_at = max(_COMPACT_ABOVE, 2 * self.size)
+    def reduce(self, combine: np.ufunc, values: Array) -> Array:
+        reduced: Array = combine.reduceat(values.take(self._order), self._starts)
+        return reduced
 
-    def count(self, keys: Array) -> None:
-        """For a tally of one sum: adds 1 for each key."""
-        self._counted.append(keys)
-        if sum(map(len, self._counted)) > self._compact_at or len(self._counted) > 64:
-            self._add_counted()
-
-    def _add_counted(self) -> None:
-        # With no values to keep in step, a plain sort is much quicker than `take`.
-        keys, self._counted = np.concatenate(self._counted), []
-        keys.sort()
-        starts = run_starts(keys)
-        self.add(keys.take(starts).astype(np.int64), np.diff(starts, append=len(keys)))
-
-    def take(self) -> list[Array]:
-        """The keys, rising and distinct, and each column of values. Leaves the tally empty."""
-        if self._counted:
-            self._add_counted()
-        parts, self._parts, self.size, self._compact_at = self._parts, [], 0, _COMPACT_ABOVE
-        if not parts:
-            return [np.zeros(0, np.int64) for _ in range(1 + len(self._combine))]
-        keys, *values = (np.concatenate(column) for column in zip(*parts, strict=True))
-        del parts
-        keys, order = sorted_with_order(keys)
-        return self._reduced(keys, (column.take(order) for column in values), run_starts(keys))
-
-    def _reduced(self, keys: Array, values: Iterable[Array], starts: Array) -> list[Array]:
-        pairs = zip(self._combine, values, strict=True)
-        return [keys.take(starts), *(combine.reduceat(column, starts) for combine, column in pairs)]
+    def of_each(self) -> Array:
+        """Each row's group."""
+        group = np.empty(len(self._order), np.intp)
+        group[self._order] = self._starts.searchsorted(np.arange(len(group)), "right") - 1
+        return group

@@ -10,7 +10,7 @@ from stallscope.schemas.batch import Encoded
 
 class Sink(Protocol):
     def put(self, batch: Encoded) -> None:
-        """Take a batch. Called from the loop that drains the rings, so it never waits for a network."""
+        """Take a batch. Later ones pile up in memory meanwhile, so it never waits for a network."""
 
     def take_losses(self) -> Counter[str]:
         """What was dropped since the last call, by its name in `LOSSES`."""

@@ -156,8 +156,10 @@ class _Run:
         start: int,
         offset: int,
     ) -> None:
-        work_names = TraceSource(survey.has(records.WORK_ACTIVATE) and not survey.hides_work)
-        builders: list[RowBuilder] = [*sched.row_builders(context), priorities.PriorityChanges(context)]
+        self._work_names = work_names = TraceSource(
+            survey.has(records.WORK_ACTIVATE) and not survey.hides_work
+        )
+        builders: list[RowBuilder] = [*sched.row_builders(context), priorities.PriorityChanges()]
         if context.is_active("workqueues"):
             builders.append(Workqueues(context, work_names))
         self._context, self._outbox = context, _Outbox(settings, run)
@@ -168,6 +170,7 @@ class _Run:
     def play(self, block: Array, marks: Array) -> Iterator[Batch]:
         accountant = self._accountant
         accountant.feed(self._translator.events(block, marks))
+        accountant.feed(self._work_names.take_new_sites())
         gaps = take(block, np.flatnonzero(block["kind"] == records.LOST))
         losses = self._unreported(block, marks)
         for time, cpu, count, end in gaps[["time", "cpu", "ref", "wide"]].tolist():

@@ -66,6 +66,11 @@ class CgroupPaths:
             return self._find(self._hierarchies.cpu, cpu_cgroup)
         return self._find(self._hierarchies.naming or Hierarchy(0, "", ""), named) if named else ""
 
+    def read_all(self) -> None:
+        for hierarchy in (self._hierarchies.naming, self._hierarchies.cpu):
+            if hierarchy:
+                self._walk(hierarchy)
+
     def _find(self, hierarchy: Hierarchy, cgroup: int) -> str:
         key = hierarchy.id, cgroup
         if cgroup == _ROOT_ID:

@@ -54,6 +54,10 @@ class LiveHost(Host):
     def cgroup_path(self, named: int, cpu_cgroup: int) -> str:
         return self._cgroups.path(named, cpu_cgroup)
 
+    def read_cgroups(self) -> None:
+        """At the start: the probe never saw these being made, and one may be gone when its name is wanted."""
+        self._cgroups.read_all()
+
     def device_name(self, irq: int) -> str:
         read_at, name = self._device_names.get(irq, (0.0, f"irq{irq}"))
         if time.monotonic() - read_at > _NAMES_LAST_S:  # a number passes to another device when freed

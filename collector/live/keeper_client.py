@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import select
 import socket
 import sys
+import threading
 from contextlib import suppress
 from typing import Any
 
@@ -25,10 +25,11 @@ def require_privileges() -> None:
 
 
 class KeeperClient:
-    """Only these probes can ever be loaded through it. For one thread at a time."""
+    """Only these probes can ever be loaded through it. A call waits for those of other threads."""
 
     def __init__(self, specs: list[ProbeSpec]) -> None:
         require_privileges()
+        self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
             theirs.set_inheritable(True)
@@ -42,24 +43,12 @@ class KeeperClient:
 
     def call(self, operation: str, *arguments: Any) -> Any:
         """Runs one of privileged/operations, and returns its JSON, its bytes or its descriptor."""
-        self.ask(operation, *arguments)
-        return self.answer()
+        with self._lock:
+            with suppress(OSError):  # the answer says that the keeper has gone
+                channel.send(self._socket, [operation, arguments])
+            return self._answer()
 
-    def ask(self, operation: str, *arguments: Any) -> None:
-        """Starts an operation. Its `answer` must be taken before the next one."""
-        with suppress(OSError):  # `answer` says that the keeper has gone
-            channel.send(self._socket, [operation, arguments])
-
-    def fileno(self) -> int:
-        """Readable when there is an answer."""
-        return self._socket.fileno()
-
-    def has_answer(self) -> bool:
-        poller = select.poll()
-        poller.register(self._socket, select.POLLIN)
-        return bool(poller.poll(0))
-
-    def answer(self) -> Any:
+    def _answer(self) -> Any:
         try:
             answer, blob, descriptors = channel.receive(self._socket)
         except (EOFError, OSError):

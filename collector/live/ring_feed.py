@@ -14,12 +14,15 @@ from stallscope.collector.live.host import Clock
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.live.rings import CPU_STATE_BYTES, Layout, Rings
 from stallscope.collector.row_builder import Context
+from stallscope.collector.worker import Bell
 
 
 class RingFeed:
     """Maps the kernel's rings, their counters, and the doorbell that is readable when a ring is filling."""
 
-    def __init__(self, keeper: KeeperClient, layout: Layout, context: Context, clock: Clock) -> None:
+    def __init__(
+        self, keeper: KeeperClient, layout: Layout, context: Context, clock: Clock, bell: Bell
+    ) -> None:
         def mapped(name: str, length: int) -> mmap.mmap:
             descriptor = keeper.call("probes.share", name)
             try:
@@ -27,7 +30,7 @@ class RingFeed:
             finally:
                 os.close(descriptor)
 
-        self._context, self._clock, self.live_from = context, clock, clock.now()
+        self._clock, self.live_from = clock, clock.now()
         records = np.frombuffer(mapped("rings", (layout.count * EVENT.itemsize) << layout.shift), EVENT)
         states = np.frombuffer(mapped("cpus", layout.possible_cpus * CPU_STATE_BYTES), np.int64)
         self._counters = states.reshape(layout.possible_cpus, -1)
@@ -35,28 +38,24 @@ class RingFeed:
         self.doorbell: int = keeper.call("probes.share", "doorbell")
         self._consumed = mmap.mmap(self.doorbell, mmap.PAGESIZE)
         self._produced = mmap.mmap(self.doorbell, mmap.PAGESIZE, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
-        self._map_full = 0
-        self.census = Census(keeper, context, clock)
+        self.census = Census(keeper, context, clock, bell)
 
     def drain(self, accountant: Accountant) -> tuple[int, bool]:
         """Returns the watermark, and whether the rings hold more."""
-        self.census.receive()
         self._consumed[:8] = self._produced[:8]  # answers the doorbell
         drained = self.rings.drain(self._clock.now())
-        for events in drained.events:
-            accountant.feed(events)
+        accountant.feed(drained.events)
         for gap in drained.gaps:
             accountant.lose(gap.cpu, gap.start, gap.end)
-            self._context.losses["sched", "ring_full"] += gap.events
+            accountant.losses["sched", "ring_full"] += gap.events
             self.census.lost = True
         return self.census.feed(accountant, drained.watermark), drained.more
 
-    def count_map_full(self) -> None:
-        full = int(self._counters[:, 1].sum())
-        self._context.losses["sched", "map_full"] += full - self._map_full
-        self._map_full = full
+    def map_full(self) -> int:
+        return int(self._counters[:, 1].sum())
 
     def close(self) -> None:
+        self.census.close()
         self._consumed.close()
         self._produced.close()
         os.close(self.doorbell)

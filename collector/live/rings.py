@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stallscope.collector.core.events import EVENT, join
+from stallscope.collector.core import _native
+from stallscope.collector.core.events import EVENT
 from stallscope.collector.live import topology
 from stallscope.schemas.rows import Array
 
@@ -16,8 +17,9 @@ MIN_RING_BYTES = 1 << 12
 _DEFAULT_RING_BYTES = 2 << 20
 CPU_STATE_BYTES = 256
 _DOORBELL_EVENTS = 1 << 14
-_DRAIN_EVENTS_PER_RING = 1 << 11
-_KEPT_AFTER_OVERFLOW = 32
+_DRAIN_EVENTS_PER_RING = 1 << 9
+_FEWEST_TAKEN = 64  # as in core/native/rings.h, which also has the cursor
+_CURSOR = np.dtype([(name, "i8") for name in ("tail", "complete", "stuck_since", "start", "end", "lost")])
 _SPARE_CPUS = 8
 
 
@@ -56,9 +58,9 @@ class Gap:
 @dataclass
 class Drained:
     watermark: int  # every event older than this has now been returned, or is in a gap
-    events: list[Array] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    more: bool = False  # whether a ring had more than one drain takes
+    events: Array  # the next drain writes over them
+    gaps: list[Gap]
+    more: bool  # whether a ring had more than one drain takes
 
 
 class Rings:
@@ -66,69 +68,24 @@ class Rings:
 
     def __init__(self, records: Array, heads: Array, start: int, most: int | None = None) -> None:
         self._records, self._heads = records, heads
-        self._most = most or max(
-            _DOORBELL_EVENTS + _DOORBELL_EVENTS // 4, _DRAIN_EVENTS_PER_RING * len(records)
-        )
-        self._size: int = records.shape[1]
-        self._tails = np.zeros(len(heads), np.int64)
-        self._complete = np.full(len(heads), start)  # each CPU's events are known up to here
+        most = most or max(_DOORBELL_EVENTS + _DOORBELL_EVENTS // 4, _DRAIN_EVENTS_PER_RING * len(records))
+        self._events = np.empty(most + _FEWEST_TAKEN * len(records), EVENT)
+        self._cursors = np.zeros(len(heads), _CURSOR)
+        self._cursors["complete"] = start
 
     def drain(self, now: int) -> Drained:
         """`now` must be read before the call. A probe reserves its record and then reads the clock."""
-        drained = Drained(now)
-        heads = self._heads.copy()
-        waiting = heads - self._tails
-        firsts = self._tails
-        if waiting[: len(self._records)].max() > self._size:
-            # The reader is too slow, so every ring that is far behind starts afresh. One gap for them all
-            # costs much less than each overflowing in its turn.
-            firsts = np.where(waiting > self._size // 2, heads - _KEPT_AFTER_OVERFLOW, firsts)
-        # A backlog is taken in even steps, so that the CPUs' times stay close and memory stays small.
-        share = min(1.0, self._most / max(1, int((heads - firsts).sum())))
-        self._complete[waiting == 0] = now
-        for cpu in np.flatnonzero(waiting).tolist():
-            if cpu < len(self._records):
-                self._drain_ring(cpu, int(firsts[cpu]), int(heads[cpu]), share, now, drained)
-            else:
-                drained.gaps.append(Gap(cpu, int(self._complete[cpu]), now, int(waiting[cpu])))
-                self._tails[cpu], self._complete[cpu] = heads[cpu], now
-        if len(drained.gaps) > 1:
-            start, end = min(gap.start for gap in drained.gaps), max(gap.end for gap in drained.gaps)
-            drained.gaps = [replace(gap, start=start, end=end) for gap in drained.gaps]
-        drained.watermark = int(self._complete.min())
-        drained.more = share < 1
-        return drained
+        count, watermark, more, has_gaps = _native.drain(
+            self._records, len(self._records), self._heads, self._cursors, self._events, now
+        )
+        return Drained(watermark, self._events[:count], self._gaps() if has_gaps else [], more)
 
-    def half_full(self) -> bool:
-        return int((self._heads - self._tails).max()) > self._size // 2
-
-    def _drain_ring(self, cpu: int, first: int, head: int, share: float, now: int, drained: Drained) -> None:
-        tail = int(self._tails[cpu])
-        wanted = head - first if share == 1 else min(head - first, max(64, int((head - first) * share)))
-        events = self._copy(cpu, first, wanted)
-        overwritten = int(self._heads[cpu]) - self._size - first
-        if overwritten > 0:
-            events, first = events[overwritten:], first + min(overwritten, len(events))
-        if not len(events):
-            return  # the next drain starts afresh from the same tail
-        if first > tail:
-            drained.gaps.append(Gap(cpu, int(self._complete[cpu]), int(events["time"][0]), first - tail))
-        events["cpu"] = cpu
-        drained.events.append(events)
-        self._tails[cpu] = first + len(events)
-        # A record interrupted between reserving and reading the clock is newer than those that follow it.
-        newest = now if first + len(events) == head else int(events["time"][-16:].min())
-        self._complete[cpu] = max(int(self._complete[cpu]), newest)
-
-    def _copy(self, cpu: int, first: int, count: int) -> Array:
-        """Up to the first record that is still being written. Stamps are checked before the copy."""
-        parts: list[Array] = []
-        while count:
-            lap, at = divmod(first, self._size)
-            part = self._records[cpu, at : at + count]
-            unfinished = np.flatnonzero(part["cpu"] != (lap + 1) & 0xFFFF)
-            if len(unfinished):
-                return join([*parts, part[: unfinished[0]]])
-            parts.append(part)
-            first, count = first + len(part), count - len(part)
-        return join(parts)
+    def _gaps(self) -> list[Gap]:
+        """All have the same edges, since each edge costs a slice."""
+        cpus = np.flatnonzero(self._cursors["lost"])
+        cursors = self._cursors[cpus]
+        start, end = int(cursors["start"].min()), int(cursors["end"].max())
+        return [
+            Gap(cpu, start, end, lost)
+            for cpu, lost in zip(cpus.tolist(), cursors["lost"].tolist(), strict=True)
+        ]

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from stallscope.collector.core.events import LAYER_SHIFT, SYSCALL_NONE, SYSCALL_UNKNOWN, Layer
-from stallscope.collector.core.slices import Spans, Window
-from stallscope.collector.core.tally import Tally
+from stallscope.collector.core.slices import Columns, Slice, Window
+from stallscope.collector.core.tally import numbered
 from stallscope.collector.row_builder import Host
 from stallscope.schemas.columns import NULL_U32
-from stallscope.schemas.histogram import BUCKETS
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.syscalls import syscall_names
 from stallscope.schemas.tables.sched import IrqKind
-
-_NO_MINIMUM = np.iinfo(np.int64).max
 
 
 def named(keys: Array, name_of: Callable[[Any], str]) -> Text:
@@ -27,7 +24,10 @@ def named(keys: Array, name_of: Callable[[Any], str]) -> Text:
 
 def syscall_column(numbers: Array, machine: str) -> Text:
     names, special = syscall_names(machine), {SYSCALL_NONE: "", SYSCALL_UNKNOWN: "?"}
-    return named(numbers, lambda number: names.get(number) or special.get(number, f"syscall_{number}"))
+    # Shifted, so that the two special numbers are small too.
+    shifted, which = numbered(numbers + np.uint16(len(special)))
+    used = (shifted - len(special)).astype(np.uint16).tolist()
+    return Text.of(names.get(number) or special.get(number, f"syscall_{number}") for number in used)[which]
 
 
 def overlaid(text: Text, rows: Array, replacement: Text) -> Text:
@@ -37,16 +37,16 @@ def overlaid(text: Text, rows: Array, replacement: Text) -> Text:
     return both[: len(text)]
 
 
-def nested(group: str, owners: Array, owner: Array, columns: Mapping[str, Any]) -> dict[str, Any]:
+def nested(group: str, owners: Array, records: Mapping[str, Any]) -> dict[str, Any]:
     """A nested group for the rows `owners`. Both are rising, and every record's `owner` is a row."""
-    counts = np.bincount(np.searchsorted(owners, owner), minlength=len(owners))
-    return {group: counts, **{f"{group}.{name}": values for name, values in columns.items()}}
+    counts = np.diff(np.searchsorted(records["owner"], owners, "right"), prepend=0)
+    return {group: counts, **{f"{group}.{name}": records[name] for name in records if name != "owner"}}
 
 
-def histogram(group: str, owners: Array, tally: Tally) -> dict[str, Any]:
-    """Empties a tally whose keys are `owner * BUCKETS + bucket`."""
-    keys, count = tally.take()
-    return nested(group, owners, keys // BUCKETS, {"bucket": keys % BUCKETS, "count": count})
+def timed(sliced: Slice, table: str) -> dict[str, Any]:
+    """One of its tables, with `time` in place of `start`."""
+    columns = dict(sliced.tables[table])
+    return {"time": columns.pop("start") + sliced.window.clock_offset, **columns}
 
 
 def window_columns(window: Window, rows: int) -> dict[str, Any]:
@@ -67,25 +67,7 @@ def interrupt_columns(source: Array, name_of: Callable[[int], str]) -> dict[str,
     }
 
 
-class InterruptStats:
-    """The nested `irqs` of a window, for owners that are threads or CPUs."""
-
-    def __init__(self) -> None:
-        self._tally = Tally(np.add, np.add, np.add, np.minimum, np.maximum, np.add)
-
-    def add(self, spans: Spans, chosen: Array | slice, owner: Array) -> None:
-        counted = (spans.ended & spans.handled)[chosen]
-        whole = (spans.own_ns + spans.earlier_ns)[chosen] * counted
-        self._tally.add(
-            owner.astype(np.int64) << 32 | spans.source[chosen],
-            *(counted.astype(np.int64), spans.own_ns[chosen], whole),
-            *(np.where(counted, whole, _NO_MINIMUM), whole, np.square(whole, dtype=np.float64)),
-        )
-
-    def take(self, owners: Array, host: Host) -> dict[str, Any]:
-        keys, count, total, whole, least, most, squares = self._tally.take()
-        stats = {"count": count, "total_ns": total, "sum_ns": whole, "max_ns": most, "sum_squares": squares}
-        stats["min_ns"] = least * (count > 0)
-        return nested(
-            "irqs", owners, keys >> 32, {**interrupt_columns(keys & 0xFFFFFFFF, host.interrupt_name), **stats}
-        )
+def interrupt_stats(stats: Columns, host: Host) -> dict[str, Any]:
+    """The records of a window's `irqs`, for owners that are threads or CPUs."""
+    columns = dict(stats)
+    return {**interrupt_columns(columns.pop("source"), host.interrupt_name), **columns}

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
+from stallscope.collector.worker import Bell
 from stallscope.transport.capture import REFUSED, Answer, Request
 
 log = logging.getLogger(__name__)
@@ -24,10 +23,10 @@ class Requests:
     def __init__(self, host: str) -> None:
         self._host = host
         self._waiting: deque[tuple[Request, Reply]] = deque()
-        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._bell = Bell()
 
     def fileno(self) -> int:
-        return self._bell
+        return self._bell.fileno()
 
     def put(self, payload: bytes, reply: Reply) -> None:
         request = Request.decode(payload)
@@ -38,13 +37,12 @@ class Requests:
                 reply(Answer(self._host, REFUSED, reason=TOO_MANY).encode())
                 return
             self._waiting.append((request, reply))
-            os.eventfd_write(self._bell, 1)
+            self._bell.ring()
 
     def take(self) -> Iterator[tuple[Request, Reply]]:
-        with suppress(BlockingIOError):
-            os.eventfd_read(self._bell)
+        self._bell.answer()
         while self._waiting:
             yield self._waiting.popleft()
 
     def close(self) -> None:
-        os.close(self._bell)
+        self._bell.close()

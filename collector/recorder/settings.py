@@ -12,17 +12,18 @@ DEFAULT_THRESHOLDS_NS = {"wait": 10**9, "blocked": 5 * 10**9, "work": 10 * 10**9
 SHORTEST_THRESHOLD_NS = 10**6
 LONGEST_NS = 86400 * 10**9
 SMALLEST_BYTES, LARGEST_BYTES = 2 << 20, 16 << 30
+_DEFAULT_BYTES, _BYTES_FOR_EACH_CPU, _LARGEST_DEFAULT_BYTES = 16 << 20, 1 << 18, 48 << 20
 
 
 @dataclass(frozen=True)
 class RecorderSettings:
-    limit_bytes: int = 4 << 20
-    cpu_percent: int = 4  # it compresses only while the collector's loop uses less of one core than this
+    limit_bytes: int | None = None  # see `bytes_for`
+    cpu_percent: int = 4  # it compresses only while the collector uses less of one core than this
     thresholds_ns: Mapping[str, int] = field(default_factory=DEFAULT_THRESHOLDS_NS.copy)  # by cause
     interval_ns: int = 600 * 10**9  # the least time between two captures of one cause
 
     def __post_init__(self) -> None:
-        if not SMALLEST_BYTES <= self.limit_bytes <= LARGEST_BYTES:
+        if self.limit_bytes is not None and not SMALLEST_BYTES <= self.limit_bytes <= LARGEST_BYTES:
             raise UsageError("--recorder-bytes is out of range", "Give a size from 2MB to 16GB")
         if not 0 <= self.cpu_percent <= 100:
             raise UsageError("--recorder-cpu is out of range", "Give a number from 0 to 100")
@@ -30,3 +31,6 @@ class RecorderSettings:
             raise UsageError("A threshold in --triggers is out of range", "Give lengths from 1ms to 1d")
         if not 10**9 <= self.interval_ns <= LONGEST_NS:
             raise UsageError("--trigger-interval is out of range", "Give a length from 1s to 1d")
+
+    def bytes_for(self, cpus: int) -> int:
+        return self.limit_bytes or min(_DEFAULT_BYTES + _BYTES_FOR_EACH_CPU * cpus, _LARGEST_DEFAULT_BYTES)

@@ -5,56 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
-from stallscope.collector.core.events import NO_PRIO
 from stallscope.collector.core.slices import Slice
-from stallscope.collector.core.states import BLOCKED, WAIT
-from stallscope.collector.core.threads import ThreadTable, grown
 from stallscope.collector.row_builder import Stall
-from stallscope.schemas.tables.sched import Cause
+from stallscope.schemas.rows import printable
 
-_NICE_0 = 120
+CORE_CAUSES = ("wait", "blocked", "work")  # in the core's order
 
 
-class ThreadStalls:
-    """Finds each long wait and block once: when it has ended, or the kernel has confirmed that it goes on."""
-
-    def __init__(self, threads: ThreadTable, thresholds_ns: Mapping[str, int]) -> None:
-        self._threads = threads
-        self._causes = [
-            (cause, state, thresholds_ns[cause])
-            for cause, state in (("wait", WAIT), ("blocked", BLOCKED))
-            if cause in thresholds_ns
-        ]
-        self._found_from = np.zeros(0, np.int64)  # by slot, the start of the last one found
-
-    def new_in(self, sliced: Slice) -> Iterator[Stall]:
-        """The longest wait, and the longest block, of those newly known to be past their threshold."""
-        if not self._causes:
-            return
-        intervals, threads = sliced.intervals, self._threads
-        long = np.flatnonzero(intervals.end - intervals.origin >= min(ns for _, _, ns in self._causes))
-        if not len(long):
-            return
-        slot, origin, end, ended = (
-            column[long] for column in (intervals.slot, intervals.origin, intervals.end, intervals.ended)
-        )
-        if sliced.confirmed is not None:
-            goes_on = (ended == Cause.NONE.value) | (ended == Cause.MIGRATE.value)
-            end = np.where(goes_on, np.minimum(end, sliced.confirmed[slot]), end)
-        self._found_from = grown(self._found_from, threads.capacity, -1)
-        age = (end - origin) * (origin > self._found_from[slot])
-        for cause, state, threshold in self._causes:
-            found = np.flatnonzero((intervals.state[long] == state) & (age >= threshold))
-            np.maximum.at(self._found_from, slot[found], origin[found])
-            if state == WAIT:  # a niced thread has agreed to wait
-                prio = intervals.records["prio"][intervals.source[long[found]]]
-                found = found[(prio <= _NICE_0) | (prio == NO_PRIO)]
-            if len(found):
-                worst = found[np.argmax(age[found])]
-                comm = threads.names[threads.name[slot[worst]]][0]
-                yield Stall(cause, int(origin[worst]), int(age[worst]), comm, int(threads.tid[slot[worst]]))
+def thread_stalls(sliced: Slice) -> Iterator[Stall]:
+    """The longest wait, and the longest block, of those newly known to be past their threshold."""
+    if found := sliced.tables.get("stalls"):
+        columns = (found[name].tolist() for name in ("cause", "start", "ns", "comm", "tid"))
+        for cause, start, ns, comm, tid in zip(*columns, strict=True):
+            if ns:
+                yield Stall(CORE_CAUSES[cause], start, ns, printable(comm), tid)
 
 
 class Triggers:

@@ -44,6 +44,7 @@ LOSSES = {
     "ring_full": "events dropped because a CPU's ring was full",
     "late": "events that arrived after their time had been accounted",
     "unreported": "events that the kernel never reported, seen from the next one not fitting",
+    "corrupt": "records that were damaged, and were dropped",
     "recursion": "probe runs that the kernel skipped because the probe was already running",
     "map_full": "updates dropped because a map in the kernel was full",
     "shed": "events skipped because the collector could not keep up",

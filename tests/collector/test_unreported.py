@@ -28,6 +28,10 @@ SECOND = 10**9
 # The most that docs/accounting.md lets a stay be believed before a check.
 UNCHECKED_NS = 770 * 10**6
 NAPS = "while True: time.sleep(0.2)"
+PING_PONG = """a, b = os.pipe(), os.pipe()
+import threading
+threading.Thread(target=lambda: [os.write(b[1], os.read(a[0], 1)) for _ in iter(int, 1)]).start()
+while True: os.write(a[1], b'x'); os.read(b[0], 1)"""
 SPINS = "while True: pass"
 # posix_spawn is an uninterruptible sleep until the child execs, and this child first opens a FIFO.
 BLOCKS = "os.posix_spawn('/bin/true', ['true'], {{}}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, '{}', 0, 0)])"
@@ -39,11 +43,15 @@ class Host:
     def __init__(self, stack, monkeypatch):
         self._stack, self.sink, self.stalls = stack, Collected(), []
         self.no_switches, self.no_events = [], []  # tids
+        self.drained, self._until = 0, bool
         drain, fires = Rings.drain, Triggers.fires
 
         def dropping(rings, now):
             drained = drain(rings, now)
-            drained.events = [events[~self._dropped(events)] for events in drained.events]
+            drained.events = drained.events[~self._dropped(drained.events)]
+            self.drained += len(drained.events)
+            if self._until():
+                self._stop.request()
             return drained
 
         def watched(triggers, stall, now):
@@ -87,9 +95,10 @@ class Host:
             closing(Collector(settings, keeper, self.sink, recording))
         )
 
-    def collect(self, seconds):
-        with closing(Stop()) as stop:
-            self._collector.run(stop, seconds * SECOND)
+    def collect(self, seconds=60, until=bool):
+        with closing(Stop()) as self._stop:
+            self._until = until
+            self._collector.run(self._stop, seconds * SECOND)
 
     def rows(self, process):
         return [row for row in self.sink.tables["thread_windows"] if row["tid"] == process.pid]
@@ -167,19 +176,32 @@ def test_a_thread_that_is_starved_or_blocked_shows_in_every_window_and_fires(hos
 
 def test_a_keeper_that_is_slower_than_checks_are_due_does_not_hold_up_the_windows(host, monkeypatch):
     host.attach(window_s=1)
-    answer, ask, windows_before = KeeperClient.answer, KeeperClient.ask, []
+    call, windows_before = KeeperClient.call, []
 
-    def asked(kernel, *question):
+    def slow(keeper, *question):
         if "check" in question:
             windows_before.append(len(host.sink.tables["health"]))
-        ask(kernel, *question)
-
-    def slow(kernel):
-        if isinstance(result := answer(kernel), bytes):
             time.sleep(1.1)
-        return result
+        return call(keeper, *question)
 
-    monkeypatch.setattr(KeeperClient, "ask", asked)
-    monkeypatch.setattr(KeeperClient, "answer", slow)
-    host.collect(seconds=6)
+    monkeypatch.setattr(KeeperClient, "call", slow)
+    host.collect(seconds=4)
     assert windows_before[-1] > 0
+
+
+@pytest.mark.parametrize("stuck", ["keeper", "disk"])
+def test_the_rings_are_drained_while_something_else_hangs(host, monkeypatch, stuck):
+    """As the keeper does while it compiles the rds probe. It hangs for three laps of the rings."""
+    host.start("pipe", PING_PONG)
+    host.attach(window_s=1)
+    owner, name = (KeeperClient, "_answer") if stuck == "keeper" else (Collected, "put")
+    original, enough = getattr(owner, name), 3 * 2 * 65_536
+
+    def hanging(*arguments):
+        wait_until(lambda: host.drained > enough, "the rings to be drained")
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, hanging)
+    host.collect(until=lambda: host.drained > enough)
+    assert not {"ring_full", "shed"} & host.sink.losses().keys()
+    assert sum(row["switches"] for row in host.sink.rows("pipe")) > enough / 8

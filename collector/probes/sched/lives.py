@@ -6,49 +6,43 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stallscope.collector.core.slices import Window
-from stallscope.collector.core.states import DEAD, SLEEP
-from stallscope.collector.core.threads import grown
+from stallscope.collector.core.slices import ClosedWindow
+from stallscope.collector.core.threads import DEAD, grown
 from stallscope.collector.probes.columns import syscall_column
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.schemas.columns import NULL_U64
 from stallscope.schemas.rows import Rows
-from stallscope.schemas.tables.sched import THREAD_LIVES
+from stallscope.schemas.tables.sched import THREAD_LIVES, State
 
 REPEAT_AFTER_NS = 3600 * 10**9
-_LAST_ROW = np.dtype([("thread", "u8"), ("time", "i8"), ("name", "i4"), ("syscall", "u2")])
+_LAST_ROW = np.dtype([("thread", "u8"), ("time", "i8"), ("name", "u4"), ("syscall", "u2")])
 
 
 class Lives(RowBuilder):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._last_row = np.zeros(0, _LAST_ROW)  # by slot
-        self._names = context.threads.names
 
-    def close_window(self, window: Window) -> Iterable[Rows]:
-        threads, states = self._context.threads, self._context.states
-        self._last_row = last = grown(self._last_row, threads.capacity)
-        if self._names is not threads.names:  # they have been renumbered
-            index = {name: number for number, name in enumerate(threads.names)}
-            last["name"] = [index.get(self._names[number], 0) for number in last["name"].tolist()]
-            self._names = threads.names
+    def close_window(self, window: ClosedWindow) -> Iterable[Rows]:
+        threads, name = window.threads, window.threads.name_serial
+        self._last_row = last = grown(self._last_row, len(threads))
         known = last["thread"] == threads.id
         # In UTC, so that a step of the clock either way brings fresh rows.
         stale = abs(window.time - last["time"]) + window.length > REPEAT_AFTER_NS
-        changed = ~known | stale | (last["name"] != threads.name) | (last["syscall"] != states.record["arg"])
-        exited = states.state == DEAD
-        slots = np.flatnonzero(((states.state == SLEEP) & ~states.active & changed) | (exited & known))
-        syscall = states.record["arg"][slots]
+        changed = ~known | stale | (last["name"] != name) | (last["syscall"] != threads.syscall)
+        exited, asleep = threads.state == DEAD, threads.state == State.SLEEP.value
+        slots = np.flatnonzero((asleep & ~threads.active & changed) | (exited & known))
+        syscall = threads.syscall[slots]
         for field, values in zip(
-            _LAST_ROW.names or (), (threads.id[slots], window.time, threads.name[slots], syscall), strict=True
+            _LAST_ROW.names or (), (threads.id[slots], window.time, name[slots], syscall), strict=True
         ):
             last[field][slots] = values
-        exited_after = np.maximum(states.since[slots] - window.start, 0).astype(np.uint64)
+        exited_after = np.maximum(threads.since[slots] - window.start, 0).astype(np.uint64)
         columns = {
             "time": np.full(len(slots), window.time),
             **threads.columns(slots),
             "kernel_thread": threads.kernel[slots],
-            "observed_from": np.maximum(states.first_seen[slots] + window.clock_offset, 0),
+            "observed_from": np.maximum(threads.first_seen[slots] + window.clock_offset, 0),
             "exited_after_ns": np.where(exited[slots], exited_after, np.uint64(NULL_U64)),
             "syscall": syscall_column(syscall, self._context.host.machine),
         }

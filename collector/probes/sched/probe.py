@@ -10,7 +10,6 @@ from stallscope.collector.live.host import sees_every_thread
 from stallscope.collector.live.rings import Layout
 from stallscope.collector.privileged.spec import ProbeSpec, Program
 from stallscope.collector.probes import Probe, Session, symbols
-from stallscope.collector.probes.sched.cpu_spans import CpuSpans
 from stallscope.collector.probes.sched.cpus import CpuSummary
 from stallscope.collector.probes.sched.detail import SchedDetail
 from stallscope.collector.probes.sched.lives import Lives
@@ -68,7 +67,7 @@ _OPTIONAL_FIELDS = {
 
 
 def row_builders(context: Context) -> list[RowBuilder]:
-    return [ThreadSummary(context), CpuSummary(context), Lives(context), SchedDetail(context), CpuSpans()]
+    return [ThreadSummary(context), CpuSummary(context), Lives(context), SchedDetail(context)]
 
 
 class SchedProbe(Probe):

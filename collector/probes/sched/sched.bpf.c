@@ -1,12 +1,5 @@
 /* Context switches, wake-ups, migrations, and each thread's identity. */
 
-/* sched_waking runs in the waker; sched_wakeup may run later, on the target CPU. This joins them. */
-#define WAKER_SLOTS 4096
-struct waker {
-	u32 woken, tid, source, unused;
-};
-BPF_ARRAY(wakers, struct waker, WAKER_SLOTS);
-
 /* Keeps the names of cgroups that are gone by the time the collector asks. */
 struct cgroup_key {
 	u32 hierarchy, id;
@@ -52,53 +45,52 @@ int on_switch(u64 *ctx)
 	return 0;
 }
 
+/* This runs in the waker; sched_wakeup may run later, on the target CPU. The collector joins them. */
 int on_waking(u64 *ctx)
 {
 #ifdef PROBE_IRQ /* without it, an interrupt's wake-up would be put down to the task that it hit */
 	struct here here;
-	u32 woken = tid_of(ARGUMENT(0)), index = woken % WAKER_SLOTS;
-	struct waker *waker = wakers.lookup(&index);
 
-	if (!waker || !find_here(&here))
+	if (!find_here(&here))
 		return 0;
 	u32 *inside = here.state->inside;
-	waker->woken = woken;
-	waker->source = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ];
-	waker->tid = waker->source ? 0 : (u32)bpf_get_current_pid_tgid();
+	struct event event = { .ref = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ] };
+	if (!event.ref)
+		event.other = tid_of(bpf_get_current_task_btf());
+	emit(&here, EVENT_WAKING, 0, tid_of(ARGUMENT(0)), &event);
 #endif
 	return 0;
 }
 
-INLINE void report_wakeup(void *task, u8 flags, u32 waker, u32 source)
+INLINE void report_wakeup(struct here *here, void *task, u8 flags, u32 waker)
 {
-	struct here here;
+	struct event event = { .other = waker, .arg = cpu_of(task), .prio = prio_of(task) };
 
-	if (!find_here(&here))
-		return;
-	struct event event = { .other = waker, .ref = source, .arg = cpu_of(task), .prio = prio_of(task) };
-	event.group = note_throttle(&here, task, event.arg);
-	emit(&here, EVENT_WAKEUP, flags, tid_of(task), &event);
+	event.group = note_throttle(here, task, event.arg);
+	emit(here, EVENT_WAKEUP, flags, tid_of(task), &event);
 }
 
 int on_wakeup(u64 *ctx)
 {
-	u32 woken = tid_of(ARGUMENT(0)), index = woken % WAKER_SLOTS, tid = 0, source = 0;
-	struct waker *waker = wakers.lookup(&index);
+	struct here here;
+	struct event no_waker = {};
 
-	if (waker && waker->woken == woken) {
-		tid = waker->tid;
-		source = waker->source;
-		waker->woken = 0;
-	}
+	if (!find_here(&here))
+		return 0;
 	/* Woken before it has left the CPU, it never slept and will not wait. */
-	if (!FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
-		report_wakeup(ARGUMENT(0), 0, tid, source);
+	if (FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
+		emit(&here, EVENT_WAKING, 0, tid_of(ARGUMENT(0)), &no_waker);
+	else
+		report_wakeup(&here, ARGUMENT(0), 0, 0);
 	return 0;
 }
 
 int on_wakeup_new(u64 *ctx)
 {
-	report_wakeup(ARGUMENT(0), FLAG_NEW, bpf_get_current_pid_tgid(), 0);
+	struct here here;
+
+	if (find_here(&here))
+		report_wakeup(&here, ARGUMENT(0), FLAG_NEW, bpf_get_current_pid_tgid());
 	return 0;
 }
 

@@ -1,8 +1,9 @@
-"""The stacks in use, each under a small code, and the way to them from the ids in switch events."""
+"""The stacks in use, by the ids in switch events."""
 
 from __future__ import annotations
 
 import hashlib
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from typing import cast
 
 import numpy as np
 
-from stallscope.collector.core.tally import distinct
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.probes.stacks.reasons import wait_reason
 from stallscope.schemas.rows import Array
@@ -21,9 +21,8 @@ KEPT_STACKS = 4096  # in the kernel
 MOST_STACKS = 8192  # here, within one window
 ID_MARK = 1 << 31  # set in every id
 TRUNCATED = "[truncated]"
-# A switch's `ref` is an id or one of the first three. All four are codes.
+# A switch's `ref` is an id or one of the first three. Stacks read from blocked threads follow them.
 UNWANTED, OVER_RATE, NOT_STORED, UNSEEN = range(4)
-FIRST_STACK = 4
 
 _READ_AHEAD = 256
 _TRACER = re.compile(r"bpf_prog_|bpf_trace_run|bpf_get_stack|_*bpf_trace_|__traceiter_|\[unknown\]")
@@ -71,7 +70,7 @@ def without_tracer(sites: Sequence[str]) -> list[str]:
     return [*kept, TRUNCATED] if kept and len(sites) >= DEPTH else kept
 
 
-_MISSING = [
+MISSING = [
     Stack(0, _digest(why), why.value)
     for why in (NoStack.UNWANTED, NoStack.RATE, NoStack.STORE, NoStack.UNSEEN)
 ]
@@ -80,53 +79,47 @@ _MISSING = [
 class Catalog:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
-        self.stacks = list(_MISSING)  # by code
-        self._by_sites: dict[str, int] = {}
-        # As in the kernel, an id has one place and a later id takes it over.
-        self._ids = np.zeros(KEPT_STACKS, np.uint32)
-        self._codes = np.zeros(KEPT_STACKS, np.int64)
+        self._stacks = dict(enumerate(MISSING))  # by id
+        self._by_sites: dict[str, Stack] = {}
+        self._own_ids = itertools.count(len(MISSING))
         self._read_up_to = 0
 
-    def code_of(self, sites: Sequence[str]) -> int:
-        sites = without_tracer(sites)
-        if code := self._by_sites.get(FRAME_SEPARATOR.join(sites)):
-            return code
-        if not sites or len(self.stacks) >= MOST_STACKS:
-            return NOT_STORED
-        self.stacks.append(Stack.of(sites))
-        code = self._by_sites[self.stacks[-1].sites] = len(self.stacks) - 1
-        return code
+    def look_up(self, ids: Array) -> tuple[list[Stack], Array]:
+        """The distinct stacks, and each id's index among them."""
+        used, which = np.unique(ids, return_inverse=True)
+        self._read(used.tolist())
+        index: dict[Stack, int] = {}
+        stacks = (self._stacks.get(stack_id, MISSING[NOT_STORED]) for stack_id in used.tolist())
+        codes = np.array([index.setdefault(stack, len(index)) for stack in stacks], np.intp)
+        return list(index), codes[which]
 
-    def codes(self, refs: Array) -> Array:
-        places = refs % KEPT_STACKS
-        is_id = refs >= ID_MARK
-        codes = np.where(is_id, self._codes.take(places), np.minimum(refs, NOT_STORED))
-        new = np.flatnonzero(is_id & (self._ids.take(places) != refs))
-        if len(new):
-            ids, inverse = np.unique(refs[new], return_inverse=True)
-            codes[new] = self._read(ids.tolist())[inverse]
-        return codes
+    def add(self, sites: Sequence[str]) -> int:
+        """Gives an id to a stack that the probe did not take."""
+        return self._keep(next(self._own_ids), sites)
 
     def read_ahead(self) -> None:
         """Events can wait a window to be accounted, and by then a frame's module may have gone."""
         issued = self._symbols.issued()
         first = max(self._read_up_to, issued - KEPT_STACKS)
         self._read_up_to = min(issued, first + _READ_AHEAD)
-        self.codes((np.arange(first, self._read_up_to) | ID_MARK).astype(np.uint32))
+        self._read([number % ID_MARK | ID_MARK for number in range(first, self._read_up_to)])
 
-    def _read(self, ids: list[int]) -> Array:
-        codes = [self.code_of(sites) for sites in self._symbols.stacks(ids)]
-        for stack_id, code in zip(ids, codes, strict=True):
-            if code != NOT_STORED:  # it may only have been half written
-                self._ids[stack_id % KEPT_STACKS], self._codes[stack_id % KEPT_STACKS] = stack_id, code
-        return np.array(codes, np.int64)
+    def trim(self, in_use: Array) -> None:
+        """Once half full, forgets all stacks but these."""
+        if len(self._stacks) >= MOST_STACKS // 2:
+            kept = self._stacks.keys() & {*range(len(MISSING)), *in_use.tolist()}
+            self._stacks = {stack_id: self._stacks[stack_id] for stack_id in kept}
+            self._by_sites = {stack.sites: stack for stack in self._stacks.values() if stack.sites}
 
-    def trim(self, in_use: Array) -> Array:
-        """Once half full, forgets all stacks but those with these codes. Returns their codes afterwards."""
-        if len(self.stacks) < MOST_STACKS // 2:
-            return in_use
-        kept = distinct(np.concatenate([np.arange(FIRST_STACK), in_use]))
-        self.stacks = [self.stacks[code] for code in kept.tolist()]
-        self._by_sites = {stack.sites: code for code, stack in enumerate(self.stacks) if stack.sites}
-        self._ids[:] = 0
-        return np.searchsorted(kept, in_use)
+    def _read(self, ids: list[int]) -> None:
+        if new := [stack_id for stack_id in ids if stack_id >= ID_MARK and stack_id not in self._stacks]:
+            for stack_id, sites in zip(new, self._symbols.stacks(new), strict=True):
+                self._keep(stack_id, sites)
+
+    def _keep(self, stack_id: int, sites: Sequence[str]) -> int:
+        sites = without_tracer(sites)
+        if not sites or len(self._stacks) >= MOST_STACKS:  # it may only have been half written
+            return NOT_STORED
+        text = FRAME_SEPARATOR.join(sites)
+        self._stacks[stack_id] = self._by_sites[text] = self._by_sites.get(text) or Stack.of(sites)
+        return stack_id

@@ -24,6 +24,7 @@ To feed a trace:
    `payload(work, site)` gives its last 16 bytes, with the pool and its counts unknown. `work` is the
    number after `work struct`; a hashed pointer will do. If the kernel hid it, it is HIDDEN: such a queueing
    is only counted, such a start has no wait, and such an end belongs to whatever its worker started last.
+4. Before time is accounted, feed it `source.take_new_sites()` too.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stallscope.collector.core.events import enum_constants
+from stallscope.collector.core.events import EVENT, Kind, enum_constants
 from stallscope.schemas.columns import NULL_U16
 from stallscope.schemas.pools import NO_POOL, PoolBit
 from stallscope.schemas.rows import Array
@@ -75,17 +76,21 @@ class Source:
     """What the row builder needs to know that is not in the events."""
 
     records_activations = True
+    answers = False  # whether it has `now` and `pending_until`
 
     def describe(self, sites: Sequence[int]) -> list[tuple[str, str]]:
         """Each site's queue and function, empty where not known."""
         raise NotImplementedError
 
-    def pending_until(self, works: Array, sites: Array) -> Array | None:
-        """The latest time at which each item is known to have been queued, or 0. None if nobody can say.
+    def now(self) -> int:
+        raise NotImplementedError
+
+    def pending_until(self, works: Array, sites: Array) -> Array:
+        """The latest time at which each item is known to have been queued, or 0.
 
         Cancelling has no tracepoint, so only this tells a stalled item from a cancelled one.
         """
-        return None
+        raise NotImplementedError
 
 
 class TraceSource(Source):
@@ -95,6 +100,8 @@ class TraceSource(Source):
         self.records_activations = records_activations
         self._names = [("", "")]
         self._sites = {("", ""): 0}
+        self._functions: dict[str, int] = {}
+        self._told = 0
 
     def site(self, function: str, workqueue: str = "") -> int:
         name = (workqueue, function)
@@ -102,6 +109,16 @@ class TraceSource(Source):
             self._sites[name] = len(self._names)
             self._names.append(name)
         return self._sites.get(name, 0)
+
+    def take_new_sites(self) -> Array:
+        """The notes that say which of them share a function."""
+        sites, self._told = range(self._told, len(self._names)), len(self._names)
+        functions = [
+            self._functions.setdefault(self._names[site][1], len(self._functions) + 1) for site in sites
+        ]
+        notes = np.zeros(len(sites), EVENT)
+        notes["kind"], notes.view(WORK)["site"], notes.view(WORK)["work"] = Kind.WORK_SITE, sites, functions
+        return notes
 
     def describe(self, sites: Sequence[int]) -> list[tuple[str, str]]:
         return [self._names[site] for site in sites]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stallscope.collector.live.host import Clock
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.operations.workqueues import QUESTIONS
 from stallscope.collector.privileged.spec import ProbeSpec, Program
@@ -49,8 +50,13 @@ _FIELDS = {
 class LiveSource(events.Source):
     """The kernel names its own functions, so neither kallsyms nor kptr_restrict matters."""
 
+    answers = True
+
     def __init__(self, keeper: KeeperClient) -> None:
-        self._keeper = keeper
+        self._keeper, self._clock = keeper, Clock()
+
+    def now(self) -> int:
+        return self._clock.now()
 
     def describe(self, sites: Sequence[int]) -> list[tuple[str, str]]:
         names = (printable(answer).partition("\t") for answer in self._ask([0] * len(sites), sites))

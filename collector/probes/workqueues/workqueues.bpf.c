@@ -50,7 +50,7 @@ INLINE u64 wq_peek(u64 address)
 /* As a plain number: older verifiers allow no arithmetic on a typed pointer. */
 #define WQ_ARGUMENT(n) WQ_READ(ctx, 8 * (n))
 
-INLINE u16 wq_site_id(u64 function, u64 queue)
+INLINE u16 wq_site_id(struct here *here, u64 function, u64 queue)
 {
 	u32 zero = 0;
 	struct wq_counters *counters = wq_counters.lookup(&zero);
@@ -71,6 +71,8 @@ INLINE u16 wq_site_id(u64 function, u64 queue)
 		return 0;
 	*description = site;
 	description->id = id;
+	struct event note = { .wide = { function, id } };
+	emit(here, EVENT_WORK_SITE, 0, 0, &note);
 	wq_site_ids.update(&site, &id); /* if this fails, the next item only gets another id */
 	return id;
 }
@@ -121,7 +123,7 @@ int on_work_queue(u64 *ctx)
 		return 0;
 	u64 queue = WQ_READ(pwq, WQ_PWQ_QUEUE);
 	u8 origin = wq_origin(&here), flags = wq_read_pool(WQ_READ(pwq, WQ_PWQ_POOL), queue, &event);
-	event.wide[1] |= wq_site_id(WQ_READ(work, WQ_WORK_FUNCTION), queue);
+	event.wide[1] |= wq_site_id(&here, WQ_READ(work, WQ_WORK_FUNCTION), queue);
 	emit(&here, WQ_EVENT_QUEUE, flags | origin, wq_actor(origin), &event);
 	return 0;
 }
@@ -167,7 +169,7 @@ INLINE int wq_execute(u64 work, u8 kind)
 			start->time = bpf_ktime_get_ns();
 			start->work = work;
 		}
-		event.wide[1] |= wq_site_id(WQ_READ(work, WQ_WORK_FUNCTION), queue);
+		event.wide[1] |= wq_site_id(&here, WQ_READ(work, WQ_WORK_FUNCTION), queue);
 		if (worker && WQ_READ(worker, WQ_WORKER_RESCUES))
 			flags |= WQ_FLAG_RESCUER;
 		if ((WQ_READ(work, WQ_WORK_DATA) & WORK_IS_QUEUED) == WORK_IS_QUEUED)

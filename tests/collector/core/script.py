@@ -77,6 +77,7 @@ class Script:
 
     def __init__(self, cpus=2):
         self.events, self.gaps, self.censuses = [], [], []
+        self.polled = []  # row builders, before any event is fed
         for cpu in range(cpus):
             self.add(0, cpu, Kind.RUNNING)
 
@@ -152,23 +153,20 @@ class Script:
         events = np.concatenate(self.events)
         return events[np.argsort(events["time"], kind="stable")]
 
-    def open(self, window_ms=1000, start=0, clock_offset=lambda: 0, probes=("sched", "irq")):
+    def open(self, window_ms=1000, start=0, clock_offset=lambda: 0, probes=("sched", "irq"), **limits):
         collected = Collected()
         context = Context(ScriptedHost(), dict.fromkeys(probes, (ProbeState.ACTIVE, "")))
+        context.core.limit(**limits)
         settings = Settings("test", window_ns=window_ms * MS)
-        pipeline = Pipeline(
-            settings,
-            context,
-            row_builders(context),
-            Shipper(settings, 1, collected),
-            start * MS,
-            clock_offset,
-            0,
-        )
-        return pipeline.accountant, collected
+        shipper, builders = Shipper(settings, 1, collected), row_builders(context)
+        return Pipeline(
+            settings, context, builders, shipper, start * MS, clock_offset, 0
+        ).accountant, collected
 
     def account(self, end, **options):
         accountant, collected = self.open(**options)
+        for builder in self.polled:
+            builder.poll()
         accountant.feed(self.array())
         for cpu, start, stop in self.gaps:
             accountant.lose(cpu, start * MS, stop * MS)

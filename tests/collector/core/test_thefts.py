@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from stallscope.collector.core import accountant, crowds, thefts
-from stallscope.collector.probes.sched import thieves
+from stallscope.collector.core import accountant
 from tests.collector.core.figures import WINDOW_MS, check_sums, thread_figures, window_of
 from tests.collector.core.replay import Replay
 from tests.collector.core.schedules import Scheduler
@@ -27,10 +26,9 @@ def counts(collected):
 def test_counts_do_not_depend_on_where_slices_are_cut(monkeypatch, seed):
     scheduler = Scheduler(seed, cpus=1 + seed % 4, most_threads=2 + seed)
     script = scheduler.run(steps=220, ties=False)
-    monkeypatch.setattr(thieves, "TOP_THREADS", 1000)
-    whole = script.account(scheduler.time + 5, window_ms=WINDOW_MS)
+    whole = script.account(scheduler.time + 5, window_ms=WINDOW_MS, top_threads=1000)
     monkeypatch.setattr(accountant, "SLICE_EVENTS", (7, 40)[seed % 2])
-    assert counts(script.account(scheduler.time + 5, window_ms=WINDOW_MS)) == counts(whole)
+    assert counts(script.account(scheduler.time + 5, window_ms=WINDOW_MS, top_threads=1000)) == counts(whole)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -41,12 +39,9 @@ def test_folding_and_crowds_keep_sums_and_the_own_process_exact(monkeypatch, see
     truth.feed(script.array())
     truth.finish(end * MS)
     monkeypatch.setattr(accountant, "SLICE_EVENTS", chance.choice((7, 40, 10_000)))
-    monkeypatch.setattr(thefts, "EXACT_PAIRS", chance.choice((0, 30)))
-    monkeypatch.setattr(crowds, "NAMED", 1)
-    limits = {"TOP_THREADS": 2, "TOP_GROUPS": 2, "_FOLD_EARLY_ABOVE": 20, "_PAIRS_FOR_EACH_THREAD": 0}
-    for name, value in limits.items():
-        monkeypatch.setattr(thieves, name, value)
-    collected = script.account(end, window_ms=WINDOW_MS)
+    crowds = {"exact_pairs": chance.choice((0, 30)), "named_in_crowd": 1}
+    folds = {"top_threads": 2, "top_groups": 2, "spare_thieves": 0, "thieves_each": 4}
+    collected = script.account(end, window_ms=WINDOW_MS, **crowds, **folds)
 
     check_sums(collected)
     rows = collected.tables["thread_windows"]

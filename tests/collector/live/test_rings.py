@@ -1,5 +1,7 @@
 """The reader against a writer that does what probes/ring.h does."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -33,7 +35,8 @@ class Writer:
 
     def drain(self):
         self.now += 1
-        return self.reader.drain(self.now)
+        drained = self.reader.drain(self.now)
+        return replace(drained, events=drained.events.copy())
 
 
 def test_a_record_still_being_written_holds_back_those_nested_in_it_and_the_watermark():
@@ -43,10 +46,10 @@ def test_a_record_still_being_written_holds_back_those_nested_in_it_and_the_wate
     writer.write(0, 2)
     writer.write(1)
     first = writer.drain()
-    assert [part["ref"].tolist() for part in first.events] == [[0], [0]]
+    assert first.events[["cpu", "ref"]].tolist() == [(0, 0), (1, 0)]
     assert first.watermark == 1
     writer.finish(0, interrupted)
-    assert [part["ref"].tolist() for part in writer.drain().events] == [[1, 2, 3]]
+    assert writer.drain().events["ref"].tolist() == [1, 2, 3]
 
 
 def test_the_events_of_a_cpu_with_no_ring_are_a_gap():
@@ -70,7 +73,7 @@ def test_every_event_is_returned_once_or_lies_in_a_counted_gap(bursts, most):
 
     returned, watermark = [], 0
     for drained in drains:
-        events = [(int(event["cpu"]), int(event["time"])) for part in drained.events for event in part]
+        events = drained.events[["cpu", "time"]].tolist()
         assert all(time >= watermark for _, time in events) and all(
             gap.start >= watermark for gap in drained.gaps
         )

@@ -22,7 +22,7 @@ int on_exec(u64 *ctx)
 """,
     "collector/probes/execs/probe.py": """
 from stallscope.collector.probes import Probe, symbols
-from stallscope.collector.row_builder import Detail, RowBuilder
+from stallscope.collector.row_builder import RowBuilder
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.execs import EXECS
 
@@ -30,15 +30,10 @@ EXEC = 200
 
 
 class ExecRows(RowBuilder):
-    def __init__(self, context):
-        self._threads = context.threads
-
     def detail(self, sliced):
-        found = sliced.kind == EXEC
-        events = sliced.events[found]
+        events, slots, _ = sliced.events_of(EXEC)
         columns = {"time": events["time"] + sliced.window.clock_offset, "argc": events["other"]}
-        rows = Rows(EXECS, columns | self._threads.columns(sliced.subject[found]))
-        return [Detail(rows.nbytes, lambda: rows)]
+        return [Rows(EXECS, columns | sliced.threads.columns(slots))]
 
 
 class ExecProbe(Probe):
@@ -55,7 +50,7 @@ class ExecProbe(Probe):
         )
 
     def start(self, session):
-        return [ExecRows(session.context)]
+        return [ExecRows()]
 
 
 PROBE = ExecProbe()

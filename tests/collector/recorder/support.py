@@ -36,23 +36,25 @@ class Reporting(RowBuilder):
 
 class Rig:
     def __init__(self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, **own):
-        self.now, self.half_full, self.sink, self.probe = 0, False, Collected(), Reporting()
+        self.now, self.behind, self.sink, self.probe = 0, False, Collected(), Reporting()
         context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
         settings, found = Settings(host, detail=detail), [*row_builders(context), self.probe]
         shipper, self.requests = Shipper(settings, 1, self.sink), Requests(host)
         self.recorder = Recorder(
-            settings, RecorderSettings(**own), self.requests, shipper, context, found, lambda: self.half_full
+            settings, RecorderSettings(**own), shipper, context, found, lambda: self.behind
         )
         self.accountant = Pipeline(
-            settings, context, found, shipper, 0, lambda: offset, on_detail=self.recorder.on_detail
+            settings, context, found, shipper, 0, lambda: offset, None, self.recorder
         ).accountant
         self.accountant.feed(script.array())
 
     def run_to(self, ms):
         while self.now < ms * MS:
             self.now = min(self.now + SECOND // 4, ms * MS)
+            for cut in self.recorder.cuts_due(self.accountant.position, self.now):
+                self.accountant.advance(cut, all_the_way=True)
             self.accountant.advance(self.now)
-            while self.recorder.step(self.accountant, self.now, self.now) == self.now and not self.half_full:
+            while not self.behind and self.recorder.step():
                 pass
         return self
 
@@ -61,7 +63,8 @@ class Rig:
         answers = []
         request = Request(last_ns=last_ms * MS, next_ns=next_ms * MS, **more)
         self.requests.put(request.encode(), lambda answer: answers.append(Answer.decode(answer)))
-        self.recorder.step(self.accountant, self.now, self.now)
+        for request, reply in self.requests.take():
+            self.recorder.begin_requested(request, reply, self.now)
         return answers
 
     def finish(self):
@@ -80,5 +83,6 @@ class Rig:
 
     def shipped_ms(self):
         """Where the detail begins and ends, and how much there is, a repeat counting twice."""
-        spans = [(row["time"] - START, row["duration_ns"]) for row in self.sink.tables["cpu_spans"]]
+        rows = self.sink.tables["cpu_spans"]
+        spans = [(row["time"] - START, row["duration_ns"]) for row in rows if row["cpu"] == 0]
         return min(spans)[0] / MS, sum(max(spans)) / MS, sum(ns for _, ns in spans) / MS

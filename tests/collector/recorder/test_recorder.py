@@ -1,10 +1,9 @@
-import itertools
 import time
 
+import numpy as np
 import pytest
 
-from stallscope.collector.core.events import Kind
-from stallscope.collector.probes.workqueues.builder import Workqueues
+from stallscope.collector.core.events import EVENT, Kind
 from stallscope.collector.recorder.requests import MOST_AT_ONCE
 from stallscope.collector.row_builder import Stall
 from stallscope.collector.settings import DetailMode
@@ -17,10 +16,23 @@ from tests.store.support import SECOND, START
 SMALL = 2 << 20
 
 
+def bustle(script, end_ms, each_ms=50):
+    """Two threads take turns on CPU 1, at times and with priorities that do not pack well."""
+    chance, events = np.random.default_rng(1), np.zeros(end_ms * each_ms, EVENT)
+    events["time"] = np.sort(chance.integers(3 * MS, end_ms * MS, len(events)))
+    events["cpu"], events["kind"], events["prio"] = 1, Kind.SWITCH, chance.integers(100, 104, len(events))
+    events["tid"], events["other"] = np.resize([30, 31], len(events)), np.resize([31, 30], len(events))
+    script.add(0, 1, Kind.RUNNING)
+    script.start(1, 1, 30, "busy")
+    script.wake(2, 1, 31)
+    script.events.append(events)
+    return script
+
+
 @pytest.fixture(scope="module")
 def busy():
-    """More detail than SMALL holds, in 12 s."""
-    return taking_turns(12_000, 0.5)
+    """More than SMALL holds uncompressed, in 12 s."""
+    return bustle(Script(cpus=1), 12_000, each_ms=36)
 
 
 def span_ms(answer):
@@ -76,12 +88,11 @@ def test_with_no_cpu_to_spare_the_byte_limit_shortens_the_span(busy):
     assert span_ms(answers[-1]) == (start, 12_000)
 
 
-def test_packing_makes_it_all_fit_and_changes_no_row(busy, monkeypatch):
-    monkeypatch.setattr(time, "thread_time_ns", lambda: 0)
-    rig = Rig(busy, limit_bytes=SMALL).run_to(11_900)
+def test_compressing_makes_it_all_fit(busy, monkeypatch):
+    monkeypatch.setattr(time, "process_time_ns", lambda: 0)
+    rig = Rig(busy, limit_bytes=SMALL, cpu_percent=100).run_to(11_900)
     rig.ask()
-    streamed = Rig(busy, DetailMode.ALWAYS).run_to(11_900)
-    assert rig.finish().sink.tables["thread_intervals"] == streamed.finish().sink.tables["thread_intervals"]
+    assert rig.finish().shipped_ms() == (0, 11_900, 11_900)
 
 
 def test_a_capture_longer_than_the_recorder_loses_nothing(busy):
@@ -92,21 +103,19 @@ def test_a_capture_longer_than_the_recorder_loses_nothing(busy):
     assert rig.finish().shipped_ms() == (0, 12_000, 12_000)
 
 
-def test_shipping_gives_way_to_the_rings_and_says_what_that_cost(busy):
+def test_shipping_gives_way_to_the_summaries_and_says_what_that_cost(busy):
     rig = Rig(busy, limit_bytes=SMALL, cpu_percent=0)
-    rig.half_full = True
+    rig.behind = True
     answers = rig.ask(next_ms=12_000)
     assert not rig.run_to(12_000).detail_batches
     start, _, total = rig.finish().shipped_ms()
     assert answers[-1].missing_ns == rig.captures[0]["missing_ns"] == start * MS == (12_000 - total) * MS > 0
 
 
-def test_shipping_goes_in_steps(monkeypatch):
+def test_shipping_goes_in_steps():
     rig = Rig(taking_turns(10_000)).run_to(10_000)
-    clock = itertools.count(0, 0.008)
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     rig.ask()
-    assert len(rig.detail_batches) == 2
+    assert rig.recorder.step() and len(rig.detail_batches) == 1
     rig.finish()
 
 
@@ -189,6 +198,43 @@ def test_on_a_live_host_a_stall_that_goes_on_fires_only_once_it_is_confirmed(sta
     assert found == ([(cause, 7_900 * MS)] if confirmed else [])
 
 
+def covers(rig, ms):
+    spans = [row for row in rig.sink.tables["cpu_spans"] if row["cpu"] == 0]
+    return any(0 <= ms * MS + START - row["time"] < row["duration_ns"] for row in spans)
+
+
+def test_a_capture_holds_all_of_a_stall_that_is_longer_than_the_recorders_span():
+    rig = Rig(stalling((2_100, 99_000)), thresholds_ns={"wait": 45 * SECOND}).run_to(55_000).finish()
+    (capture,) = rig.captures
+    assert (capture["stall_offset_ns"], capture["missing_ns"]) == (0, 0)
+    assert rig.shipped_ms() == (2_000, 50_000, 48_000)
+
+
+def test_with_too_little_room_a_capture_holds_the_stalls_start_and_counts_the_hole():
+    script = bustle(stalling((2_100, 99_000)), 16_000)
+    rig = Rig(script, limit_bytes=SMALL, cpu_percent=0, thresholds_ns={"wait": 12 * SECOND})
+    (capture,) = rig.run_to(17_000).finish().captures
+    start, end, shipped = rig.shipped_ms()
+    assert covers(rig, 2_100) and not covers(rig, 4_000) and covers(rig, 14_100)
+    assert capture["missing_ns"] / MS == pytest.approx(end - start - shipped, abs=1e-6)
+
+
+def test_a_start_that_has_left_the_tape_is_counted_as_missing(busy):
+    rig = Rig(busy, limit_bytes=SMALL, cpu_percent=0).run_to(12_000)
+    rig.probe.found = [Stall("rds", SECOND, 11 * SECOND, "<a,b,0>")]
+    (capture,) = rig.run_to(12_500).finish().captures
+    assert capture["missing_ns"] == -capture["stall_offset_ns"] == capture["time"] - START - SECOND > 0
+
+
+def test_damage_to_the_tape_costs_the_rest_of_its_section_and_is_counted():
+    rig = Rig(taking_turns(25_000)).run_to(25_000)
+    kept = rig.recorder.tape.claim(0)[13]
+    kept.packed = kept.packed[:-1]
+    answers = rig.ask()
+    assert rig.finish().shipped_ms() == (0, 25_000, 18_000)
+    assert answers[-1].missing_ns == 7 * SECOND
+
+
 def test_the_rate_limit_counts_what_it_passed_over():
     stalls = [(start, start + 1_500) for start in range(1_000, 30_000, 4_000)]
     rig = Rig(stalling(*stalls), interval_ns=10 * SECOND).run_to(35_000).finish()
@@ -210,17 +256,10 @@ def test_a_probe_can_trigger_and_may_repeat_itself():
     )
 
 
-def test_a_work_item_is_reported_by_name_while_it_runs(monkeypatch):
+def test_a_work_item_is_reported_by_name_while_it_runs():
     script = WorkScript()
     script.worker(1, 0, 50)
     script.queue(100, 1, "slow_flush")
     script.begin(200, 1, "slow_flush", 50)
-    found, add = [], Workqueues.add
-
-    def add_and_ask(builder, sliced):
-        add(builder, sliced)
-        found.extend([*builder.stalls({"work": 2 * SECOND}), *builder.stalls({})])
-
-    monkeypatch.setattr(Workqueues, "add", add_and_ask)
-    script.account(2_500)
-    assert found == [Stall("work", 200 * MS, 2_300 * MS, "events:slow_flush", 50)]
+    script.account(2_500, window_ms=2_500)
+    assert script.stalls == [Stall("work", 200 * MS, 2_300 * MS, "events:slow_flush", 50)]

@@ -41,9 +41,8 @@ class Keeper:
 
 def account(script, end, keeper=None, **options):
     def with_stacks(context):
-        summary = StackSummary(context, keeper or Keeper())
-        summary.poll()
-        return [*row_builders(context), summary]
+        script.polled.append(StackSummary(context, keeper or Keeper()))
+        return [*row_builders(context), *script.polled]
 
     with patch("tests.collector.core.script.row_builders", with_stacks):
         return script.account(end, **options)

@@ -15,12 +15,17 @@ from tests.collector.core.script import MS, Collected, Script, ScriptedHost
 
 
 class KnowingSource(TraceSource):
-    """Answers as a live kernel would at the time `now`."""
+    """Answers as a live kernel would at the time `clock`."""
+
+    answers = True
 
     def __init__(self):
         super().__init__()
         self.queued_during = []  # (work, from, until), in ns
-        self.now = lambda: 0
+        self.clock = 0
+
+    def now(self):
+        return self.clock
 
     def pending_until(self, works, sites):
         now = self.now()
@@ -32,7 +37,7 @@ class WorkScript(Script):
     def __init__(self, cpus=2, source=None):
         super().__init__(cpus)
         self.source = source or KnowingSource()
-        self.longest = []  # after each slice
+        self.stalls = []  # the newest at each window's end
 
     def worker(self, time, cpu, tid, name=None, new=False):
         """It gets an idle CPU a microsecond later."""
@@ -68,21 +73,37 @@ class WorkScript(Script):
     def stays_queued(self, work, start, end):
         self.source.queued_during.append((work, start * MS, end * MS))
 
-    def open(self, window_ms=1000, clock_offset=0, host="test", detail="always"):
+    def open(self, window_ms=1000, clock_offset=0, host="test", detail="always", **limits):
         script, collected = self, Collected()
 
         class Watched(Workqueues):
-            def add(self, sliced):
-                script.source.now = lambda: sliced.end
-                super().add(sliced)
-                script.longest.append(self.longest_ns / MS)
+            def close_window(self, window):
+                script.source.clock = window.end
+                script.stalls += self.stalls({})
+                return super().close_window(window)
 
         context = Context(ScriptedHost(), dict.fromkeys(("sched", "workqueues"), (ProbeState.ACTIVE, "")))
+        context.core.limit(**limits)
+        context.core.watch(0, 0, 50 * MS)
         settings = Settings(host, window_ns=window_ms * MS, detail=DetailMode(detail), keep=True)
-        both = [*row_builders(context), Watched(context, self.source)]
-        return Pipeline(
-            settings, context, both, Shipper(settings, 1, collected), 0, lambda: clock_offset, 0
-        ).accountant, collected
+        self.builder = Watched(context, self.source)
+        both, shipper = [*row_builders(context), self.builder], Shipper(settings, 1, collected)
+        accountant = Pipeline(settings, context, both, shipper, 0, lambda: clock_offset, 0).accountant
+        accountant.feed(self.source.take_new_sites())
+        return accountant, collected
+
+    def account(self, end, polls=(), **options):
+        """At each of the times `polls` the kernel is asked, as a live collector does once a second."""
+        accountant, collected = self.open(**options)
+        accountant.feed(self.array())
+        for cpu, start, stop in self.gaps:
+            accountant.lose(cpu, start * MS, stop * MS)
+        for time in polls:
+            accountant.advance(time * MS)
+            self.source.clock = time * MS
+            self.builder.poll()
+        accountant.finish(end * MS)
+        return collected
 
 
 def ms(ns):

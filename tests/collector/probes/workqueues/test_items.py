@@ -1,6 +1,5 @@
 import pytest
 
-from stallscope.collector.probes.workqueues import builder
 from stallscope.collector.probes.workqueues.events import TraceSource, WorkFlag
 from stallscope.collector.probes.workqueues.items import Labels
 from stallscope.schemas.pools import NO_POOL
@@ -37,7 +36,7 @@ def test_a_run_splits_into_on_cpu_blocked_and_preempted_across_windows(script):
     assert (row["workqueue"], row["pool"], row["comm"]) == ("events", "cpu0", "kworker/0:10")
     assert (row["origin"], row["queuer_comm"]) == ("task", "kworker/1:11")
     assert ms(total(collected, "run_ns")) == 411
-    assert script.longest == [85, 185, 285, 385, 411]
+    assert [ms(stall.ns) for stall in script.stalls] == [85, 185, 285, 385, 411]
 
 
 def test_an_item_frees_itself_and_its_address_is_reused_while_it_still_runs(script):
@@ -89,14 +88,14 @@ def test_a_pending_item_is_a_stall_and_a_cancelled_one_is_forgotten(script):
     script.queue(10, C, "cancelled_later")
     script.stays_queued(A, 10, 999)
     script.stays_queued(C, 10, 150)
-    collected = script.account(400, window_ms=100)
+    collected = script.account(400, polls=(50, 160, 250, 350), window_ms=100)
     assert stories(collected, "work_stalls") == [
         *(("stuck", "pending", wait, None) for wait in (90, 190, 290, 390)),
         *(("cancelled_later", state, 90, None) for state in ("pending", "pending", "cancelled")),
     ]
     assert [row["max_backlog"] for row in collected.tables["pool_windows"]] == [2, 1, 1, 1]
     assert total(collected, "cancelled") == 2
-    assert script.longest == [90, 190, 290, 390]
+    assert [ms(stall.ns) for stall in script.stalls] == [150, 240, 340]  # as far as the polls confirmed
 
 
 def test_an_item_that_a_worker_has_taken_but_not_started_keeps_its_wait(script):
@@ -194,12 +193,11 @@ def test_a_crowd_of_waiters_hides_neither_the_long_run_nor_its_own_size(script):
 
 
 def test_memory_is_bounded_and_the_oldest_item_keeps_its_name(script, monkeypatch):
-    monkeypatch.setattr(builder, "MOST_FOLLOWED", 5)
     monkeypatch.setattr(Labels, "MOST", 3)
     for number in range(20):
         script.queue(1 + number, A + 64 * number, f"function{number}", queue=f"queue{number}")
         script.stays_queued(A + 64 * number, 0, 250)
     script.run(250, 251, A, "function0", FIRST)
-    collected = script.account(300, window_ms=100)
+    collected = script.account(300, window_ms=100, followed_items=5)
     assert collected.losses() == {"shed": 15}
     assert stories(collected)[0] == ("function0", "finished", 249, 1)

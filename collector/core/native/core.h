@@ -1,0 +1,179 @@
+/* The accounting. docs/accounting.md has its rules, and `core_account` the order of its steps. */
+#pragma once
+
+#include "output.h"
+#include "slice.h"
+#include "sums.h"
+
+#define MS 1000000ll
+
+/* Tests set these low, to force the shortcuts. */
+struct limits {
+	size_t exact_pairs; /* of a wait and a turn, for every 8,192 waits in a slice */
+	size_t named_in_crowd;
+	size_t top_threads, top_groups, top_interrupts;
+	size_t spare_thieves; /* tables grow freely while all together have less room than this */
+	size_t thieves_each; /* and then each up to this */
+	size_t followed_items;
+};
+
+/* A WAKING event that awaits its WAKEUP. */
+struct waking {
+	u32 tid, waker, source;
+};
+
+struct run {
+	const struct event *next, *end;
+};
+
+struct check {
+	i64 start, end;
+};
+
+/* The events that have been fed and not accounted. */
+struct queue {
+	VECTOR(struct event) events, overlap;
+	size_t first;
+	u32 cpus; /* one more than the highest named */
+	VECTOR(struct run) runs;
+	VECTOR(u64) tree;
+	VECTOR(struct check) checks; /* those in the latest feed */
+	VECTOR(struct waking) wakings;
+};
+
+/* A wait, or the part of one between throttles, with the turns that it overlaps. */
+struct wait {
+	u64 key; /* CPU << 1 | whether these are interrupts' turns */
+	i64 start, end;
+	u32 low, high;
+	i32 victim;
+	bool fresh; /* whoever has the CPU at its start counts, though it took the CPU earlier */
+};
+
+enum watched { WATCH_WAIT, WATCH_BLOCKED, WATCH_WORK, WATCHED };
+
+struct stall {
+	i64 start, ns;
+	u32 tid;
+	u16 site;
+	u8 cause;
+	char comm[16];
+};
+
+struct core {
+	struct state state;
+	struct limits limits;
+	struct queue queue;
+	struct slice slice;
+	struct sums sums;
+	i64 thresholds[WATCHED]; /* 0 for a cause that is not watched */
+	i64 oldest[WATCHED]; /* the earliest start of what may yet become a stall */
+	struct stall work_stall; /* the newest; none if it has no length */
+
+	/* Working memory. */
+	VECTOR(struct wait) long_waits;
+	VECTOR(struct theft) thefts;
+	VECTOR(struct thief) folding;
+	VECTOR(u32) owners; /* each work event's item, from 1 */
+	VECTOR(u8) packed;
+	struct map pending_items, running_items;
+};
+
+#define CORE_VECTORS(X)                                                                                      \
+	X(queue.events)                                                                                      \
+	X(queue.overlap) X(queue.runs) X(queue.tree) X(queue.checks) X(queue.wakings) X(long_waits)          \
+		X(thefts) X(folding) X(owners) X(packed) X(pending_items.entries) X(running_items.entries)   \
+			X(sums.threads) X(sums.cpus) X(sums.slow)
+
+static inline struct thread *thread_at(const struct core *core, i32 slot)
+{
+	return &core->state.threads.at[slot];
+}
+
+static inline const char *comm_at(const struct core *core, i32 slot)
+{
+	return core->state.names.at[thread_at(core, slot)->name].comm;
+}
+
+/* core.c */
+void core_init(struct core *core);
+void core_free(struct core *core);
+size_t core_copy_state(struct core *to, const struct core *from);
+void core_account(struct core *core, const struct cut *cut, bool detailed, bool taped, struct output *out);
+bool core_replay(struct core *core, const u8 *packed, size_t bytes, bool detailed, struct output *out);
+void core_begin_gap(struct core *core, u32 cpu);
+void core_end_gap(struct core *core, u32 cpu);
+void core_reap(struct core *core, i64 census_start);
+void core_end_warm_up(struct core *core);
+void core_close_window(struct core *core, i64 start, struct output *out);
+
+/* queue.c */
+void queue_feed(struct core *core, const struct event *events, size_t count);
+i64 queue_full_at(const struct queue *queue, size_t most);
+void queue_take_slice(struct core *core);
+
+/* threads.c */
+void threads_init(struct state *state);
+void threads_identify(struct core *core);
+void threads_release(struct core *core);
+void threads_list_unsure(const struct core *core, struct output *out);
+void threads_export(const struct core *core, struct output *out);
+
+/* cpus.c */
+void cpus_include(struct state *state, size_t count);
+void cpus_follow(struct core *core);
+void cpus_look_ahead(struct core *core);
+void cpus_carry(struct core *core);
+
+/* states.c */
+void states_follow(struct core *core);
+void states_refute(struct core *core);
+void states_carry(struct core *core);
+
+/* checks.c */
+void checks_judge(struct core *core);
+
+/* interrupts.c */
+void interrupts_follow(struct core *core);
+void interrupts_forget(struct state *state, u32 cpu);
+
+/* throttles.c */
+void throttles_follow(struct core *core);
+void throttles_forget(struct state *state, u32 cpu);
+size_t throttles_after(const struct slice *slice, u32 queue, i64 time);
+
+/* thefts.c, crowds.c and thieves.c */
+void thefts_charge(struct core *core);
+void crowd_charge(struct core *core, const turns *turns, const struct wait *waits, size_t count);
+void thieves_flush(struct core *core);
+void thieves_export(struct core *core, struct output *out);
+
+static inline void add_theft(struct core *core, i32 victim, u32 thief, i64 ns, u32 count)
+{
+	*PUSH(core->thefts) = (struct theft){ victim, { thief, count, ns } };
+	if (core->thefts.count == 512)
+		thieves_flush(core);
+}
+
+/* thread_sums.c and cpu_sums.c */
+void thread_sums_add(struct core *core);
+void thread_sums_export(struct core *core, struct output *out);
+void cpu_sums_add(struct core *core);
+void cpu_sums_export(struct core *core, struct output *out);
+
+/* stalls.c */
+void stalls_find(struct core *core, struct output *out);
+void stalls_find_work(struct core *core);
+void stalls_export(const struct stall *stalls, size_t count, struct output *out);
+
+/* stacks.c */
+void stacks_follow(struct core *core, struct output *out);
+void stacks_export(struct core *core, i64 window_start, struct output *out);
+void stacks_list_bare_blocks(const struct core *core, struct output *out);
+
+/* detail.c */
+void detail_export(struct core *core, struct output *out);
+
+/* tape.c */
+void tape_pack(struct core *core, struct output *out);
+bool tape_unpack(struct core *core, const u8 *packed, size_t bytes);

@@ -1,0 +1,312 @@
+/* Which thread each tid means, and what it is called. */
+#include "core.h"
+
+#define NAME_KEY_BYTES offsetof(struct name, serial)
+#define FEWEST_NAMES_PRUNED 512
+
+static u64 hash_of(const struct name *name)
+{
+	u64 hash = 0;
+	u32 word;
+
+	for (size_t at = 0; at < NAME_KEY_BYTES; at += sizeof(word)) {
+		memcpy(&word, (const char *)name + at, sizeof(word));
+		hash = (hash ^ word) * 0x9E3779B97F4A7C15ull;
+		hash ^= hash >> 29;
+	}
+	return hash;
+}
+
+/* A name that has no serial gets one. */
+static u32 index_of_name(struct state *state, const struct name *name)
+{
+	u64 hash = hash_of(name);
+
+	for (u32 number; (number = map_get(&state->name_index, hash)); hash++)
+		if (!memcmp(&state->names.at[number - 1], name, NAME_KEY_BYTES))
+			return number - 1;
+	*PUSH(state->names) = *name;
+	LAST(state->names)->serial = name->serial ?: ++state->last_serial;
+	map_set(&state->name_index, hash, state->names.count);
+	return state->names.count - 1;
+}
+
+static void set_name(struct state *state, struct thread *thread, struct name name)
+{
+	name.serial = 0;
+	if (memcmp(&state->names.at[thread->name], &name, NAME_KEY_BYTES))
+		thread->name = index_of_name(state, &name);
+	/* Any process can call itself ksoftirqd. */
+	thread->ksoftirqd = !thread->user && !memcmp(name.comm, "ksoftirqd/", 10);
+}
+
+static const struct thread VACANT = { .state = UNSEEN, .stalled_from = NEVER };
+
+void threads_init(struct state *state)
+{
+	*PUSH(state->threads) = VACANT; /* IDLE, which stays blank */
+	index_of_name(state, &(struct name){ 0 });
+}
+
+static void bind(struct state *state, u32 tid, i32 slot)
+{
+	if (slot == IDLE) {
+		map_remove(&state->slots, tid);
+		return;
+	}
+	map_set(&state->slots, tid, slot);
+	state->threads.at[slot].tid = tid;
+}
+
+static i32 create(struct state *state, u32 tid)
+{
+	i32 slot = state->threads.count;
+
+	if (state->free_slots.count)
+		slot = state->free_slots.at[--state->free_slots.count];
+	else
+		*PUSH(state->threads) = VACANT;
+	state->threads.at[slot].id = ++state->last_id;
+	bind(state, tid, slot);
+	return slot;
+}
+
+/* A tid that acts without having been born in the trace is a thread from then on. */
+static inline i32 actor(struct state *state, u32 tid)
+{
+	i32 slot = map_get(&state->slots, tid);
+
+	return RARELY(!slot & (tid != 0)) ? create(state, tid) : slot;
+}
+
+static void identify(struct state *state, const struct event *event, struct actors *actors)
+{
+	u32 pid = event->words[0], birth = event->words[1];
+	i32 slot = map_get(&state->slots, event->tid);
+	u32 known = state->threads.at[slot].birth;
+
+	if (slot == IDLE || (birth && known ? birth != known : event->flags & NEW)) {
+		actors->other = slot;
+		slot = create(state, event->tid);
+	}
+	actors->subject = slot;
+	struct thread *thread = &state->threads.at[slot], *first = thread, *last = thread;
+	thread->pid = pid;
+	thread->birth = birth;
+	thread->kernel = event->flags & KERNEL;
+	thread->user = event->flags & USER || (birth && !thread->kernel);
+	thread->forked |= event->flags & NEW;
+	thread->identified = event->time;
+	if (event->flags & WHOLE_PROCESS && pid) {
+		first = state->threads.at;
+		last = LAST(state->threads);
+	}
+	for (struct thread *member = first; member <= last; member++) {
+		if (member->pid != pid)
+			continue;
+		struct name name = state->names.at[member->name];
+		name.named = event->words[2];
+		name.cpu_cgroup = event->words[3];
+		name.identified = true;
+		set_name(state, member, name);
+	}
+}
+
+static void rename_thread(struct state *state, struct thread *thread, const struct event *event)
+{
+	struct name name = state->names.at[thread->name];
+
+	memset(name.comm, 0, sizeof(name.comm));
+	memcpy(name.comm, event->text, strnlen(event->text, sizeof(event->text)));
+	set_name(state, thread, name);
+}
+
+static void swap_tids(struct state *state, u32 leader_tid, u32 old_tid)
+{
+	i32 leader = map_get(&state->slots, leader_tid), execing = map_get(&state->slots, old_tid);
+	struct thread *thread = &state->threads.at[execing];
+
+	if (!leader_tid || execing == IDLE || thread->swapped_out ||
+	    (thread->pid && thread->pid != leader_tid))
+		return;
+	bind(state, leader_tid, execing);
+	bind(state, old_tid, leader);
+	thread->birth = 0; /* it takes the leader's start time too */
+	state->threads.at[leader].swapped_out = leader != IDLE;
+}
+
+/* For a thread that is only mentioned. One that is not known yet is looked for again after the slice. */
+static void find_other(struct core *core, u32 index)
+{
+	struct slice *slice = &core->slice;
+	u32 tid = slice->events.at[index].other;
+
+	if (!slice->detailed || !tid || tid == UNKNOWN_TID)
+		return;
+	if (!(slice->actors.at[index].other = map_get(&core->state.slots, tid)))
+		*PUSH(slice->unknown_others) = index;
+}
+
+/* A wake-up can be reported after its waker's exit, or before a trace first shows the waker. */
+static void find_unknown_others(struct core *core)
+{
+	struct slice *slice = &core->slice;
+
+	EACH(index, slice->unknown_others) {
+		u32 tid = slice->events.at[*index].other;
+		i32 slot = map_get(&core->state.slots, tid);
+
+		if (slot == IDLE || thread_at(core, slot)->forked)
+			slot = map_get(&core->state.exited, tid);
+		slice->actors.at[*index].other = slot;
+	}
+}
+
+static void identify_unusual(struct core *core, u32 index)
+{
+	struct state *state = &core->state;
+	struct slice *slice = &core->slice;
+	const struct event *event = &slice->events.at[index];
+	struct actors *actors = &slice->actors.at[index];
+
+	switch (event->kind) {
+	case IDENTITY:
+		if (event->tid)
+			identify(state, event, actors);
+		return;
+	case SWAP_TIDS:
+		swap_tids(state, event->tid, event->other);
+		return;
+	case STACK_READ:
+		actors->subject = map_get(&state->slots, event->tid);
+		return;
+	case WORK_SITE:
+		EXTEND(state->functions, event->site + 1u);
+		state->functions.at[event->site] = event->work;
+		return;
+	}
+	actors->subject = actor(state, event->tid);
+	if (event->kind == NAME && event->tid) {
+		rename_thread(state, thread_at(core, actors->subject), event);
+	} else if (event->kind == THROTTLE) {
+		*PUSH(slice->throttle_events) = index;
+	} else if (event->kind >= FIRST_FOREIGN_KIND) {
+		*PUSH(slice->foreign_events) = index;
+		find_other(core, index);
+	} else if (event->kind >= WORK_ANSWER) {
+		*PUSH(slice->work_events) = index;
+	}
+}
+
+/* Fills in the slice's actors, following the births, execs and exits among its events. */
+void threads_identify(struct core *core)
+{
+	struct state *state = &core->state;
+	struct slice *slice = &core->slice;
+
+	slice->throttle_events.count = slice->work_events.count = slice->foreign_events.count = 0;
+	slice->unknown_others.count = slice->actors.count = 0;
+	RESERVE(slice->actors, slice->events.count + 1);
+	for (u32 index = 0; index < slice->events.count; index++) {
+		const struct event *event = &slice->events.at[index];
+		struct actors *actors = &slice->actors.at[index];
+
+		*actors = (struct actors){ 0 };
+		if (RARELY(event->kind > IRQ_EXIT)) {
+			identify_unusual(core, index);
+			continue;
+		}
+		actors->subject = actor(state, event->tid);
+		if (event->kind <= RUNNING)
+			actors->other = event->other == UNKNOWN_TID ? NOBODY : actor(state, event->other);
+		else if (slice->detailed && event->kind == WAKEUP)
+			find_other(core, index);
+		if (RARELY(event->flags == TASK_X) && event->kind == SWITCH && event->tid) {
+			map_set(&state->exited, event->tid, actors->subject);
+			bind(state, event->tid, IDLE);
+		}
+	}
+	slice->actors.count = slice->events.count;
+	find_unknown_others(core);
+	if (!slice->replayed)
+		EXTEND(core->sums.threads, state->threads.count);
+}
+
+static void prune_names(struct state *state)
+{
+	size_t count = state->names.count;
+
+	/* The old names move behind the room that those in use can need. */
+	EXTEND(state->names, 2 * count);
+	const struct name *old = memcpy(state->names.at + count, state->names.at, count * sizeof(*old));
+	state->names.count = 0;
+	map_clear(&state->name_index);
+	EACH(thread, state->threads)
+		thread->name = index_of_name(state, &old[thread->name]);
+}
+
+/* As a window closes. */
+void threads_release(struct core *core)
+{
+	struct state *state = &core->state;
+
+	KEEP_IF(softirq, state->suspended, thread_at(core, softirq->slot)->state != DEAD);
+	for (size_t slot = state->threads.count; --slot;) {
+		struct thread *thread = thread_at(core, slot);
+
+		thread->active = thread->forked = false;
+		if (thread->state != DEAD)
+			continue;
+		if (map_get(&state->slots, thread->tid) == slot)
+			bind(state, thread->tid, IDLE);
+		*thread = VACANT;
+		*PUSH(state->free_slots) = slot;
+		if (slot < core->sums.threads.count)
+			core->sums.threads.at[slot].has_left_cpu = false;
+	}
+	EACH(cpu, state->cpus)
+		if (cpu->holder > IDLE && !thread_at(core, cpu->holder)->id)
+			cpu->holder = NOBODY;
+	map_clear(&state->exited);
+	if (state->names.count > MAX(2 * state->threads.count, FEWEST_NAMES_PRUNED))
+		prune_names(state);
+}
+
+/* The living threads that a census could say more of: their state is unknown, or they have no name. */
+void threads_list_unsure(const struct core *core, struct output *out)
+{
+	VECTOR(const struct thread *) unsure = { 0 };
+
+	EACH(thread, core->state.threads)
+		if (thread->state == UNKNOWN || (thread->state < DEAD && !thread->pid))
+			*PUSH(unsure) = thread;
+	out->table = "threads";
+	COLUMN_OF(out, "tid", unsure, (*row)->tid);
+	COLUMN_OF(out, "nameless", unsure, (bool)!(*row)->pid);
+	COLUMN_OF(out, "unknown", unsure, (bool)((*row)->state == UNKNOWN));
+	free(unsure.at);
+}
+
+void threads_export(const struct core *core, struct output *out)
+{
+	const struct state *state = &core->state;
+
+	out->table = "threads";
+	COLUMN(out, state->threads, id);
+	COLUMN(out, state->threads, pid);
+	COLUMN(out, state->threads, tid);
+	COLUMN(out, state->threads, name);
+	COLUMN(out, state->threads, state);
+	COLUMN(out, state->threads, active);
+	COLUMN(out, state->threads, since);
+	COLUMN(out, state->threads, first_seen);
+	COLUMN_OF(out, "kernel", state->threads, (bool)row->kernel);
+	COLUMN_OF(out, "forked", state->threads, (bool)row->forked);
+	COLUMN_OF(out, "syscall", state->threads, row->record.arg);
+	out->table = "names";
+	TEXT_COLUMN(out, state->names, comm);
+	COLUMN(out, state->names, named);
+	COLUMN(out, state->names, cpu_cgroup);
+	COLUMN(out, state->names, identified);
+	COLUMN(out, state->names, serial);
+}
