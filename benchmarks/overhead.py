@@ -50,10 +50,13 @@ def main():
     print(f"An untraced switch with its wake-up: {spread(found['untraced'])} ns")
     for name in ("stallscope", "runqlat", "perf sched record"):
         print(f"Added by {name}: {spread(found[name])} ns")
-    for peer in ("runqlat", "perf sched record"):
-        ratios = [ours / theirs for ours, theirs in zip(found["stallscope"], found[peer], strict=True)]
-        print(f"stallscope / {peer}: {spread(ratios, '.2f')}")
     print(f"The collector's own CPU: {spread(found['own'])} ns a switch")
+    costs = {"Probes": found["stallscope"], "Collector": found["own"]}
+    costs["Probes and collector"] = list(map(sum, zip(*costs.values(), strict=True)))
+    for peer in ("runqlat", "perf sched record"):
+        for name, ns in costs.items():
+            ratios = [ours / theirs for ours, theirs in zip(ns, found[peer], strict=True)]
+            print(f"{name} / {peer}: {spread(ratios, '.2f')}")
     print(f"Resident: {spread(found['resident'])} MB")
     print(f"Start to ready: {spread(found['ready'], '.2f')} s")
     print(f"Events lost: {sum(found['lost'])}")

@@ -9,7 +9,7 @@ import secrets
 import select
 from functools import partial
 
-from stallscope.collector.allocator import keep_freed_memory
+from stallscope.collector.allocator import keep_heap_small
 from stallscope.collector.delivery.sink import Sink
 from stallscope.collector.live.host import Clock, LiveHost
 from stallscope.collector.live.keeper_client import KeeperClient
@@ -54,7 +54,7 @@ class Collector:
         sink: Sink,
         recording: tuple[RecorderSettings, Requests] | None = None,
     ) -> None:
-        keep_freed_memory(largest_array=1 << 18, in_all=2 << 20)
+        keep_heap_small()
         self._clock, self._host = Clock(), LiveHost(keeper)
         self.context, builders = _start_probes(settings, keeper, self._host)
         self._bell, self._feed = Bell(), None

@@ -20,6 +20,7 @@ from stallscope.schemas.rows import Array
 SLICE_EVENTS = 1 << 14
 _CPUS_FOR_EACH_SLICE, _LARGEST_SLICE = 8, 4  # a larger host takes up to so many times as many
 _SNAPSHOTS_APART_NS = 10 * 10**9
+_BYTES_TO_SNAPSHOT = 3  # so that snapshots take at most a quarter of a tape
 _NEVER = 2**63 - 1
 _LOSSES = {
     "late": ("sched", "late"),
@@ -169,7 +170,7 @@ class Accountant:
         taped, snapshot = wanted.snapshot_after_bytes > 0, None
         if taped and (self._bytes_until_snapshot <= 0 or self.position >= self._snapshot_due):
             snapshot, self._steps = self._core.snapshot(), []
-            self._bytes_until_snapshot = max(wanted.snapshot_after_bytes, snapshot[1])
+            self._bytes_until_snapshot = max(wanted.snapshot_after_bytes, _BYTES_TO_SNAPSHOT * snapshot[1])
             self._snapshot_due = self.position + _SNAPSHOTS_APART_NS
         closes = end == window.end
         cut = (

@@ -65,7 +65,7 @@ class Census:
         assert self._question
         if self._question.answer is None:
             return self._question.start + _PATIENCE_NS
-        return self._clock.now() + 1  # it waits for an event that is being written
+        return self._clock.now() + 1  # it waits for the events up to its end
 
     def take_if_needed(self) -> None:
         """When some thread's state or name is not known."""

@@ -16,6 +16,9 @@ from stallscope.collector.live.rings import CPU_STATE_BYTES, Layout, Rings
 from stallscope.collector.row_builder import Context
 from stallscope.collector.worker import Bell
 
+# A probe may read the clock before other CPUs see that it has reserved a record. This is ample for that.
+_STORES_SHOW_NS = 200_000
+
 
 class RingFeed:
     """Maps the kernel's rings, their counters, and the doorbell that is readable when a ring is filling."""
@@ -35,6 +38,7 @@ class RingFeed:
         states = np.frombuffer(mapped("cpus", layout.possible_cpus * CPU_STATE_BYTES), np.int64)
         self._counters = states.reshape(layout.possible_cpus, -1)
         self.rings = Rings(records.reshape(layout.count, -1), self._counters[:, 0], self.live_from)
+        context.core.limit(cpus=layout.possible_cpus)
         self.doorbell: int = keeper.call("probes.share", "doorbell")
         self._consumed = mmap.mmap(self.doorbell, mmap.PAGESIZE)
         self._produced = mmap.mmap(self.doorbell, mmap.PAGESIZE, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
@@ -43,7 +47,7 @@ class RingFeed:
     def drain(self, accountant: Accountant) -> tuple[int, bool]:
         """Returns the watermark, and whether the rings hold more."""
         self._consumed[:8] = self._produced[:8]  # answers the doorbell
-        drained = self.rings.drain(self._clock.now())
+        drained = self.rings.drain(self._clock.now() - _STORES_SHOW_NS)
         accountant.feed(drained.events)
         for gap in drained.gaps:
             accountant.lose(gap.cpu, gap.start, gap.end)

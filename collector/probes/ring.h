@@ -74,10 +74,8 @@ INLINE u64 event_header(u16 stamp, u8 kind, u8 flags, u32 tid)
 }
 
 /* Never waits and never refuses: a full ring overwrites its oldest record, and the reader counts that. */
-INLINE void emit(struct here *here, u8 kind, u8 flags, u32 tid, struct event *payload)
+INLINE void emit_at(u64 sequence, struct here *here, u8 kind, u8 flags, u32 tid, struct event *payload)
 {
-	/* Atomic, because a hard IRQ's probe can interrupt a softirq's or a work item's. */
-	u64 sequence = __sync_fetch_and_add(&here->state->head, 1);
 	u32 index = here->cpu << RING_SHIFT | (sequence & ((1 << RING_SHIFT) - 1));
 	struct event *slot = (struct event *)rings.lookup(&index);
 
@@ -98,4 +96,24 @@ INLINE void emit(struct here *here, u8 kind, u8 flags, u32 tid, struct event *pa
 		u32 cpu = here->cpu;
 		doorbell.ringbuf_output(&cpu, sizeof(cpu), BPF_RB_FORCE_WAKEUP);
 	}
+}
+
+INLINE void emit(struct here *here, u8 kind, u8 flags, u32 tid, struct event *payload)
+{
+	/* Atomic, because a hard IRQ's probe can interrupt a softirq's or a work item's. */
+	emit_at(__sync_fetch_and_add(&here->state->head, 1), here, kind, flags, tid, payload);
+}
+
+/* With interrupts off, nothing else can write this CPU's ring. A locked add would wait for all of the
+ * kernel's earlier stores. The reader allows for the moment that a plain one takes to show. */
+INLINE void emit_irqs_off(struct here *here, u8 kind, u8 flags, u32 tid, struct event *payload)
+{
+#ifdef MACHINE_x86_64
+	u64 sequence = here->state->head;
+
+	*(volatile u64 *)&here->state->head = sequence + 1;
+	emit_at(sequence, here, kind, flags, tid, payload);
+#else
+	emit(here, kind, flags, tid, payload);
+#endif
 }

@@ -17,7 +17,7 @@ from stallscope.collector.live.rings import Rings
 from stallscope.collector.recorder.requests import Requests
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.recorder.triggers import Triggers
-from stallscope.collector.settings import Settings
+from stallscope.collector.settings import DetailMode, Settings
 from stallscope.collector.stop import Stop
 from tests.collector.core.script import Collected
 from tests.tracing import wait_until
@@ -86,8 +86,8 @@ class Host:
         wait_until(lambda: kernel_state(process) == "D" and children(process), "the block")
         return process, lambda: os.close(os.open(fifo, os.O_WRONLY))
 
-    def attach(self, window_s):
-        settings = Settings("test", window_ns=window_s * SECOND, probes=("sched", "irq"))
+    def attach(self, window_s, detail=DetailMode.ALWAYS):
+        settings = Settings("test", window_ns=window_s * SECOND, detail=detail, probes=("sched", "irq"))
         own = RecorderSettings(thresholds_ns={"wait": SECOND, "blocked": SECOND})
         keeper = self._stack.enter_context(closing(start_keeper(settings)))
         recording = own, self._stack.enter_context(closing(Requests("test")))
@@ -193,9 +193,9 @@ def test_a_keeper_that_is_slower_than_checks_are_due_does_not_hold_up_the_window
 def test_the_rings_are_drained_while_something_else_hangs(host, monkeypatch, stuck):
     """As the keeper does while it compiles the rds probe. It hangs for three laps of the rings."""
     host.start("pipe", PING_PONG)
-    host.attach(window_s=1)
+    host.attach(window_s=1, detail=DetailMode.TRIGGERED)
     owner, name = (KeeperClient, "_answer") if stuck == "keeper" else (Collected, "put")
-    original, enough = getattr(owner, name), 3 * 2 * 65_536
+    original, enough = getattr(owner, name), 3 * 2 * 65_536  # events
 
     def hanging(*arguments):
         wait_until(lambda: host.drained > enough, "the rings to be drained")

@@ -124,7 +124,7 @@ int by_key(const void *a, const void *b);
 /* The first index from `low` whose value is above `bound`, or `count`. It costs the log of the distance. */
 static inline size_t first_above(const i64 *first, size_t stride, size_t low, size_t count, i64 bound)
 {
-#define VALUE(index) (*(const i64 *)((const char *)first + (index)*stride))
+#define VALUE(index) (*(const i64 *)((const char *)first + (index) * stride))
 	size_t high = low;
 
 	for (size_t step = 1; high < count && VALUE(high) <= bound; step *= 2) {

@@ -10,7 +10,8 @@ void core_init(struct core *core)
 					.top_interrupts = 8,
 					.spare_thieves = 1 << 18,
 					.thieves_each = 128,
-					.followed_items = 1 << 14 };
+					.followed_items = 1 << 14,
+					.cpus = MOST_CPUS };
 	threads_init(&core->state);
 	cpus_include(&core->state, 1);
 }
@@ -30,8 +31,8 @@ void core_free(struct core *core)
 #define FREE_SLICE(vector) FREE(slice.vector)
 #define FREE_SUMS(table) FREE_TABLE(core->sums.table);
 	CORE_VECTORS(FREE)
-	STATE_VECTORS(FREE_STATE) SLICE_VECTORS(FREE_SLICE) SUMS_TABLES(FREE_SUMS)
-		memset(core, 0, sizeof(*core));
+	STATE_VECTORS(FREE_STATE)
+	SLICE_VECTORS(FREE_SLICE) SUMS_TABLES(FREE_SUMS) memset(core, 0, sizeof(*core));
 }
 
 /* Into a zeroed core, which can then replay what follows. Returns the copy's size. */
@@ -92,6 +93,7 @@ static void account(struct core *core, struct output *out)
 	if (wanted && slice->detailed)
 		detail_export(core, out);
 	states_carry(core);
+	stalls_note_oldest(core);
 	if (wanted && core->state.follows_work)
 		work_follow(core, out);
 	core->state.position = slice->cut.end;
@@ -188,7 +190,8 @@ static void export_counts(const struct counts *counts, struct output *out)
 	out->table = "counts";
 #define COUNT(name) SCALAR(out, #name, counts->name);
 	COUNT(events)
-	COUNT(late) COUNT(shed) COUNT(corrupt) COUNT(unreported) COUNT(irq_unreported) COUNT(work_unreported)
+	COUNT(late)
+	COUNT(shed) COUNT(corrupt) COUNT(unreported) COUNT(irq_unreported) COUNT(work_unreported)
 		COUNT(work_shed)
 }
 

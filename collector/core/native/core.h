@@ -5,16 +5,18 @@
 #include "slice.h"
 #include "sums.h"
 
+#define CACHED_THREADS 1024 /* with no more, fetching ahead only costs */
 #define MS 1000000ll
 
-/* Tests set these low, to force the shortcuts. */
+/* Tests set most of these low, to force the shortcuts. */
 struct limits {
 	size_t exact_pairs; /* of a wait and a turn, for every 8,192 waits in a slice */
 	size_t named_in_crowd;
 	size_t top_threads, top_groups, top_interrupts;
-	size_t spare_thieves; /* tables grow freely while all together have less room than this */
+	size_t spare_thieves; /* lists of thieves grow freely while all together have less room than this */
 	size_t thieves_each; /* and then each up to this */
 	size_t followed_items;
+	size_t cpus; /* an event that names any other is corrupt */
 };
 
 /* A WAKING event that awaits its WAKEUP. */
@@ -50,6 +52,11 @@ struct wait {
 	bool fresh; /* whoever has the CPU at its start counts, though it took the CPU earlier */
 };
 
+struct recent_tid {
+	u32 tid;
+	i32 slot;
+};
+
 enum watched { WATCH_WAIT, WATCH_BLOCKED, WATCH_WORK, WATCHED };
 
 struct stall {
@@ -73,17 +80,19 @@ struct core {
 	/* Working memory. */
 	VECTOR(struct wait) long_waits;
 	VECTOR(struct theft) thefts;
-	VECTOR(struct thief) folding;
+	VECTOR(u32) places;
 	VECTOR(u32) owners; /* each work event's item, from 1 */
 	VECTOR(u8) packed;
+	VECTOR(struct recent_tid) recent_tids; /* a cache of `state.slots`, by a tid's low bits */
 	struct map pending_items, running_items;
 };
 
 #define CORE_VECTORS(X)                                                                                      \
 	X(queue.events)                                                                                      \
-	X(queue.overlap) X(queue.runs) X(queue.tree) X(queue.checks) X(queue.wakings) X(long_waits)          \
-		X(thefts) X(folding) X(owners) X(packed) X(pending_items.entries) X(running_items.entries)   \
-			X(sums.threads) X(sums.cpus) X(sums.slow)
+	X(queue.overlap)                                                                                     \
+	X(queue.runs) X(queue.tree) X(queue.checks) X(queue.wakings) X(long_waits) X(thefts) X(recent_tids)  \
+		X(places) X(owners) X(packed) X(pending_items.entries) X(running_items.entries)              \
+			X(sums.threads) X(sums.cpus) X(sums.slow) X(sums.near)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {
@@ -163,6 +172,7 @@ void cpu_sums_export(struct core *core, struct output *out);
 
 /* stalls.c */
 void stalls_find(struct core *core, struct output *out);
+void stalls_note_oldest(struct core *core);
 void stalls_find_work(struct core *core);
 void stalls_export(const struct stall *stalls, size_t count, struct output *out);
 

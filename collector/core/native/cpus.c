@@ -70,6 +70,7 @@ void cpus_follow(struct core *core)
 			continue;
 		if (RARELY(switched && LAST(timeline->segments)->holder != actors->subject))
 			disown(core, timeline);
+		__builtin_prefetch((char *)LAST(timeline->segments) + 2 * CACHE_LINE, 1);
 		actors->segment = timeline->segments.count;
 		*PUSH(timeline->segments) =
 			(struct segment){ event->time, 0, actors->other, event->flags, switched };

@@ -65,30 +65,48 @@ static inline bool is_note(u8 kind)
 	return kind >= STACK_READ && kind <= WORK_ANSWER;
 }
 
-static inline bool is_among(u8 kind, u32 kinds)
-{
-	return (kind < 32) & (kinds >> (kind & 31));
-}
-
 /* The highest CPU that it names. */
 static inline u32 highest_cpu(const struct event *event)
 {
-	bool names_one =
-		is_among(event->kind, 1 << WAKEUP | 1 << MIGRATE | 1 << THROTTLE) & (event->arg != NO_CPU);
-	u16 named = event->arg * names_one;
+	bool names_one = (event->kind == WAKEUP || event->kind == MIGRATE || event->kind == THROTTLE) &&
+			 event->arg != NO_CPU;
 
-	return MAX(event->cpu, named);
+	return names_one ? MAX(event->cpu, event->arg) : event->cpu;
 }
 
-/* Everything else may rely on this. It has no branches, since the kinds come in no order. */
+/* Everything else may rely on this. */
 static inline bool is_sound(const struct event *event)
 {
 	u8 kind = event->kind;
-	bool unknown_kind = is_among(kind, 1 | 1 << 15 | ~0u << (WORK_ANSWER + 1));
-	bool bad_state = is_among(kind, 1 << SWITCH | 1 << FOUND) & (event->flags > TASK_X);
-	bool bad_layer = is_among(kind, 1 << IRQ_ENTER | 1 << IRQ_EXIT) &
-			 ((event->ref >> LAYER_SHIFT) - 1 >= LAYERS - 1);
-	bool bad_source = is_among(kind, 1 << WAKEUP | 1 << WAKING) & (event->ref >> LAYER_SHIFT >= LAYERS);
+	u32 layer = event->ref >> LAYER_SHIFT;
 
-	return !(unknown_kind | bad_state | bad_layer | bad_source | (highest_cpu(event) >= MOST_CPUS));
+	if (!kind || kind == WAKING + 1 || (kind > WORK_ANSWER && kind < WORK_QUEUE) ||
+	    highest_cpu(event) >= MOST_CPUS)
+		return false;
+	if (kind == SWITCH || kind == FOUND)
+		return event->flags <= TASK_X;
+	bool has_source = kind == IRQ_ENTER || kind == IRQ_EXIT || ((kind == WAKEUP || kind == WAKING) && event->ref);
+	return !has_source || (layer && layer < LAYERS);
+}
+
+/* Whether it is of a kind that probes often write, sound, and queues a thread on none but these CPUs.
+ * This has no branch, since the kinds come in no order. */
+static inline bool is_plain(const struct event *event, u32 cpus)
+{
+	enum { FIRST_SOURCE = SOFTIRQ << LAYER_SHIFT, SOURCES = (LAYERS - 1) << LAYER_SHIFT };
+	static const struct rule {
+		u32 first_ref, refs, also_ref;
+		u16 flags_below, cpu_mask;
+	} RULES[256] = {
+		[SWITCH] = { 1, UINT32_MAX, 0, TASK_X + 1, 0 },
+		[WAKING] = { FIRST_SOURCE, SOURCES, 0, 1, 0 },
+		[WAKEUP] = { FIRST_SOURCE, SOURCES, 0, 2, 0xFFFF },
+		[MIGRATE] = { 0, 0, 0, 1, 0xFFFF },
+		[IRQ_ENTER] = { FIRST_SOURCE, SOURCES, FIRST_SOURCE, 1, 0 },
+		[IRQ_EXIT] = { FIRST_SOURCE, SOURCES, FIRST_SOURCE, 2, 0 },
+	};
+	const struct rule *rule = &RULES[event->kind];
+	bool ref_fits = (event->ref - rule->first_ref < rule->refs) | (event->ref == rule->also_ref);
+
+	return ref_fits & (event->flags < rule->flags_below) & ((u32)(event->arg & rule->cpu_mask) < cpus);
 }

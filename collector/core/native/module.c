@@ -207,15 +207,16 @@ static PyObject *watch(PyObject *self, PyObject *arguments)
 
 static PyObject *limit(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-	static char *names[] = { "exact_pairs",	 "named_in_crowd", "top_threads",
-				 "top_groups",	 "top_interrupts", "spare_thieves",
-				 "thieves_each", "followed_items", NULL };
+	static char *names[] = {
+		"exact_pairs",	 "named_in_crowd", "top_threads",    "top_groups", "top_interrupts",
+		"spare_thieves", "thieves_each",   "followed_items", "cpus",	   NULL
+	};
 	struct limits *to = &((Core *)self)->core.limits;
 
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nnnnnnnn", names, &to->exact_pairs,
+	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nnnnnnnnn", names, &to->exact_pairs,
 					 &to->named_in_crowd, &to->top_threads, &to->top_groups,
 					 &to->top_interrupts, &to->spare_thieves, &to->thieves_each,
-					 &to->followed_items))
+					 &to->followed_items, &to->cpus))
 		return NULL;
 	Py_RETURN_NONE;
 }
@@ -386,10 +387,7 @@ static PyObject *drain(PyObject *Py_UNUSED(module), PyObject *arguments)
 	return result;
 }
 
-#define ENTRY(name)                                                                                          \
-	{                                                                                                    \
-#name, name, METH_VARARGS, NULL                                                              \
-	}
+#define ENTRY(name) { #name, name, METH_VARARGS, NULL }
 
 static PyMethodDef methods[] = {
 	ENTRY(start_at),

@@ -17,16 +17,16 @@ void *output_column(struct output *out, const char *name, const char *type, size
 void output_free(struct output *out);
 
 #define TYPE_NAME(value)                                                                                     \
-	_Generic((value), bool                                                                               \
-		 : "?", u8                                                                                   \
-		 : "u1", u16                                                                                 \
-		 : "u2", u32                                                                                 \
-		 : "u4", u64                                                                                 \
-		 : "u8", i16                                                                                 \
-		 : "i2", i32                                                                                 \
-		 : "i4", i64                                                                                 \
-		 : "i8", double                                                                              \
-		 : "f8")
+	_Generic((value),                                                                                    \
+		bool: "?",                                                                                   \
+		u8: "u1",                                                                                    \
+		u16: "u2",                                                                                   \
+		u32: "u4",                                                                                   \
+		u64: "u8",                                                                                   \
+		i16: "i2",                                                                                   \
+		i32: "i4",                                                                                   \
+		i64: "i8",                                                                                   \
+		double: "f8")
 
 /* One value for each `row` of a vector. */
 #define COLUMN_OF(out, name, vector, value)                                                                  \

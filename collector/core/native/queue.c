@@ -1,7 +1,7 @@
 /* Puts the events that are fed in order of time, and hands them on a slice at a time. */
 #include "core.h"
 
-#define WAKING_SLOTS 8192 /* far more than are ever between their two events at once */
+#define WAKING_SLOTS 2048 /* far more than are ever between their two events at once */
 
 /* Splits the events where time goes back. Run 0 is left for those that were fed earlier. */
 static i64 find_runs(struct queue *queue, const struct event *events, size_t count)
@@ -37,19 +37,26 @@ static void set_overlap_aside(struct queue *queue, i64 earliest, size_t coming)
 	queue->events.count = kept;
 }
 
-static bool admit_unusual(struct core *core, struct event *event)
+/* For all but plain events. Returns whether it is to be queued. */
+static bool admit(struct core *core, struct event *event)
 {
-	if (!is_sound(event)) {
+	struct queue *queue = &core->queue;
+
+	if (!is_sound(event) || highest_cpu(event) >= core->limits.cpus) {
 		core->sums.counts.corrupt++;
-	} else if (event->kind == CHECK) {
-		*PUSH(core->queue.checks) = (struct check){ event->time, event->wide[0] };
-	} else if (is_note(event->kind)) {
-		event->time = core->state.position;
-		return true;
-	} else {
-		core->sums.counts.late += event->kind != WAKING;
+		return false;
 	}
-	return false;
+	if (event->kind == CHECK) {
+		*PUSH(queue->checks) = (struct check){ event->time, event->wide[0] };
+		return false;
+	}
+	if (event->time < core->state.position && !is_note(event->kind)) {
+		core->sums.counts.late += event->kind != WAKING;
+		return false;
+	}
+	event->time = MAX(event->time, core->state.position);
+	queue->cpus = MAX(queue->cpus, highest_cpu(event) + 1);
+	return true;
 }
 
 /* A tournament's key is a run's next time, from `base`, above the run's number. */
@@ -94,10 +101,11 @@ static void merge_from(struct core *core, i64 base)
 
 		__builtin_prefetch(event + 6);
 		*to = *event;
-		if (!RARELY(!is_sound(event) | (event->kind == CHECK) | (event->time < position)) ||
-		    admit_unusual(core, to)) {
-			cpus = MAX(cpus, highest_cpu(event) + 1);
+		if (!RARELY(!is_plain(event, cpus) | (event->cpu >= cpus) | (event->time < position))) {
 			to++;
+		} else {
+			to += admit(core, to);
+			cpus = queue->cpus;
 		}
 		winner = key_of(keys, runs, number);
 		for (size_t node = (count + number) / 2; node; node /= 2) {
@@ -107,7 +115,6 @@ static void merge_from(struct core *core, i64 base)
 		}
 	}
 	queue->events.count = to - queue->events.at;
-	queue->cpus = cpus;
 }
 
 /* Events of one time keep the order in which they were fed. */
@@ -159,29 +166,32 @@ void queue_take_slice(struct core *core)
 
 	RESERVE(queue->events, 1);
 	EXTEND(queue->wakings, WAKING_SLOTS);
-	size_t stop = FIRST_ABOVE(queue->events, time, queue->first, slice->cut.end - 1), notes = 0;
+	size_t stop = FIRST_ABOVE(queue->events, time, queue->first, slice->cut.end - 1);
 	struct event *to = slice->events.at = queue->events.at + queue->first, *end = queue->events.at + stop;
 	bool has_gap = slice->has_gap;
+	struct waking *wakings = queue->wakings.at;
 	for (const struct event *event = to; event < end; event++) {
 		if (RARELY(has_gap) && is_shed(core, event))
 			continue;
-		struct waking *waking = &queue->wakings.at[event->tid % WAKING_SLOTS];
+		struct waking *waking = &wakings[event->tid % WAKING_SLOTS];
 		if (event->kind == WAKING) {
 			*waking = (struct waking){ event->tid, event->other, event->ref };
 			continue;
 		}
-		*to = *event;
-		if (event->kind == WAKEUP && waking->tid == event->tid && !event->flags) {
-			to->other = waking->waker;
-			to->ref = waking->source;
-			waking->tid = 0;
+		if (to != event)
+			*to = *event;
+		if ((waking->tid == event->tid) & (event->kind == WAKEUP)) {
+			if (!event->wide[0]) {
+				to->other = waking->waker;
+				to->ref = waking->source;
+			}
+			*waking = (struct waking){ 0 };
 		}
-		notes += is_note(event->kind);
 		to++;
 	}
 	slice->events.count = to - slice->events.at;
 	slice->later.at = end;
 	slice->later.count = queue->events.count - stop;
 	queue->first = stop;
-	core->sums.counts.events += slice->events.count - notes;
+	core->sums.counts.events += slice->events.count;
 }

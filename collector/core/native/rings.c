@@ -12,67 +12,78 @@ static i64 head_of(const struct rings *rings, size_t cpu)
 	       (INT64_MAX >> 2);
 }
 
-/* What only the reader can know to be false. Such a record gets no kind, so the core counts it as corrupt. */
-static inline bool is_false(const struct rings *rings, const struct event *event, i64 now)
+/* What only the reader can know to be false. */
+static inline bool is_false(const struct event *event, i64 now)
 {
-	bool not_a_probes = is_among(event->kind, 1 << FOUND | 1 << FORGET | 1 << CHECK | 1 << STACK_READ |
-							  1 << WORK_ANSWER);
+	static const bool NOT_A_PROBES[256] = {
+		[FOUND] = 1, [FORGET] = 1, [CHECK] = 1, [STACK_READ] = 1, [WORK_ANSWER] = 1
+	};
 
-	return not_a_probes | (event->time > now + FUTURE_NS) | (highest_cpu(event) >= rings->cpus);
+	return NOT_A_PROBES[event->kind] || event->time > now + FUTURE_NS;
 }
 
-/* Up to the first record that is still being written. Returns how many. */
-static size_t copy(const struct rings *rings, size_t cpu, i64 first, size_t wanted, i64 now, struct event *to)
+/* Up to the first record that is still being written. Returns how many it read, which made `*made` events.
+ * A damaged record becomes an event of no kind, which the core counts. */
+static size_t copy(const struct rings *rings, size_t cpu, i64 first, size_t wanted, i64 now, struct event *to,
+		   size_t *made)
 {
 	const struct event *ring = rings->records + cpu * rings->size;
 	struct cursor *cursor = &rings->cursors[cpu];
+	struct event *next = to;
+	size_t mask = rings->size - 1, read = 0;
 	u32 shift = __builtin_ctzll(rings->size);
+	u64 waking = UINT64_MAX; /* after a WAKING, the tid and kind of its WAKEUP */
 	bool first_is_stuck =
 		first == cursor->tail && cursor->stuck_since && now - cursor->stuck_since > STUCK_AFTER_NS;
 
-	for (size_t at = 0; at < wanted; at++) {
-		u64 sequence = first + at;
-		const struct event *record = &ring[sequence & (rings->size - 1)];
+	for (; read < wanted; read++) {
+		u64 sequence = first + read;
+		const struct event *record = &ring[sequence & mask];
 		bool finished =
 			__atomic_load_n(&record->cpu, __ATOMIC_ACQUIRE) == (u16)((sequence >> shift) + 1);
 
-		if (RARELY(!finished) && (at || !first_is_stuck)) {
-			if (at || !cursor->stuck_since)
-				cursor->stuck_since = now;
-			return at;
+		if (RARELY(!finished) || RARELY(is_false(record, now))) {
+			if (!finished && (read || !first_is_stuck))
+				break;
+			*next = (struct event){ .time = next > to ? next[-1].time : cursor->complete };
+			next++;
+			waking = UINT64_MAX;
+			continue;
 		}
-		__builtin_prefetch(record + 16);
-		struct event event = *record;
-		event.cpu = cpu;
-		if (RARELY(!finished | is_false(rings, &event, now)))
-			event = (struct event){ .time = at ? to[at - 1].time : cursor->complete };
-		to[at] = event;
+		/* Most wake-ups are finished by their waker at once. Joining those here spares every later
+		 * step. */
+		u64 who = (u64)record->tid << 8 | record->kind;
+		bool joins = who == waking;
+		next -= joins;
+		u64 waker = (joins ? next : record)->wide[0];
+		*next = *record;
+		next->wide[0] = waker;
+		next++->cpu = cpu;
+		waking = (u8)who == WAKING ? who - WAKING + WAKEUP : UINT64_MAX;
 	}
-	cursor->stuck_since = 0;
-	return wanted;
+	if (read || !cursor->stuck_since)
+		cursor->stuck_since = read < wanted ? now : 0;
+	*made = next - to;
+	return read;
 }
 
 static size_t drain_ring(const struct rings *rings, size_t cpu, i64 first, i64 head, size_t wanted, i64 now,
 			 struct event *to)
 {
 	struct cursor *cursor = &rings->cursors[cpu];
-	i64 count = copy(rings, cpu, first, wanted, now, to);
+	size_t made;
+	i64 read = copy(rings, cpu, first, wanted, now, to, &made), count = made;
 
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
-	i64 overwritten = head_of(rings, cpu) - (i64)rings->size - first;
-	if (overwritten >= count || !count)
-		return 0; /* the next drain starts afresh from the same tail */
-	if (overwritten > 0) {
-		first += overwritten;
-		count -= overwritten;
-		memmove(to, to + overwritten, count * sizeof(*to));
-	}
+	if (!read || head_of(rings, cpu) - (i64)rings->size > first)
+		return 0; /* some were overwritten meanwhile, so the next drain starts afresh from the same
+			     tail */
 	if (first > cursor->tail) {
 		cursor->gap_start = cursor->complete;
 		cursor->gap_end = MAX(to->time, cursor->complete);
 		cursor->gap_events = first - cursor->tail;
 	}
-	cursor->tail = first + count;
+	cursor->tail = first + read;
 	/* A record interrupted between reserving and reading the clock is newer than those that follow it. */
 	i64 newest = now;
 	for (i64 at = MAX(count - MOST_NESTED, 0); cursor->tail != head && at < count; at++)
@@ -112,7 +123,7 @@ struct drained rings_drain(const struct rings *rings, i64 now, struct event *to,
 
 		cursor->gap_events = 0;
 		if (head == cursor->tail) {
-			cursor->complete = now;
+			cursor->complete = MAX(cursor->complete, now);
 		} else if (cpu >= rings->count || head < cursor->tail) {
 			*cursor = (struct cursor){ head, now,
 						   0,	 cursor->complete,

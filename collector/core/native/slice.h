@@ -100,6 +100,8 @@ struct slice {
 	VECTOR(u32) marks, throttle_events, work_events, foreign_events, unknown_others;
 	VECTOR(struct timeline) timelines; /* by CPU */
 	VECTOR(struct interval) intervals;
+	VECTOR(u32)
+	off_cpu, long_stays; /* the intervals that may matter to the stacks, and to the triggers */
 	VECTOR(i32) touched; /* the threads that have intervals */
 	VECTOR(struct throttle) throttles; /* by queue and time */
 	TABLE(struct reading) readings;
@@ -109,9 +111,10 @@ struct slice {
 
 #define SLICE_VECTORS(X)                                                                                     \
 	X(actors)                                                                                            \
-	X(marks) X(throttle_events) X(work_events) X(foreign_events) X(unknown_others) X(timelines)          \
-		X(intervals) X(touched) X(throttles) X(readings.rows) X(readings.index.entries) X(disowned)  \
-			X(refuted)
+	X(marks)                                                                                             \
+	X(throttle_events) X(work_events) X(foreign_events) X(unknown_others) X(timelines) X(intervals)      \
+		X(touched) X(off_cpu) X(long_stays) X(throttles) X(readings.rows) X(readings.index.entries)  \
+			X(disowned) X(refuted)
 
 static inline i64 origin_of(const struct interval *interval)
 {

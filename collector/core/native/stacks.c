@@ -79,12 +79,10 @@ void stacks_follow(struct core *core, struct output *out)
 	const struct slice *slice = &core->slice;
 	VECTOR(struct piece) pieces = { 0 };
 
-	EACH(interval, slice->intervals) {
+	EACH(index, slice->off_cpu) {
+		const struct interval *interval = &slice->intervals.at[*index];
 		struct thread *thread = thread_at(core, interval->slot);
 
-		if (!(thread->in_span | (interval->state == BLOCKED) |
-		      (interval->left_cpu & (interval->record->ref != 0))))
-			continue;
 		if (interval->state == RUN || interval->state >= DEAD) {
 			thread->in_span = false;
 			continue;

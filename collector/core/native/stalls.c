@@ -3,16 +3,9 @@
 
 #define NICE_0 120
 
-static bool has_agreed_to_wait(const struct interval *interval)
+static bool has_agreed_to_wait(u8 state, const struct event *record)
 {
-	return interval->state == WAIT && interval->record->prio > NICE_0 &&
-	       interval->record->prio != NO_PRIO;
-}
-
-static bool is_watched(const struct core *core, const struct interval *interval)
-{
-	return (interval->state == WAIT || interval->state == BLOCKED) &&
-	       core->thresholds[interval->state - WAIT];
+	return state == WAIT && record->prio > NICE_0 && record->prio != NO_PRIO;
 }
 
 /* A stay that goes on counts as far as the kernel has confirmed it, if there is one to ask. */
@@ -26,18 +19,19 @@ static i64 proven_ns(const struct core *core, const struct interval *interval)
 	return end - origin_of(interval);
 }
 
-static void note_oldest(struct core *core)
+/* After the slice's states have been carried. */
+void stalls_note_oldest(struct core *core)
 {
-	const struct slice *slice = &core->slice;
-
-	EACH(slot, slice->touched) {
+	for (u32 cause = 0; cause < WATCHED; cause++)
+		core->oldest[cause] = INT64_MAX;
+	EACH(slot, core->state.awake) {
 		const struct thread *thread = thread_at(core, *slot);
-		const struct interval *open = &slice->intervals.at[thread->open - 1];
+		u8 cause = thread->state - WAIT;
 
-		if (is_watched(core, open) && !has_agreed_to_wait(open) &&
-		    origin_of(open) > thread->stalled_from)
-			core->oldest[open->state - WAIT] =
-				MIN(core->oldest[open->state - WAIT], origin_of(open));
+		if (thread->state != RUN && core->thresholds[cause] &&
+		    thread->record.time > thread->stalled_from &&
+		    !has_agreed_to_wait(thread->state, &thread->record))
+			core->oldest[cause] = MIN(core->oldest[cause], thread->record.time);
 	}
 }
 
@@ -46,36 +40,24 @@ void stalls_find(struct core *core, struct output *out)
 {
 	const struct slice *slice = &core->slice;
 	struct stall worst[WATCH_WORK] = { 0 };
-	i64 shortest =
-		MIN(core->thresholds[WATCH_WAIT] ?: INT64_MAX, core->thresholds[WATCH_BLOCKED] ?: INT64_MAX);
 
-	for (u32 cause = 0; cause < WATCHED; cause++)
-		core->oldest[cause] = INT64_MAX;
-	if (shortest == INT64_MAX)
-		return;
-	EACH(interval, slice->intervals) {
-		/* Only these two can have begun before their own start. */
-		i64 origin = interval->carried || interval->began == BY_MIGRATE ? origin_of(interval)
-										: interval->start;
-
-		if (!RARELY(interval->end - origin >= shortest) || !is_watched(core, interval))
-			continue;
+	EACH(index, slice->long_stays) {
+		const struct interval *interval = &slice->intervals.at[*index];
 		struct thread *thread = thread_at(core, interval->slot);
 		u8 cause = interval->state - WAIT;
-		i64 ns = proven_ns(core, interval);
+		i64 origin = origin_of(interval), ns = proven_ns(core, interval);
 		bool is_new = origin > thread->stalled_from ||
 			      (worst[cause].start == origin && worst[cause].tid == thread->tid);
 		if (!is_new || ns < core->thresholds[cause])
 			continue;
 		thread->stalled_from = origin;
-		if (ns > worst[cause].ns && !has_agreed_to_wait(interval)) {
+		if (ns > worst[cause].ns && !has_agreed_to_wait(interval->state, interval->record)) {
 			worst[cause] = (struct stall){
 				.start = origin, .ns = ns, .tid = thread->tid, .cause = cause
 			};
 			memcpy(worst[cause].comm, comm_at(core, interval->slot), sizeof(worst->comm));
 		}
 	}
-	note_oldest(core);
 	if (worst[WATCH_WAIT].ns || worst[WATCH_BLOCKED].ns)
 		stalls_export(worst, LENGTH(worst), out);
 }

@@ -23,7 +23,8 @@ struct thread {
 	u16 cpu;
 	u8 state, heard;
 	bool active; /* it has an interval in this window */
-	bool doubted, in_span, ksoftirqd;
+	bool doubted, in_span;
+	bool may_have_stack; /* at some time in this slice */
 
 	u64 id; /* never reused; 0 in a free slot */
 	i64 first_seen;
@@ -36,6 +37,7 @@ struct thread {
 	u16 span_syscall;
 	u8 span_state;
 	bool kernel : 1, user : 1; /* an imported thread may be neither */
+	bool ksoftirqd : 1;
 	bool forked : 1; /* in this window */
 	bool swapped_out : 1; /* it is a leader that lost its tid to an exec */
 };
@@ -118,5 +120,6 @@ struct state {
 
 #define STATE_VECTORS(X)                                                                                     \
 	X(threads)                                                                                           \
-	X(free_slots) X(awake) X(slots.entries) X(exited.entries) X(names) X(name_index.entries) X(cpus)     \
-		X(suspended) X(throttled) X(items) X(functions)
+	X(free_slots)                                                                                        \
+	X(awake) X(slots.entries) X(exited.entries) X(names) X(name_index.entries) X(cpus) X(suspended)      \
+		X(throttled) X(items) X(functions)

@@ -1,37 +1,41 @@
 /* What each thread was doing. An interval whose end contradicts its beginning is unknown. */
 #include "core.h"
 
-#define PREFETCH_AHEAD 12
+#define PREFETCH_AHEAD 36
 
 static const u8 STATE_AFTER[TASK_X + 1] = { WAIT, SLEEP, BLOCKED, SLEEP, SLEEP, SLEEP, SLEEP, DEAD };
 static const u8 CAUSE_OF_LEAVING[TASK_X + 1] = { BY_PREEMPT, BY_SWITCH, BY_SWITCH, BY_SWITCH,
 						 BY_SWITCH,  BY_SWITCH, BY_SWITCH, BY_EXIT };
 
-/* Room for every interval is made beforehand, so pointers to them hold. */
-static inline struct interval *append(struct slice *slice, struct thread *thread, struct interval interval)
+/* Room for every interval is made beforehand, so pointers to them hold. The caller fills in the rest. */
+static inline struct interval *append(struct slice *slice, struct thread *thread, i32 slot)
 {
-	thread->open = ++slice->intervals.count;
-	*LAST(slice->intervals) = interval;
-	return LAST(slice->intervals);
+	u32 index = slice->intervals.count++;
+	struct interval *interval = &slice->intervals.at[index];
+
+	thread->open = index + 1;
+	if (thread->may_have_stack)
+		slice->off_cpu.at[slice->off_cpu.count++] = index;
+	*interval = (struct interval){ .end = slice->cut.end, .slot = slot };
+	return interval;
 }
 
 /* A sleeper is left out of slices until it has an event, and then catches up with an interval that starts
  * earlier. */
-static struct interval *carry_in(struct slice *slice, struct thread *thread, i32 slot)
+static inline struct interval *carry_in(struct slice *slice, struct thread *thread, i32 slot)
 {
-	u8 state = thread->state;
+	thread->may_have_stack = thread->in_span || thread->state == BLOCKED;
+	struct interval *interval = append(slice, thread, slot);
 
-	if (state == RUN && slice->timelines.at[thread->cpu].segments.at[0].holder != slot)
-		state = UNKNOWN;
+	interval->start = MAX(thread->since, slice->cut.window_start);
+	interval->record = &thread->record;
+	interval->cpu = thread->cpu;
+	interval->state = thread->state;
+	interval->carried = true;
+	if (thread->state == RUN && slice->timelines.at[thread->cpu].segments.at[0].holder != slot)
+		interval->state = UNKNOWN;
 	slice->touched.at[slice->touched.count++] = slot;
-	return append(slice, thread,
-		      (struct interval){ .start = MAX(thread->since, slice->cut.window_start),
-					 .end = slice->cut.end,
-					 .record = &thread->record,
-					 .slot = slot,
-					 .cpu = thread->cpu,
-					 .state = state,
-					 .carried = true });
+	return interval;
 }
 
 static inline struct interval *open_interval(struct slice *slice, struct thread *thread, i32 slot)
@@ -46,14 +50,13 @@ static inline struct interval *begin(struct slice *slice, struct thread *thread,
 		thread->first_seen = event->time;
 	open->end = event->time;
 	open->ended = cause;
-	return append(slice, thread,
-		      (struct interval){ .start = event->time,
-					 .end = slice->cut.end,
-					 .record = event,
-					 .slot = open->slot,
-					 .cpu = cpu,
-					 .state = state,
-					 .began = cause });
+	struct interval *interval = append(slice, thread, open->slot);
+	interval->start = event->time;
+	interval->record = event;
+	interval->cpu = cpu;
+	interval->state = state;
+	interval->began = cause;
+	return interval;
 }
 
 static void disbelieve(struct slice *slice, struct interval *interval)
@@ -87,6 +90,7 @@ static inline void leave_cpu(struct core *core, const struct event *event, i32 s
 
 	thread->heard = SWITCH_REPORTED;
 	thread->doubted = false;
+	thread->may_have_stack |= event->ref || event->flags == TASK_D;
 	if (RARELY(open->state != RUN || open->cpu != event->cpu))
 		contradict(core, open, false);
 	begin(slice, thread, open, event, event->cpu, STATE_AFTER[event->flags],
@@ -152,6 +156,7 @@ static void find(struct core *core, const struct event *event, i32 slot)
 	if (thread->doubted)
 		return;
 	struct interval *open = open_interval(&core->slice, thread, slot);
+	thread->may_have_stack |= event->flags == TASK_D;
 	if (open->state == UNKNOWN || open->state == UNSEEN)
 		begin(&core->slice, thread, open, event, event->cpu, STATE_AFTER[event->flags], BY_NOTHING);
 }
@@ -205,8 +210,10 @@ void states_follow(struct core *core)
 {
 	struct slice *slice = &core->slice;
 	size_t count = slice->events.count;
+	bool is_large = core->state.threads.count > CACHED_THREADS;
 
-	slice->intervals.count = slice->touched.count = 0;
+	slice->intervals.count = slice->touched.count = slice->off_cpu.count = 0;
+	RESERVE(slice->off_cpu, core->state.threads.count + 2 * count);
 	RESERVE(slice->intervals, core->state.threads.count + 2 * count);
 	RESERVE(slice->touched, core->state.threads.count);
 	CLEAR(slice->readings);
@@ -215,8 +222,11 @@ void states_follow(struct core *core)
 		const struct event *event = &slice->events.at[index];
 		const struct actors *actors = &slice->actors.at[index];
 
-		if (index + PREFETCH_AHEAD < count)
+		if (is_large && index + PREFETCH_AHEAD < count) {
 			__builtin_prefetch(thread_at(core, actors[PREFETCH_AHEAD].subject), 1);
+			u32 open = thread_at(core, actors[PREFETCH_AHEAD / 3].subject)->open;
+			__builtin_prefetch(&slice->intervals.at[open - !!open].slot, 1);
+		}
 		if (event->kind <= RUNNING) {
 			if (event->kind == SWITCH && actors->subject != IDLE)
 				leave_cpu(core, event, actors->subject);
@@ -249,6 +259,11 @@ void states_refute(struct core *core)
 	}
 }
 
+static const struct interval *last_interval(const struct core *core, i32 slot)
+{
+	return &core->slice.intervals.at[thread_at(core, slot)->open - 1];
+}
+
 /* Intervals' records are of no use afterwards. */
 void states_carry(struct core *core)
 {
@@ -257,8 +272,13 @@ void states_carry(struct core *core)
 	core->state.awake.count = 0;
 	EACH(slot, slice->touched) {
 		struct thread *thread = thread_at(core, *slot);
-		const struct interval *last = &slice->intervals.at[thread->open - 1];
+		const struct interval *last = last_interval(core, *slot);
 
+		if (LAST(slice->touched) - slot > PREFETCH_AHEAD) { /* each of these leads to the next */
+			__builtin_prefetch(thread_at(core, slot[PREFETCH_AHEAD]), 1);
+			__builtin_prefetch(last_interval(core, slot[PREFETCH_AHEAD * 2 / 3]));
+			__builtin_prefetch(last_interval(core, slot[PREFETCH_AHEAD / 3])->record);
+		}
 		thread->open = 0;
 		thread->state = last->state;
 		thread->cpu = last->cpu;

@@ -19,7 +19,7 @@ enum thief_sort {
 #define THIEF(sort, number) ((u32)(sort) << SORT_SHIFT | (number))
 
 struct thief {
-	u32 code, count; /* no code is 0 */
+	u32 code, count;
 	i64 ns;
 };
 
@@ -47,11 +47,14 @@ struct thread_sums {
 
 	i64 sleep_ns, blocked_ns, irq_ns;
 	struct longest wait;
-	struct thief *thieves; /* a hash table */
+	struct thief *thieves; /* one may be there several times */
 	u32 thief_room, thief_count;
 
-	u8 near[HISTOGRAMS][NEAR_BUCKETS];
-	u8 padding[8]; /* to a whole number of cache lines */
+	u8 padding[8]; /* to two cache lines */
+};
+
+struct near_buckets {
+	u8 counts[HISTOGRAMS * NEAR_BUCKETS];
 };
 
 struct cpu_sums {
@@ -111,6 +114,7 @@ struct counts {
 
 struct sums {
 	VECTOR(struct thread_sums) threads;
+	VECTOR(struct near_buckets) near; /* by slot too */
 	VECTOR(struct cpu_sums) cpus;
 	size_t thief_room; /* of all threads */
 	TABLE(struct count_row) far, work_buckets;

@@ -4,6 +4,12 @@
 #define FEW_TURNS 3 /* a wait behind so few is never worth putting off */
 #define WAITS_FOR_EACH_BUDGET 8192
 
+static inline u32 thief_of(const struct segment *segment)
+{
+	return segment->holder > IDLE ? (u32)segment->holder
+				      : THIEF(segment->holder == IDLE ? THIEF_WAKEUP : THIEF_UNKNOWN, 0);
+}
+
 /* Lays out the turns of a CPU's threads, on a clock that stands still during its interrupts. */
 static void prepare(struct slice *slice, struct timeline *timeline)
 {
@@ -16,18 +22,19 @@ static void prepare(struct slice *slice, struct timeline *timeline)
 	*PUSH(timeline->interrupts) =
 		(struct turn){ .start = INT64_MAX, .end = INT64_MAX, .before_ns = taken };
 	timeline->first_segment = timeline->first_interrupt = timeline->threads.count = 0;
+	RESERVE(timeline->segments, timeline->segments.count + FEW_TURNS);
+	for (size_t beyond = 0; beyond < FEW_TURNS; beyond++)
+		LAST(timeline->segments)[1 + beyond].start = INT64_MAX;
 	RESERVE(timeline->threads, timeline->segments.count);
 	timeline->threads.count = timeline->segments.count;
 	taken = 0;
 	for (size_t at = 0; at < timeline->segments.count; at++) {
 		const struct segment *segment = &timeline->segments.at[at];
-		u32 nobody = THIEF(segment->holder == IDLE ? THIEF_WAKEUP : THIEF_UNKNOWN, 0);
 		i64 start = segment->start - taken;
 
 		taken += segment->irq_ns;
-		timeline->threads.at[at] =
-			(struct turn){ start, segment_end(slice, timeline, at) - taken, 0,
-				       segment->holder > IDLE ? (u32)segment->holder : nobody, at > 0 };
+		timeline->threads.at[at] = (struct turn){ start, segment_end(slice, timeline, at) - taken, 0,
+							  thief_of(segment), at > 0 };
 	}
 }
 
@@ -50,7 +57,7 @@ static inline void share(struct core *core, const turns *turns, const struct wai
 		*PUSH(core->long_waits) = *wait;
 }
 
-static inline void charge(struct core *core, const struct interval *interval, i64 start, i64 end, bool fresh)
+static void charge(struct core *core, const struct interval *interval, i64 start, i64 end, bool fresh)
 {
 	if (start >= end)
 		return;
@@ -75,18 +82,35 @@ static inline void charge(struct core *core, const struct interval *interval, i6
 		taken_by_start += MAX(start - first->start, 0);
 		taken_by_end -= MAX(next[-1].end - end, 0);
 	}
-	size_t first_interrupt = wait.low;
-
 	wait.key--;
 	wait.low = FIRST_ABOVE(timeline->segments, start, timeline->first_segment, start) - 1;
 	wait.high = FIRST_ABOVE(timeline->segments, start, wait.low + 1, end - 1);
 	wait.start -= taken_by_start;
 	wait.end -= taken_by_end;
 	share(core, &timeline->threads, &wait);
-	if (start == interval->start) { /* no later wait begins earlier, so searches can go on from here */
-		timeline->first_interrupt = first_interrupt;
-		timeline->first_segment = wait.low + 1;
-	}
+}
+
+/* Most waits meet no interrupt and few switches, and need no search. Returns whether this one did. */
+static inline bool charge_plain(struct core *core, struct timeline *timeline, const struct interval *wait)
+{
+	const struct turn *interrupt = &timeline->interrupts.at[timeline->first_interrupt];
+	const struct segment *segment = &timeline->segments.at[timeline->first_segment];
+	i64 start = wait->start, end = wait->end;
+
+	/* No later wait begins earlier, so every search can go on from here. */
+	while (RARELY(interrupt->end <= start))
+		interrupt++;
+	while (segment[1].start <= start)
+		segment++;
+	__builtin_prefetch((const char *)segment + 3 * CACHE_LINE);
+	timeline->first_interrupt = interrupt - timeline->interrupts.at;
+	timeline->first_segment = segment - timeline->segments.at;
+	if (interrupt->start < end || segment[FEW_TURNS].start < end || core->slice.throttles.count)
+		return false;
+	bool counts = wait->began != BY_NOTHING || timeline->first_segment;
+	for (; start < end; start = (++segment)->start, counts = true)
+		add_theft(core, wait->slot, thief_of(segment), MIN(segment[1].start, end) - start, counts);
+	return true;
 }
 
 static void charge_between_throttles(struct core *core, const struct interval *interval, bool fresh)
@@ -179,8 +203,11 @@ void thefts_charge(struct core *core)
 		if (interval->state != WAIT)
 			continue;
 		waits++;
-		if (interval->cpu != NO_CPU)
+		if (interval->cpu != NO_CPU) {
 			core->sums.cpus.at[interval->cpu].wait_ns += interval->end - interval->start;
+			if (charge_plain(core, &slice->timelines.at[interval->cpu], interval))
+				continue;
+		}
 		if (!slice->throttles.count)
 			charge(core, interval, interval->start, interval->end, interval->began != BY_NOTHING);
 		else if (interval->end > interval->start)

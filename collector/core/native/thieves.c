@@ -1,31 +1,42 @@
-/* Each victim's thieves in a window, folded so that a row stays small and its sum stays exact. */
+/* Each victim's thieves in a window, folded so that a row stays small and its sum stays exact.
+ *
+ * A theft is only appended to its victim's list, which on a large host is one cache miss. A full list is
+ * tidied. */
 #include "core.h"
 
-#define SMALLEST_TABLE 4
+#define SHORTEST_LIST 8
+#define SHORTEST_TIDIED 32 /* a shorter list grows instead */
 #define EARLY_GENEROSITY 2 /* a fold within the window keeps so many times as many */
-#define PREFETCH_AHEAD 8
+#define PREFETCH_AHEAD 16
 
-static inline size_t home_of(const struct thread_sums *sums, u32 code)
+/* Leaves one entry for each thief. */
+static void combine(struct core *core, struct thread_sums *sums)
 {
-	return (u64)(code * 0x9E3779B1u) * sums->thief_room >> 32;
-}
+	struct thief *thieves = sums->thieves;
+	size_t kept = 0, count = sums->thief_count;
 
-static inline struct thief *place_of(const struct thread_sums *sums, u32 code)
-{
-	size_t at = home_of(sums, code);
+	if (count < 2)
+		return;
+	u32 bits = 66 - __builtin_clzll(count), mask = (1u << bits) - 1;
+	core->places.count = 0;
+	EXTEND(core->places, mask + 1);
+	u32 *places = core->places.at; /* a hash table of the kept entries, from 1 */
+	for (size_t at = 0; at < count; at++) {
+		struct thief thief = thieves[at];
+		u32 home = thief.code * 0x9E3779B1u >> (32 - bits), place = places[home];
 
-	while (sums->thieves[at].code != code && sums->thieves[at].code)
-		at = (at + 1) & (sums->thief_room - 1);
-	return &sums->thieves[at];
-}
-
-/* There must be room. */
-static inline void add(struct thread_sums *sums, struct thief thief)
-{
-	struct thief *place = place_of(sums, thief.code);
-
-	sums->thief_count += !place->code;
-	*place = (struct thief){ thief.code, place->count + thief.count, place->ns + thief.ns };
+		while (RARELY(place & -(u32)(thieves[place - !!place].code != thief.code)))
+			place = places[home = (home + 1) & mask];
+		/* With no branch: a new thief is added to an empty entry. */
+		thieves[kept] = (struct thief){ 0 };
+		kept += !place;
+		places[home] = place = place ?: kept;
+		struct thief *sum = &thieves[place - 1];
+		sum->code = thief.code;
+		sum->count += thief.count;
+		sum->ns += thief.ns;
+	}
+	sums->thief_count = kept;
 }
 
 static bool is_heavier(const struct thief *a, const struct thief *b)
@@ -65,30 +76,23 @@ static u32 folded(const struct core *core, i32 victim, u32 code)
 static void fold_sorts(struct core *core, i32 victim, u32 first, u32 last, size_t top)
 {
 	struct thread_sums *sums = &core->sums.threads.at[victim];
-	size_t chosen = 0, others = sums->thief_count;
+	struct thief *thieves = sums->thieves;
+	size_t chosen = 0, count = sums->thief_count;
 
-	if (others <= top)
-		return;
-	RESERVE(core->folding, others + 1);
-	struct thief *thieves = core->folding.at + 1;
-	for (const struct thief *thief = sums->thieves; chosen < others; thief++) {
-		bool is_chosen = (thief->code >> SORT_SHIFT) - first <= last - first, used = thief->code;
+	for (size_t at = 0; count > top && at < count; at++) {
+		struct thief thief = thieves[at];
 
-		thieves[is_chosen ? chosen : others - 1] =
-			*thief; /* with no branch: a vacancy is written over later */
-		chosen += used & is_chosen;
-		others -= used & !is_chosen;
+		if ((thief.code >> SORT_SHIFT) - first <= last - first) {
+			thieves[at] = thieves[chosen];
+			thieves[chosen++] = thief;
+		}
 	}
 	if (chosen <= top)
 		return;
 	move_heaviest_first(thieves, chosen, top);
 	for (size_t at = top; at < chosen; at++)
 		thieves[at].code = folded(core, victim, thieves[at].code);
-	size_t count = sums->thief_count;
-	memset(sums->thieves, 0, sums->thief_room * sizeof(*thieves));
-	sums->thief_count = 0;
-	for (size_t at = 0; at < count; at++)
-		add(sums, thieves[at]);
+	combine(core, sums);
 }
 
 static void fold(struct core *core, i32 victim, size_t generosity)
@@ -98,53 +102,51 @@ static void fold(struct core *core, i32 victim, size_t generosity)
 	fold_sorts(core, victim, THIEF_INTERRUPT, THIEF_INTERRUPT, generosity * core->limits.top_interrupts);
 }
 
-static void enlarge(struct core *core, struct thread_sums *sums)
+static bool is_half_full(const struct thread_sums *sums)
 {
-	struct thief *old = sums->thieves;
-	size_t old_room = sums->thief_room, room = MAX(2 * old_room, SMALLEST_TABLE);
-
-	sums->thieves = memset(allocate(room * sizeof(*old)), 0, room * sizeof(*old));
-	sums->thief_room = room;
-	sums->thief_count = 0;
-	core->sums.thief_room += room - old_room;
-	for (size_t at = 0; at < old_room; at++)
-		if (old[at].code)
-			add(sums, old[at]);
-	free(old);
+	return 2 * sums->thief_count >= sums->thief_room;
 }
 
 static void make_room(struct core *core, i32 victim)
 {
 	struct thread_sums *sums = &core->sums.threads.at[victim];
+	size_t room = sums->thief_room;
 
-	if (sums->thief_room >= core->limits.thieves_each &&
+	if (room >= MIN(SHORTEST_TIDIED, core->limits.thieves_each))
+		combine(core, sums);
+	if (is_half_full(sums) && room >= core->limits.thieves_each &&
 	    core->sums.thief_room >= core->limits.spare_thieves)
 		fold(core, victim, EARLY_GENEROSITY);
-	if (8 * sums->thief_count >= 5 * sums->thief_room)
-		enlarge(core, sums);
+	if (!is_half_full(sums))
+		return;
+	sums->thieves =
+		enlarged(sums->thieves, sums->thief_count, &room, SHORTEST_LIST, sizeof(*sums->thieves));
+	core->sums.thief_room += room - sums->thief_room;
+	sums->thief_room = room;
 }
 
-/* Thefts are added many at a time, so that their victims' tables can be fetched ahead. */
+/* Thefts are added many at a time, so that their victims' lists can be fetched ahead. */
 void thieves_flush(struct core *core)
 {
 	struct thread_sums *threads = core->sums.threads.at;
 	size_t count = core->thefts.count;
+	bool is_large = core->sums.threads.count > CACHED_THREADS;
 
+	for (size_t at = 0; is_large && at < count; at++)
+		__builtin_prefetch(&threads[core->thefts.at[at].victim].thieves, 1);
 	for (size_t at = 0; at < count; at++) {
 		const struct theft *theft = &core->thefts.at[at];
-
-		if (at + 2 * PREFETCH_AHEAD < count) {
-			const struct theft *soon = theft + PREFETCH_AHEAD;
-			const struct thread_sums *sums = &threads[soon->victim];
-
-			__builtin_prefetch(&threads[soon[PREFETCH_AHEAD].victim].thieves);
-			if (sums->thieves)
-				__builtin_prefetch(&sums->thieves[home_of(sums, soon->thief.code)], 1);
-		}
 		struct thread_sums *sums = &threads[theft->victim];
-		if (RARELY(4 * sums->thief_count >= 3 * sums->thief_room))
+
+		if (is_large && at + PREFETCH_AHEAD < count) {
+			const struct thread_sums *soon = &threads[theft[PREFETCH_AHEAD].victim];
+			__builtin_prefetch(
+				(void *)((uintptr_t)soon->thieves + soon->thief_count * sizeof(struct thief)),
+				1);
+		}
+		if (RARELY(sums->thief_count == sums->thief_room))
 			make_room(core, theft->victim);
-		add(sums, theft->thief);
+		sums->thieves[sums->thief_count++] = theft->thief;
 	}
 	core->thefts.count = 0;
 }
@@ -156,7 +158,7 @@ static int by_code(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* By victim and code. Leaves every table empty. */
+/* By victim and code. Leaves every list empty. */
 void thieves_export(struct core *core, struct output *out)
 {
 	VECTOR(struct theft) rows = { 0 };
@@ -165,8 +167,9 @@ void thieves_export(struct core *core, struct output *out)
 		i32 victim = sums - core->sums.threads.at;
 		size_t first = rows.count;
 
+		combine(core, sums);
 		fold(core, victim, 1);
-		for (size_t at = 0; at < sums->thief_room; at++)
+		for (size_t at = 0; at < sums->thief_count; at++)
 			if (sums->thieves[at].ns > 0)
 				*PUSH(rows) = (struct theft){ victim, sums->thieves[at] };
 		if (rows.count > first)

@@ -2,6 +2,7 @@
 #include "core.h"
 
 #define NAME_KEY_BYTES offsetof(struct name, serial)
+#define RECENT_TIDS (1 << 15)
 #define FEWEST_NAMES_PRUNED 512
 
 static u64 hash_of(const struct name *name)
@@ -48,8 +49,12 @@ void threads_init(struct state *state)
 	index_of_name(state, &(struct name){ 0 });
 }
 
-static void bind(struct state *state, u32 tid, i32 slot)
+static void bind(struct core *core, u32 tid, i32 slot)
 {
+	struct state *state = &core->state;
+
+	if (core->recent_tids.count)
+		core->recent_tids.at[tid % RECENT_TIDS] = (struct recent_tid){ 0 };
 	if (slot == IDLE) {
 		map_remove(&state->slots, tid);
 		return;
@@ -58,8 +63,9 @@ static void bind(struct state *state, u32 tid, i32 slot)
 	state->threads.at[slot].tid = tid;
 }
 
-static i32 create(struct state *state, u32 tid)
+static i32 create(struct core *core, u32 tid)
 {
+	struct state *state = &core->state;
 	i32 slot = state->threads.count;
 
 	if (state->free_slots.count)
@@ -67,27 +73,38 @@ static i32 create(struct state *state, u32 tid)
 	else
 		*PUSH(state->threads) = VACANT;
 	state->threads.at[slot].id = ++state->last_id;
-	bind(state, tid, slot);
+	bind(core, tid, slot);
 	return slot;
 }
 
 /* A tid that acts without having been born in the trace is a thread from then on. */
-static inline i32 actor(struct state *state, u32 tid)
+static i32 find_actor(struct core *core, u32 tid)
 {
-	i32 slot = map_get(&state->slots, tid);
+	i32 slot = map_get(&core->state.slots, tid);
 
-	return RARELY(!slot & (tid != 0)) ? create(state, tid) : slot;
+	if (slot == IDLE && tid)
+		slot = create(core, tid);
+	core->recent_tids.at[tid % RECENT_TIDS] = (struct recent_tid){ tid, slot };
+	return slot;
 }
 
-static void identify(struct state *state, const struct event *event, struct actors *actors)
+static inline i32 actor(struct core *core, u32 tid)
 {
+	struct recent_tid recent = core->recent_tids.at[tid % RECENT_TIDS];
+
+	return RARELY(recent.tid != tid) ? find_actor(core, tid) : recent.slot;
+}
+
+static void identify(struct core *core, const struct event *event, struct actors *actors)
+{
+	struct state *state = &core->state;
 	u32 pid = event->words[0], birth = event->words[1];
 	i32 slot = map_get(&state->slots, event->tid);
 	u32 known = state->threads.at[slot].birth;
 
 	if (slot == IDLE || (birth && known ? birth != known : event->flags & NEW)) {
 		actors->other = slot;
-		slot = create(state, event->tid);
+		slot = create(core, event->tid);
 	}
 	actors->subject = slot;
 	struct thread *thread = &state->threads.at[slot], *first = thread, *last = thread;
@@ -121,16 +138,17 @@ static void rename_thread(struct state *state, struct thread *thread, const stru
 	set_name(state, thread, name);
 }
 
-static void swap_tids(struct state *state, u32 leader_tid, u32 old_tid)
+static void swap_tids(struct core *core, u32 leader_tid, u32 old_tid)
 {
+	struct state *state = &core->state;
 	i32 leader = map_get(&state->slots, leader_tid), execing = map_get(&state->slots, old_tid);
 	struct thread *thread = &state->threads.at[execing];
 
 	if (!leader_tid || execing == IDLE || thread->swapped_out ||
 	    (thread->pid && thread->pid != leader_tid))
 		return;
-	bind(state, leader_tid, execing);
-	bind(state, old_tid, leader);
+	bind(core, leader_tid, execing);
+	bind(core, old_tid, leader);
 	thread->birth = 0; /* it takes the leader's start time too */
 	state->threads.at[leader].swapped_out = leader != IDLE;
 }
@@ -169,13 +187,14 @@ static void identify_unusual(struct core *core, u32 index)
 	const struct event *event = &slice->events.at[index];
 	struct actors *actors = &slice->actors.at[index];
 
+	core->sums.counts.events -= is_note(event->kind);
 	switch (event->kind) {
 	case IDENTITY:
 		if (event->tid)
-			identify(state, event, actors);
+			identify(core, event, actors);
 		return;
 	case SWAP_TIDS:
-		swap_tids(state, event->tid, event->other);
+		swap_tids(core, event->tid, event->other);
 		return;
 	case STACK_READ:
 		actors->subject = map_get(&state->slots, event->tid);
@@ -185,7 +204,7 @@ static void identify_unusual(struct core *core, u32 index)
 		state->functions.at[event->site] = event->work;
 		return;
 	}
-	actors->subject = actor(state, event->tid);
+	actors->subject = actor(core, event->tid);
 	if (event->kind == NAME && event->tid) {
 		rename_thread(state, thread_at(core, actors->subject), event);
 	} else if (event->kind == THROTTLE) {
@@ -207,23 +226,26 @@ void threads_identify(struct core *core)
 	slice->throttle_events.count = slice->work_events.count = slice->foreign_events.count = 0;
 	slice->unknown_others.count = slice->actors.count = 0;
 	RESERVE(slice->actors, slice->events.count + 1);
-	for (u32 index = 0; index < slice->events.count; index++) {
-		const struct event *event = &slice->events.at[index];
-		struct actors *actors = &slice->actors.at[index];
+	EXTEND(core->recent_tids, RECENT_TIDS);
+	const struct event *event = slice->events.at;
+	struct actors *actors = slice->actors.at;
+	bool detailed = slice->detailed;
+	for (size_t index = 0, count = slice->events.count; index < count; index++, event++, actors++) {
+		u8 kind = event->kind;
 
 		*actors = (struct actors){ 0 };
-		if (RARELY(event->kind > IRQ_EXIT)) {
+		if (RARELY(kind > IRQ_EXIT)) {
 			identify_unusual(core, index);
 			continue;
 		}
-		actors->subject = actor(state, event->tid);
-		if (event->kind <= RUNNING)
-			actors->other = event->other == UNKNOWN_TID ? NOBODY : actor(state, event->other);
-		else if (slice->detailed && event->kind == WAKEUP)
+		u32 other = event->other & -(u32)(kind <= RUNNING);
+		actors->subject = actor(core, event->tid);
+		actors->other = RARELY(other == UNKNOWN_TID) ? NOBODY : actor(core, other);
+		if (detailed && kind == WAKEUP)
 			find_other(core, index);
-		if (RARELY(event->flags == TASK_X) && event->kind == SWITCH && event->tid) {
+		if (RARELY(event->flags == TASK_X) && kind == SWITCH && event->tid) {
 			map_set(&state->exited, event->tid, actors->subject);
-			bind(state, event->tid, IDLE);
+			bind(core, event->tid, IDLE);
 		}
 	}
 	slice->actors.count = slice->events.count;
@@ -258,7 +280,7 @@ void threads_release(struct core *core)
 		if (thread->state != DEAD)
 			continue;
 		if (map_get(&state->slots, thread->tid) == slot)
-			bind(state, thread->tid, IDLE);
+			bind(core, thread->tid, IDLE);
 		*thread = VACANT;
 		*PUSH(state->free_slots) = slot;
 		if (slot < core->sums.threads.count)

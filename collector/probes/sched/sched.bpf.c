@@ -38,7 +38,7 @@ int on_switch(u64 *ctx)
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
 #endif
 	}
-	emit(&here, EVENT_SWITCH, task_state, tid, &event);
+	emit_irqs_off(&here, EVENT_SWITCH, task_state, tid, &event);
 	state->task = (u64)next;
 	state->tid = event.other;
 	state->inside[LAYER_SOFTIRQ] = 0; /* PREEMPT_RT can switch inside one */
@@ -50,14 +50,15 @@ int on_waking(u64 *ctx)
 {
 #ifdef PROBE_IRQ /* without it, an interrupt's wake-up would be put down to the task that it hit */
 	struct here here;
+	u32 woken = tid_of(ARGUMENT(0)), current = tid_of(bpf_get_current_task_btf());
 
-	if (!find_here(&here))
+	/* A task that wakes itself never slept. Only then can interrupts be on. */
+	if (woken == current || !find_here(&here))
 		return 0;
 	u32 *inside = here.state->inside;
 	struct event event = { .ref = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ] };
-	if (!event.ref)
-		event.other = tid_of(bpf_get_current_task_btf());
-	emit(&here, EVENT_WAKING, 0, tid_of(ARGUMENT(0)), &event);
+	event.other = event.ref ? 0 : current;
+	emit_irqs_off(&here, EVENT_WAKING, 0, woken, &event);
 #endif
 	return 0;
 }
@@ -67,7 +68,7 @@ INLINE void report_wakeup(struct here *here, void *task, u8 flags, u32 waker)
 	struct event event = { .other = waker, .arg = cpu_of(task), .prio = prio_of(task) };
 
 	event.group = note_throttle(here, task, event.arg);
-	emit(here, EVENT_WAKEUP, flags, tid_of(task), &event);
+	emit_irqs_off(here, EVENT_WAKEUP, flags, tid_of(task), &event);
 }
 
 int on_wakeup(u64 *ctx)
@@ -77,7 +78,7 @@ int on_wakeup(u64 *ctx)
 
 	if (!find_here(&here))
 		return 0;
-	/* Woken before it has left the CPU, it never slept and will not wait. */
+	/* Woken before it has left the CPU, it never slept and will not wait, and its waker is forgotten. */
 	if (FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
 		emit(&here, EVENT_WAKING, 0, tid_of(ARGUMENT(0)), &no_waker);
 	else
@@ -101,7 +102,7 @@ int on_migrate(u64 *ctx)
 
 	/* The tracepoint also fires for a move to the same CPU, which the kernel does not count. */
 	if (cpu_of(ARGUMENT(0)) != event.arg && find_here(&here))
-		emit(&here, EVENT_MIGRATE, 0, tid_of(ARGUMENT(0)), &event);
+		emit_irqs_off(&here, EVENT_MIGRATE, 0, tid_of(ARGUMENT(0)), &event);
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 #define STACK_COST_NS (SECOND / STACK_RATE)
 #define RESERVE_NS (SECOND / 4)
 #define QUIET_NS (SECOND / 10)
-#define RECENT_THREADS 4096
+#define RECENT_THREADS 1024
 #define MUTEX_FLAGS 7
 #define KERNEL_ENOSYS 38
 
@@ -22,6 +22,7 @@ struct kept_stack {
 };
 struct stack_taker {
 	u64 paid_until; /* a token bucket: the allowance is the time from here to now */
+	u64 last_taken[RECENT_THREADS]; /* by a tid's low bits */
 	struct stack stack;
 };
 struct stack_counts {
@@ -38,7 +39,6 @@ BPF_TABLE("lru_hash", struct stack_bytes, u32, stack_ids, KEPT_STACKS / 2);
 BPF_ARRAY(kept_stacks, struct kept_stack_bytes, KEPT_STACKS);
 BPF_ARRAY(stack_takers, struct stack_taker_bytes, POSSIBLE_CPUS);
 BPF_ARRAY(stack_counts, struct stack_counts_bytes, 1);
-BPF_ARRAY(stack_last_taken, u64, RECENT_THREADS);
 
 INLINE struct stack_counts *find_stack_counts(void)
 {
@@ -107,13 +107,12 @@ INLINE bool wants_stack(void *task, u8 task_state, u16 syscall)
 /* The end of the allowance is kept for threads that seldom block, so that a busy one cannot hide them. */
 INLINE bool pay_for_stack(struct stack_taker *taker, u32 tid)
 {
-	u32 index = tid % RECENT_THREADS;
-	u64 *last_taken = stack_last_taken.lookup(&index);
+	u64 *last_taken = &taker->last_taken[tid % RECENT_THREADS];
 	u64 now = bpf_ktime_get_ns(), allowance = now - taker->paid_until;
 
 	if (allowance > SECOND)
 		allowance = SECOND;
-	if (!last_taken || allowance < STACK_COST_NS || (allowance < RESERVE_NS && now - *last_taken < QUIET_NS))
+	if (allowance < STACK_COST_NS || (allowance < RESERVE_NS && now - *last_taken < QUIET_NS))
 		return false;
 	taker->paid_until = now - allowance + STACK_COST_NS;
 	*last_taken = now;

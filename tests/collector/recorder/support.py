@@ -35,10 +35,12 @@ class Reporting(RowBuilder):
 
 
 class Rig:
-    def __init__(self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, **own):
+    def __init__(
+        self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, builders=row_builders, **own
+    ):
         self.now, self.behind, self.sink, self.probe = 0, False, Collected(), Reporting()
         context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
-        settings, found = Settings(host, detail=detail), [*row_builders(context), self.probe]
+        settings, found = Settings(host, detail=detail), [*builders(context), self.probe]
         shipper, self.requests = Shipper(settings, 1, self.sink), Requests(host)
         self.recorder = Recorder(
             settings, RecorderSettings(**own), shipper, context, found, lambda: self.behind

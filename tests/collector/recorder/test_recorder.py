@@ -109,7 +109,8 @@ def test_shipping_gives_way_to_the_summaries_and_says_what_that_cost(busy):
     answers = rig.ask(next_ms=12_000)
     assert not rig.run_to(12_000).detail_batches
     start, _, total = rig.finish().shipped_ms()
-    assert answers[-1].missing_ns == rig.captures[0]["missing_ns"] == start * MS == (12_000 - total) * MS > 0
+    assert answers[-1].missing_ns == rig.captures[0]["missing_ns"] == round(start * MS) > 0
+    assert round((start + total) * MS) == 12 * SECOND
 
 
 def test_shipping_goes_in_steps():
