@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -26,3 +27,15 @@ def prefetched(items: Iterator[Item], most: int) -> Iterator[Iterator[Item]]:
         yield in_turn()
     finally:
         maker.shutdown(cancel_futures=True)
+
+
+def mapped_ahead(function: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:
+    """As `map`, on a thread of its own. The caller's takes the items, so that Ctrl-C ends a wait for one."""
+    with ThreadPoolExecutor(1) as worker:
+        ahead: deque[Future[Result]] = deque()
+        for item in items:
+            ahead.append(worker.submit(function, item))
+            if len(ahead) > most:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

@@ -8,28 +8,27 @@ and the views show them once the commit rows exist, which are written last in on
 from __future__ import annotations
 
 import hashlib
-import io
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import IO, Any
 
 from stallscope.common.errors import StallscopeError
-from stallscope.common.prefetch import prefetched
 from stallscope.schemas.batch import Batch, decode, encode_split
 from stallscope.schemas.bookkeeping import COMMIT_COLUMNS, IMPORTS
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.ddl import COMMITTED
 from stallscope.schemas.hosts import checked_host
+from stallscope.schemas.rows import Rows
 from stallscope.store.native import block_of_records
 from stallscope.store.overlaps import Spans, refuse_overlap, widen
 from stallscope.store.store import Store
-from stallscope.store.writing import Arrival, span, write
+from stallscope.store.writing import Arrival, Entry, span, write_entries
 
 # How much is decoded at a time, and so how large an insert is.
 CHUNK_BYTES = 32 * 2**20
-CHUNK_BATCHES = 2000
 
 _OF_RUN = "host = {host:String} AND run = {run:UInt64}"
 
@@ -63,16 +62,58 @@ _RunKey = tuple[str, int]  # host and run
 _Runs = dict[_RunKey, _Pending]
 
 
-def import_batches(store: Store, batches: Iterable[Batch], host: str | None = None) -> list[ImportedRun]:
-    """Store the batches in the class KEEP, under the name `host` if given. Reads `batches` once.
+class _Staged:
+    """Batches that wait in a temporary file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._entries: list[tuple[Entry, int]] = []  # with their places in it
+
+    def add(self, entry: Entry, tables: Sequence[Rows]) -> list[bytes]:
+        """Returns what it has stored."""
+        pieces = [piece.payload for piece in encode_split(Batch(entry.header, tables))]
+        self._entries.append((entry, self._file.tell()))
+        try:
+            pickle.dump(pieces, self._file)
+            self._file.flush()
+        except OSError as error:
+            raise StallscopeError(
+                f"Can't stage the import in {tempfile.gettempdir()}: {error.strerror}",
+                "Set TMPDIR to a directory with more room",
+            ) from error
+        return pieces
+
+    def write(self, store: Store, arrivals: Mapping[_RunKey, Arrival]) -> None:
+        """The batches of these runs."""
+        entries, places = [], []
+        for entry, place in self._entries:
+            if arrival := arrivals.get((entry.header.host, entry.header.run)):
+                entries.append((entry, arrival))
+                places.append(place)
+        write_entries(store.connection, entries, map(self._read, places), CHUNK_BYTES)
+
+    def _read(self, place: int) -> list[Rows]:
+        self._file.seek(place)
+        return [rows for piece in pickle.load(self._file) for rows in decode(piece).tables]
+
+
+def import_batches(
+    store: Store, batches: Iterable[Batch], host: str | None = None, *, whole_runs: Iterable[Batch] = ()
+) -> list[ImportedRun]:
+    """Store the batches in the class KEEP, under the name `host` if given. Reads each source once.
 
     A batch is known by its host, run, tier and sequence, and is skipped if the store already keeps it.
     So a source must derive its run id from its content, and number its batches.
+
+    `whole_runs` are more batches, of runs that only ever come entire. Another release may have cut such a
+    run differently, so it is skipped if the store keeps any of it.
     """
     if host is not None:
         checked_host(host)
-    with tempfile.TemporaryFile() as staged:
-        runs = _stage(store, batches, host, staged)
+    sources = chain(zip(batches, repeat(False)), zip(whole_runs, repeat(True)))
+    with tempfile.TemporaryFile() as file:
+        staged = _Staged(file)
+        runs = _stage(store, sources, host, staged)
         fresh = {key: run for key, run in runs.items() if run.result.batches}
         if fresh:
             refuse_overlap(store, {key: run.spans for key, run in fresh.items()})
@@ -80,9 +121,9 @@ def import_batches(store: Store, batches: Iterable[Batch], host: str | None = No
     return sorted((run.result for run in runs.values()), key=lambda run: (run.host, run.first_ns))
 
 
-def _stage(store: Store, batches: Iterable[Batch], host: str | None, staged: IO[bytes]) -> _Runs:
+def _stage(store: Store, batches: Iterable[tuple[Batch, bool]], host: str | None, staged: _Staged) -> _Runs:
     runs: _Runs = {}
-    for batch in batches:
+    for batch, whole in batches:
         if (times := span(batch)) is None:
             continue
         header = replace(batch.header, host=host or batch.header.host, retention=Retention.KEEP)
@@ -92,22 +133,14 @@ def _stage(store: Store, batches: Iterable[Batch], host: str | None, staged: IO[
         run, result = runs[key], runs[key].result
         result.first_ns, result.last_ns = min(result.first_ns, times[0]), max(result.last_ns, times[1])
         widen(run.spans, header.clock_offset_ns, *times)
-        if (header.tier.value, header.sequence) in run.kept:
+        if (whole and run.kept) or (header.tier.value, header.sequence) in run.kept:
             result.known_batches += 1
             continue
+        entry = Entry(header, times, sum(map(len, batch.tables)))
         result.batches += 1
-        result.rows += sum(map(len, batch.tables))
-        pieces = [piece.payload for piece in encode_split(Batch(header, batch.tables))]
-        for piece in pieces:
+        result.rows += entry.rows
+        for piece in staged.add(entry, batch.tables):
             run.digest.update(piece)
-        try:
-            pickle.dump((key, pieces), staged)
-            staged.flush()
-        except OSError as error:
-            raise StallscopeError(
-                f"Can't stage the import in {tempfile.gettempdir()}: {error.strerror}",
-                "Set TMPDIR to a directory with more room",
-            ) from error
     return runs
 
 
@@ -116,7 +149,7 @@ def _kept_batches(store: Store, host: str, run: int) -> set[tuple[str, int]]:
     return {(row["tier"], row["sequence"]) for row in store.query(listing, {"host": host, "run": run})}
 
 
-def _load(store: Store, runs: _Runs, staged: IO[bytes]) -> None:
+def _load(store: Store, runs: _Runs, staged: _Staged) -> None:
     arrivals, shadowed = {}, {}
     for (host, run), pending in runs.items():
         earlier = store.query(
@@ -127,35 +160,10 @@ def _load(store: Store, runs: _Runs, staged: IO[bytes]) -> None:
         abandoned = {row["import_id"] for row in earlier if not row["shows"]} - {pending.import_id}
         if abandoned or any(row["import_id"] == 0 for row in earlier):
             shadowed[host, run] = Arrival()
-    _write_staged(store, staged, arrivals)
+    staged.write(store, arrivals)
     commits = [(*key, pending.import_id) for key, pending in runs.items()]
     store.connection.insert(IMPORTS.name, [block_of_records(COMMIT_COLUMNS, commits)])
     # Earlier copies beat this import's, so that a failure could hide nothing. But streamed copies
     # expire and abandoned ones never show, so now that it is committed it takes their place.
     if shadowed:
-        _write_staged(store, staged, shadowed)
-
-
-def _write_staged(store: Store, staged: IO[bytes], arrivals: Mapping[_RunKey, Arrival]) -> None:
-    with prefetched(_chunks(staged, arrivals), 1) as chunks:
-        for chunk in chunks:
-            write(store.connection, chunk)
-
-
-def _chunks(staged: IO[bytes], arrivals: Mapping[_RunKey, Arrival]) -> Iterator[list[tuple[Batch, Arrival]]]:
-    """The staged batches of these runs, an insert's worth at a time."""
-    end = staged.seek(0, io.SEEK_END)
-    staged.seek(0)
-    chunk, size = [], 0
-    while staged.tell() < end:
-        key, payloads = pickle.load(staged)
-        if key not in arrivals:
-            continue
-        pieces = [decode(payload) for payload in payloads]
-        batch = Batch(pieces[0].header, [rows for piece in pieces for rows in piece.tables])
-        chunk.append((batch, arrivals[key]))
-        size += sum(rows.nbytes for rows in batch.tables)
-        if size >= CHUNK_BYTES or len(chunk) >= CHUNK_BATCHES:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
+        staged.write(store, shadowed)

@@ -46,7 +46,7 @@ def import_files(paths: list[Path], store: str, host: str | None, start: str | N
             prefetched(accounted, _BATCHES_AHEAD) as batches,
             stores.open_store(store, create=True, serve=True) as opened,
         ):
-            runs = import_batches(opened, chain(map(read_batch, files), batches), name)
+            runs = import_batches(opened, map(read_batch, files), name, whole_runs=batches)
     print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 
 

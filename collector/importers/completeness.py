@@ -8,41 +8,44 @@ from itertools import groupby
 import numpy as np
 
 from stallscope.collector.core.events import NO_CPU
-from stallscope.collector.importers.records import TID_LIMIT
+from stallscope.collector.importers.records import ANY_CPU, TID_LIMIT
+from stallscope.collector.importers.sparse import sparse_zeros
 from stallscope.collector.importers.survey import Survey
 from stallscope.schemas.rows import Array
 
 # A whole trace can lack a few switches, but not those that end this share of its stays on a CPU.
 _FILTERED_FROM = 0.25
-_FAR = 1 << 62  # taken from a record's number, so that 0 is later than any
+# As in native/lookahead.h.
+_EVIDENCE = np.dtype(
+    [
+        *[(name, "<i8") for name in ("stays", "broken", "broken_idle", "highest_tid")],
+        *[(name, "<i8", TID_LIMIT) for name in ("last_left", "first_unseen")],
+        ("partly_seen", "?", TID_LIMIT),
+        ("silent", "?", ANY_CPU),
+        *[(name, "?") for name in ("cpus_missing", "has_silent_cpus", "may_lack_cpus")],
+    ],
+    align=True,
+)
 
 
 class Completeness:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self.silent = np.ones(NO_CPU + 1, bool)  # by CPU: whether it has no line at all
-        self.silent[[*survey.cpus_with_lines, NO_CPU]] = False
-        self.cpus_missing = 0 < survey.opened_cpus < survey.online_cpus
-        self.has_silent_cpus = survey.online_cpus > len(survey.cpus_with_lines)
-        self.may_lack_cpus = (
-            self.cpus_missing or self.has_silent_cpus or bool(self.silent[list(survey.named_cpus)].any())
+        self.evidence = sparse_zeros(1, _EVIDENCE)  # the look-ahead adds to it
+        self._found = found = self.evidence[0]
+        found["silent"][:] = True
+        found["silent"][[*survey.cpus_with_lines, NO_CPU]] = False
+        found["cpus_missing"] = 0 < survey.opened_cpus < survey.online_cpus
+        found["has_silent_cpus"] = self.has_silent_cpus = survey.online_cpus > len(survey.cpus_with_lines)
+        found["may_lack_cpus"] = (
+            self.cpus_missing or self.has_silent_cpus or found["silent"][list(survey.named_cpus)].any()
         )
         self.tasks_missing = False
-        # By tid. Only the pages that are written take memory.
-        self._last_left, self._first_unseen = np.zeros(TID_LIMIT, np.int64), np.zeros(TID_LIMIT, np.int64)
-        self._partly_seen, self._chosen = np.zeros(TID_LIMIT, bool), np.zeros(TID_LIMIT, bool)
-        self._stays = self._broken = self._broken_idle = 0
+        self._chosen = sparse_zeros(TID_LIMIT, bool)
 
-    def add_switches(self, left: Array, numbers: Array) -> None:
-        np.maximum.at(self._last_left, left, numbers + 1)
-
-    def add_stays(self, checked: int, left_unseen: Array, came_unseen: Array, numbers: Array) -> None:
-        """`checked` stays on a CPU have ended. The arrays have a row for each that ended unseen."""
-        self._stays += checked
-        self._broken += len(left_unseen)
-        self._broken_idle += int(np.count_nonzero(left_unseen == 0))
-        np.minimum.at(self._first_unseen, left_unseen, numbers - _FAR)
-        self._partly_seen[left_unseen] = self._partly_seen[came_unseen] = True
+    @property
+    def cpus_missing(self) -> bool:
+        return bool(self._found["cpus_missing"])
 
     def find_filter(self, switches: Iterable[tuple[Array, Array]]) -> None:
         """Once every stay has been added. `switches` gives who left and who followed, a block at a time.
@@ -50,18 +53,24 @@ class Completeness:
         perf keeps the switches in which a chosen task leaves. ftrace's filters also keep those in which one
         arrives, so a thread that came or left unseen is not chosen, and whoever it meets is.
         """
-        unexplained, idle_leaves = self._broken - 2 * self._survey.damage.inside.count, self._last_left[0] > 0
+        found = self._found
+        last_left, first_unseen = (
+            found[name][: found["highest_tid"] + 1] for name in ("last_left", "first_unseen")
+        )
+        unexplained, idle_leaves = found["broken"] - 2 * self._survey.damage.inside.count, last_left[0] > 0
         if unexplained < 2:
             return
-        evident = unexplained >= _FILTERED_FROM * self._stays or (self._broken_idle >= 2 and not idle_leaves)
+        evident = unexplained >= _FILTERED_FROM * found["stays"] or (
+            found["broken_idle"] >= 2 and not idle_leaves
+        )
         # perf lets go of a task just before its last switch, so only those that leave again count.
-        unseen = np.flatnonzero(self._first_unseen)
-        left_again = np.count_nonzero(self._last_left[unseen] > self._first_unseen[unseen] + _FAR)
+        unseen = np.flatnonzero(first_unseen)
+        left_again = np.count_nonzero(last_left[unseen] >= first_unseen[unseen])
         if evident and not idle_leaves and left_again <= len(unseen) // 10:
-            self._chosen[np.flatnonzero(self._last_left)] = self.tasks_missing = True
+            self._chosen[np.flatnonzero(last_left)] = self.tasks_missing = True
         elif evident or unexplained > 2:
             for pair in switches:
-                unchosen = [self._partly_seen[tids] | (tids == 0) for tids in pair]
+                unchosen = [found["partly_seen"][tids] | (tids == 0) for tids in pair]
                 if not evident and (unchosen[0] & unchosen[1]).any():
                     return
                 for one, other in ((0, 1), (1, 0)):
@@ -96,8 +105,9 @@ class Completeness:
                 "taken to have been idle. If they were not recorded, a wait or a sleep can hide a run there"
             )
         if self.tasks_missing:
+            broken, stays = self._found["broken"], self._found["stays"]
             advice.append(
-                f"It has the switches of only some tasks: {self._broken:,} of {self._stays:,} stays on a CPU "
+                f"It has the switches of only some tasks: {broken:,} of {stays:,} stays on a CPU "
                 "end unseen, and that time is stored as unknown. "
                 "Record the whole host, with no task or filter: perf sched record -a -- sleep 10"
             )

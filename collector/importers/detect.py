@@ -70,10 +70,10 @@ def _read_if_known(
             "Record with schedgraph.d, which counts ns",
         )
     for dialect in DIALECTS:
-        if dialect.line.match(line):
+        if dialect.reads(line):
             survey = Survey(dialect.name)
             return SchedulerTrace(chunks, LinuxParser(dialect, survey), survey, scratch)
-        if dialect.ticking_line.match(line):
+        if dialect.reads(line, ticking=True):
             raise StallscopeError(
                 f"The clock of {name} counts ticks (as x86-tsc, counter and uptime do), not seconds",
                 "Record again after `echo mono > trace_clock` or with `trace-cmd record -C mono`, "

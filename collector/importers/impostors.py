@@ -23,10 +23,12 @@ class Impostors:
         # By tid. Only the pages that are written take memory.
         self._claimed, self._refuted = np.zeros(records.TID_LIMIT, bool), np.zeros(records.TID_LIMIT, bool)
 
-    def add(self, block: Array, kind: Array) -> None:
+    def add(self, block: Array) -> None:
         if not self._claims:
             return
-        tid, name, state = (np.ascontiguousarray(block[field]) for field in ("tid", "name", "flags"))
+        kind, tid, name, state = (
+            np.ascontiguousarray(block[field]) for field in ("kind", "tid", "name", "flags")
+        )
         claims, switch = np.isin(name, self._claims), kind == records.SWITCH
         # While its own CPU is offline, a new one blocks and parks on another.
         elsewhere = claims & (name != self._of_cpu.take(block["cpu"])) & (state <= TaskState.S.value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import threading
 
 from stallscope.collector.core.tally import distinct
 from stallscope.collector.importers.records import CPU_LIMIT
@@ -20,6 +21,7 @@ class Instances:
 
     def __init__(self) -> None:
         self._numbers = {b"": 0}
+        self._numbering = threading.Lock()  # events and markers are read on different threads
         self._switching: dict[int, int] = {}  # by CPU, the instance that has its switches
 
     def number(self, prefix: bytes) -> int:
@@ -31,7 +33,8 @@ class Instances:
                 f"The trace's lines begin with over {MOST_INSTANCES - 1} different names",
                 "Import one file or instance at a time",
             )
-        return self._numbers.setdefault(name, len(self._numbers))
+        with self._numbering:
+            return self._numbers.setdefault(name, len(self._numbers))
 
     def add_switches(self, instances: Array, cpus: Array) -> None:
         """Two sets of switches for one CPU are a host's and a guest's, or the same ones twice."""

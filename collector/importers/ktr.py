@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -47,7 +48,10 @@ class KtrParser:
         self._survey, self._names = survey, survey.names
         self._known = Memo(self._read, _LONGEST_TEXT, (NO_HEAD, NO_BODY))
 
-    def parse(self, chunk: Lines) -> Array:
+    def parse(self, chunks: Iterable[Lines]) -> Iterator[Array]:
+        return map(self._parse, chunks)
+
+    def _parse(self, chunk: Lines) -> Array:
         cpus, times, heads, bodies = [], [], [], []
         for line in map(LINE.match, chunk.lines):
             cpu, time, text = line.groups() if line else (b"65535", b"0", b"")
@@ -70,9 +74,6 @@ class KtrParser:
         rank = _ORDER.take(parsed["kind"]) * (parsed["ref"] & NOT_SEEN_TO_BEGIN == 0)
         parsed["order"] = rank << 48 | parsed["cpu"].astype(np.int64) << 32 | parsed["tid"]
         return parsed
-
-    def finish(self) -> Array:
-        return np.zeros(0, records.RECORD)
 
     def _read(self, text: bytes) -> tuple[bytes, bytes]:
         text = text.rstrip()

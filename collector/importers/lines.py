@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from stallscope.collector.importers import _native
 from stallscope.schemas.rows import Array, printable
 
 LONGEST_LINE = 1 << 20  # the rest of a longer one is dropped
@@ -23,6 +24,10 @@ class Lines:
     first: int  # the first one's number in the file
     text: bytes  # each ends in a newline
     cut: bool = False  # whether the last had none in the file
+
+    @cached_property
+    def count(self) -> int:
+        return _native.count_lines(self.text)  # bytes.count takes many times as long
 
     @cached_property
     def lines(self) -> list[bytes]:

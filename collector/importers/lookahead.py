@@ -11,15 +11,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from stallscope.collector.core.events import TaskState
+from stallscope.collector.importers import _native, records
 from stallscope.collector.importers import marks as mark
-from stallscope.collector.importers import records
 from stallscope.collector.importers.completeness import Completeness
-from stallscope.collector.importers.cpu_lookahead import CpuStays, InterruptPairs
 from stallscope.collector.importers.hidden_addresses import HiddenAddresses
 from stallscope.collector.importers.impostors import Impostors
-from stallscope.collector.importers.latest import LatestOnCpu
+from stallscope.collector.importers.sparse import sparse_zeros
 from stallscope.collector.importers.survey import Survey
-from stallscope.collector.importers.thread_lookahead import ThreadSteps
 from stallscope.schemas.rows import Array
 
 _OF_A_THREAD = (records.SWITCH, records.WAKING, records.WAKEUP, records.WAKEUP_NEW, records.MIGRATE)
@@ -34,24 +32,20 @@ class Lookahead:
         self._count = 0
 
     def add_run(self, blocks: Iterable[Array]) -> None:
-        survey, marks, end = self._survey, self._marks, 0
-        stays = CpuStays(survey, marks, self.completeness)
-        threads = ThreadSteps(survey, marks, self.completeness)
-        interrupts, work = InterruptPairs(survey, marks), HiddenAddresses(marks)
-        gaps = LatestOnCpu()  # the number of the last LOST record, plus one
+        state = (
+            self._survey.traits(),
+            self.completeness.evidence,
+            sparse_zeros(_native.RUN_BYTES),
+            self._marks,
+        )
+        work = HiddenAddresses(self._marks)
         for block in blocks:
-            kind, first = np.ascontiguousarray(block["kind"]), self._count
-            lost = np.flatnonzero(kind == records.LOST)
-            gaps.write(lost, block["cpu"][lost], lost + first + 1)
-            if survey.switches:
-                threads.add(block, kind, first, stays.add(block, kind, first), gaps)
-            self.impostors.add(block, kind)
-            interrupts.add(block, kind, first, gaps)
-            if survey.hides_work:
-                work.add(block, kind, first)
-            self._count, end = first + len(block), int(block["time"][-1])
-        threads.finish(end)
-        interrupts.finish(stays)
+            _native.look_ahead(*state, block, self._count)
+            self.impostors.add(block)
+            if self._survey.hides_work:
+                work.add(block, np.ascontiguousarray(block["kind"]), self._count)
+            self._count += len(block)
+        _native.look_ahead(*state)
         work.finish()
 
     def finish(self, blocks: Iterable[Array]) -> None:

@@ -18,10 +18,11 @@ from stallscope.schemas.rows import Array
 # Linux's own limits are 2**22 and 8,192.
 TID_LIMIT = 1 << 23
 CPU_LIMIT = 8192
+ANY_CPU = 1 << 16  # the length of a table that any CPU field can index
 MOST_NAMES = 1_000_000
 NO_TID = -1
 
-# What a line says of where its event happened, and of the event. Parsers cache both as bytes.
+# What a line says of where its event happened, and of the event. A parser may cache both as bytes.
 _HEAD = [("cpu", "<u2"), ("context", "<u2"), ("current", "<i4"), ("current_name", "<u4"), ("pid", "<u4")]
 _BODY = [
     *[("kind", "u1"), ("flags", "u1"), ("arg", "<u2"), ("prio", "<i2"), ("other_prio", "<i2")],

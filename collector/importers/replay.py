@@ -31,26 +31,26 @@ from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.probes.workqueues.events import TraceSource
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
+from stallscope.common.prefetch import prefetched
 from stallscope.schemas.batch import Batch, Encoded
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.rows import Array, Rows
 
 # The window's length in seconds, by how many ten-minute spans have events: never many thousand windows.
 WINDOWS = ((7, 1), (61, 10), (361, 60))
+_BLOCKS_AHEAD = 2
 
 
 class Parser(Protocol):
-    def parse(self, chunk: Lines) -> Array: ...
-
-    def finish(self) -> Array: ...
+    def parse(self, chunks: Iterable[Lines]) -> Iterator[Array]: ...
 
 
 class SchedulerTrace(Trace):
     def __init__(self, chunks: Iterable[Lines], parser: Parser, survey: Survey, scratch: IO[bytes]) -> None:
         self._survey, self._sorter = survey, Sorter(scratch)
-        for chunk in chunks:
-            self._sorter.add(survey.add(parser.parse(chunk)))
-        self._sorter.add(survey.add(parser.finish()))
+        for parsed in parser.parse(chunks):
+            self._sorter.add(survey.add(parsed))
+        survey.finish()
         self._lookahead = Lookahead(survey)
         if survey.source != "ktr":
             for _, blocks in self._runs():
@@ -100,8 +100,9 @@ class SchedulerTrace(Trace):
 
     def _runs(self) -> Iterator[tuple[int, Iterator[Array]]]:
         """Each one's start and blocks. A long silence is taken for time that was not traced."""
-        for start, pairs in groupby(self._blocks(), itemgetter(0)):
-            yield start, map(itemgetter(1), pairs)
+        with prefetched(self._blocks(), _BLOCKS_AHEAD) as blocks:
+            for start, pairs in groupby(blocks, itemgetter(0)):
+                yield start, map(itemgetter(1), pairs)
 
     def _blocks(self) -> Iterator[tuple[int, Array]]:
         survey = self._survey

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
-import zstandard
 
 from stallscope.collector.core.events import join, take
+from stallscope.collector.importers import _native
 from stallscope.collector.importers.records import RECORD
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
@@ -22,20 +22,20 @@ BLOCK_RECORDS = 1 << 17
 PAGE_RECORDS = 1 << 10
 OUTPUT_RECORDS = 1 << 16
 
+_Page = tuple[int, int, int, int, int]  # its first time and order, offset, bytes and records
 
-def _sorted(parts: list[Array]) -> Array:
-    records = join(parts)
-    time, order = np.ascontiguousarray(records["time"]), np.ascontiguousarray(records["order"])
-    if ((time[1:] > time[:-1]) | ((time[1:] == time[:-1]) & (order[1:] >= order[:-1]))).all():
+
+def _sorted(records: Array) -> Array:
+    if _native.in_order(records):
         return records
-    return take(records, np.lexsort((order, time)))
+    return take(records, np.lexsort((records["order"], records["time"])))
 
 
 class Sorter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._parts: list[Array] = []
-        self._pages: list[tuple[int, int, int, int]] = []  # first time and order, offset, length
+        self._pages: list[_Page] = []
 
     def add(self, records: Array) -> None:
         self._parts.append(records)
@@ -43,13 +43,13 @@ class Sorter:
             self._spill()
 
     def _spill(self) -> None:
-        block, self._parts = _sorted(self._parts), []
-        compressor = zstandard.ZstdCompressor(level=-1)
+        block, self._parts = _sorted(join(self._parts)), []
         try:
             for start in range(0, len(block), PAGE_RECORDS):
-                data = compressor.compress(block[start : start + PAGE_RECORDS].tobytes())
+                page = block[start : start + PAGE_RECORDS]
+                data = _native.pack(page)
                 time, order = block[start].item()[:2]
-                self._pages.append((time, order, self._file.tell(), len(data)))
+                self._pages.append((time, order, self._file.tell(), len(data), len(page)))
                 self._file.write(data)
             self._file.flush()
         except OSError as error:
@@ -73,14 +73,9 @@ class Sorter:
 
     def _merged(self) -> Iterator[Array]:
         pages, step = sorted(self._pages), OUTPUT_RECORDS // PAGE_RECORDS
-        decompressor = zstandard.ZstdDecompressor()
         waiting = np.zeros(0, RECORD)
         for start in range(0, len(pages), step):
-            parts = [waiting]
-            for *_, offset, length in pages[start : start + step]:
-                self._file.seek(offset)
-                parts.append(np.frombuffer(decompressor.decompress(self._file.read(length)), RECORD))
-            waiting = _sorted(parts)
+            waiting = _sorted(self._read(waiting, pages[start : start + step]))
             safe = len(waiting)
             if start + step < len(pages):
                 time, order, *_ = pages[start + step]
@@ -88,3 +83,14 @@ class Sorter:
                 safe += int(np.count_nonzero((waiting["time"] == time) & (waiting["order"] <= order)))
             yield waiting[:safe]
             waiting = waiting[safe:]
+
+    def _read(self, waiting: Array, pages: list[_Page]) -> Array:
+        """The records that are waiting, then those of the pages."""
+        done = len(waiting)
+        records = np.empty(done + sum(page[-1] for page in pages), RECORD)
+        records[:done].view(np.uint8)[:] = waiting.view(np.uint8)
+        for *_, offset, length, count in pages:
+            self._file.seek(offset)
+            _native.unpack(self._file.read(length), records[done : done + count])
+            done += count
+        return records

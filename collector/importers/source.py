@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Protocol
 
-import numpy as np
-
 from stallscope.collector.importers import wrappers
 from stallscope.collector.importers.lines import LONGEST_LINE, Lines
 from stallscope.common.errors import StallscopeError
@@ -112,8 +110,8 @@ def _split(blocks: Iterator[bytes], end: bytes) -> Iterator[Lines]:
         whole = text.rfind(b"\n") + 1
         text, rest = text[:whole], text[whole : whole + LONGEST_LINE]
         if text:
-            yield Lines(number, _COLOUR.sub(b"", text) if b"\x1b" in text else text)
-            ends = np.frombuffer(text, np.uint8) == ord("\n")  # bytes.count takes 17 times as long
-            number += int(np.count_nonzero(ends))
+            chunk = Lines(number, _COLOUR.sub(b"", text) if b"\x1b" in text else text)
+            number += chunk.count
+            yield chunk
     if rest:
         yield Lines(number, rest + b"\n", cut=True)

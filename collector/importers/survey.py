@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from stallscope.collector.core.events import LAYER_SHIFT, Layer, join, take
-from stallscope.collector.core.tally import distinct
-from stallscope.collector.importers import records
+from stallscope.collector.core.events import LAYER_SHIFT, Layer
+from stallscope.collector.importers import _native, records
 from stallscope.collector.importers.lines import Damage
-from stallscope.collector.importers.records import TID_LIMIT, IrqContext, Names
+from stallscope.collector.importers.records import ANY_CPU, TID_LIMIT, Names
+from stallscope.collector.importers.sparse import sparse_zeros
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable
 
@@ -19,7 +19,22 @@ MOST_ACTIVE_SPANS = 10_000
 UTC_FROM_NS = 10**18  # the year 2001: no host has been up for that long
 _MOST_HANDLERS = 16
 _SEVERAL_PIDS = TID_LIMIT
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# As in native/survey.h and native/record.h.
+_TALLY = np.dtype(
+    [
+        ("kinds", "<i8", 256),
+        *[(name, "<i8") for name in ("lost", "disagreeing", "first", "last")],
+        ("digest", "<u8"),
+        *[(name, "?", ANY_CPU) for name in ("cpus", "cpus_with_lines", "named_cpus")],
+        ("states", "?", 256),
+        *[(name, "?") for name in ("is_ktr", "has_flags", "hides_work", "has_pids")],
+        ("pids", "<u4", TID_LIMIT + 1),
+    ],
+    align=True,
+)
+_SKIPPED, _ENTRY, _EXIT, _SPAN = range(4)
+_NOTE_SHIFT = 60
+_TRAITS = np.dtype("<u4, <u4, ?, ?, ?, ?", align=True)
 
 
 class Survey:
@@ -43,74 +58,55 @@ class Survey:
         self.has_flags = self.hides_work = False
         self.digest = 0  # of the records, in whatever order
         self._edges: set[tuple[int, int]] = set()  # kinds of interrupt event, and their layers
-        self._pids = np.zeros(TID_LIMIT, np.uint32)  # only the pages that are written take memory
         self.has_pids = False
-        self._disagreeing = 0
+        self._tally = sparse_zeros(1, _TALLY)
+        self._tally["first"], self._tally["is_ktr"] = self.first, source == "ktr"
 
     def add(self, parsed: Array) -> Array:
-        """Returns the records that the later passes need."""
-        skipped = parsed["kind"] == records.SKIPPED
-        for code, count in zip(*np.unique(parsed["name"][skipped], return_counts=True), strict=True):
-            self.skipped[printable(self.names.text[code])] += int(count)
-        kept = take(parsed, np.flatnonzero(~skipped))
-        kind = np.ascontiguousarray(kept["kind"])
-        self.kinds += Counter(dict(enumerate(np.bincount(kind).tolist())))
-        self.lost += int(kept["ref"][kind == records.LOST].sum())
-        self.cpus.update(np.flatnonzero(np.bincount(kept["cpu"])).tolist())
-        self.cpus_with_lines.update(np.flatnonzero(np.bincount(parsed["cpu"])).tolist())
-        queueing = (kind >= records.WAKING) & (kind <= records.MIGRATE)
-        for cpus in (kept["arg"][queueing], kept["ref"][kind == records.MIGRATE].astype(np.uint16)):
-            self.named_cpus.update(np.flatnonzero(np.bincount(cpus)).tolist())
-        self.hides_work |= not kept["wide"][(kind >= records.WORK_QUEUE) & (kind <= records.WORK_END)].all()
-        self.has_flags |= bool((kept["context"] != IrqContext.UNKNOWN).any())
-        switches = np.flatnonzero(kind == records.SWITCH)
-        self.state_codes.update(np.flatnonzero(np.bincount(kept["flags"][switches])).tolist())
-        current = kept["current"][switches]
-        self._disagreeing += int(np.count_nonzero((current >= 0) & (current != kept["tid"][switches])))
-        self._add_times(kept["time"][kind != records.LOST])
-        self._add_interrupts(kept, kind)
-        self._add_pids(kept)
-        self._add_to_digest(kept, kind)
-        return kept
-
-    def _add_times(self, times: Array) -> None:
-        if len(times):
-            self.first, self.last = min(self.first, int(times.min())), max(self.last, int(times.max()))
-            self.active_spans.update(distinct(times // TEN_MINUTES_NS).tolist())
+        """Returns the records that the later passes need, in the memory of `parsed`."""
+        notes = np.empty(2 * len(parsed), np.uint64)
+        kept, noted = _native.survey(self._tally, parsed, notes)
+        notes, counts = np.unique(notes[:noted], return_counts=True)
+        for note, count in zip(notes.tolist(), counts.tolist(), strict=True):
+            sort, value = divmod(note, 1 << _NOTE_SHIFT)
+            if sort == _SKIPPED:
+                self.skipped[printable(self.names.text[value])] += count
+            elif sort == _SPAN:
+                self.active_spans.add(value)
+            else:
+                self._add_edge(records.IRQ_ENTER if sort == _ENTRY else records.IRQ_EXIT, value)
         if len(self.active_spans) > MOST_ACTIVE_SPANS:
             raise StallscopeError(
                 f"The trace's events are spread over more than {MOST_ACTIVE_SPANS // 144} days",
                 "Check that its clock counts seconds, or import it in parts",
             )
+        return parsed[:kept]
 
-    def _add_interrupts(self, kept: Array, kind: Array) -> None:
-        for edge in (records.IRQ_ENTER, records.IRQ_EXIT):
-            rows = np.flatnonzero(kind == edge)
-            for pair in distinct(kept["ref"][rows] << 32 | kept["other_name"][rows]).tolist():
-                source, name = divmod(pair, 1 << 32)
-                self._edges.add((edge, source >> LAYER_SHIFT))
-                if name and len(self.handlers[source]) < _MOST_HANDLERS:
-                    self.handlers[source].add(printable(self.names.text[name]))
+    def _add_edge(self, edge: int, source_and_name: int) -> None:
+        source, name = divmod(source_and_name, 1 << 32)
+        self._edges.add((edge, source >> LAYER_SHIFT))
+        if name and len(self.handlers[source]) < _MOST_HANDLERS:
+            self.handlers[source].add(printable(self.names.text[name]))
 
-    def _add_pids(self, kept: Array) -> None:
-        rows = np.flatnonzero((kept["pid"] > 0) & (kept["current"] > 0))
-        tids, pids = kept["current"][rows], kept["pid"][rows]
-        earlier = self._pids[tids]
-        self._pids[tids] = pids
-        self._pids[tids[(self._pids[tids] != pids) | ((earlier > 0) & (earlier != pids))]] = _SEVERAL_PIDS
-        self.has_pids |= len(rows) > 0
+    def finish(self) -> None:
+        """Most of the survey is known only after this."""
+        tally = self._tally[0]
+        self.kinds += Counter(dict(enumerate(tally["kinds"].tolist())))
+        self.first, self.last = int(tally["first"]), int(tally["last"])
+        self.lost, self.digest = int(tally["lost"]), int(tally["digest"])
+        self.cpus, self.cpus_with_lines, self.named_cpus, self.state_codes = (
+            set(np.flatnonzero(tally[name]).tolist())
+            for name in ("cpus", "cpus_with_lines", "named_cpus", "states")
+        )
+        self.has_flags, self.hides_work, self.has_pids = (
+            bool(tally[name]) for name in ("has_flags", "hides_work", "has_pids")
+        )
 
-    def _add_to_digest(self, kept: Array, kind: Array) -> None:
-        if self.source != "ktr" and (moves := kind == records.MIGRATE).any():
-            # Stores know a trace by its digest, which never covered where a migration came from.
-            kept = join([kept])
-            kept["ref"][moves] = 0
-        words = kept.view("<u8").reshape(-1, kept.itemsize // 8)
-        mixed = np.zeros(len(kept), np.uint64)
-        for column in (0, *range(2, words.shape[1])):  # all but `order`, which blank lines would change
-            mixed = (mixed ^ words[:, column]) * _MIXER
-            mixed ^= mixed >> np.uint64(29)
-        self.digest = (self.digest + int(mixed.sum())) % 2**64
+    def traits(self) -> Array:
+        """What the loops in `native/` need to know."""
+        kinds, layers = (sum(1 << bit for bit in bits) for bits in (self.kinds, self.layers))
+        truths = self.switches > 0, self.trusts_current, self.knows_irq_context, len(self.cpus_with_lines) > 1
+        return np.array([(kinds, layers, *truths)], _TRAITS)
 
     def has(self, *kinds: int) -> bool:
         return any(self.kinds[kind] for kind in kinds)
@@ -138,9 +134,9 @@ class Survey:
     @property
     def trusts_current(self) -> bool:
         """In a pid namespace, perf starts each line with ids that are not those in the events."""
-        return self._disagreeing * 20 <= self.kinds[records.SWITCH]
+        return int(self._tally["disagreeing"][0]) * 20 <= self.kinds[records.SWITCH]
 
     def pids(self, tids: Array) -> Array:
         """0 if not recorded, or if the tid has served several processes."""
-        found: Array = self._pids[tids] % _SEVERAL_PIDS * self.trusts_current
+        found: Array = self._tally["pids"][0, tids] % _SEVERAL_PIDS * self.trusts_current
         return found

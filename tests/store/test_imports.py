@@ -82,6 +82,14 @@ def test_a_growing_directory_adds_only_what_is_new(embedded, host):
     assert (result.batches, result.known_batches, shown(embedded, host)) == (1, 2, [0, 1, 2])
 
 
+def test_a_whole_run_is_skipped_however_it_was_cut(embedded, host):
+    import_batches(embedded, [], whole_runs=[windows(host, [0, 1])])
+    recut = [windows(host, [0]), windows(host, [1, 2], sequence=1), intervals(host, [1])]
+    old, new = import_batches(embedded, [], whole_runs=[*recut, windows(host, [5], run=2)])
+    assert (old.batches, old.known_batches, new.batches) == (0, 3, 1)
+    assert (shown(embedded, host), detail(embedded, host)) == ([0, 1, 5], [])
+
+
 def test_an_overlapping_run_is_refused_before_anything_is_written(embedded, host):
     embedded.insert([windows(host, [2, 3])])
     for batches in ([windows(host, [1, 2], run=2)], [windows(host, [7], run=2), windows(host, [7], run=3)]):

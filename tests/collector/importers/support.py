@@ -6,7 +6,11 @@ from collections import Counter
 from datetime import UTC
 from pathlib import Path
 
+from stallscope.collector.core.events import join
 from stallscope.collector.importers.detect import read_trace
+from stallscope.collector.importers.lines import Lines
+from stallscope.collector.importers.linux_text import DIALECTS, LinuxParser
+from stallscope.collector.importers.survey import Survey
 from stallscope.collector.importers.trace import UNDATED_ZERO_NS
 from stallscope.schemas.batch import encode
 
@@ -60,6 +64,11 @@ class Imported:
 
     def probe(self, name):
         return next(probe for probe in self.rows("health")[0]["probes"] if probe["name"] == name)
+
+
+def parsed(text, dialect=DIALECTS[0]):
+    """The records of the lines that can be read."""
+    return join(list(LinuxParser(dialect, Survey(dialect.name)).parse([Lines(1, text)])))
 
 
 def line(us, current, event, cpu=0, flags="d..2."):

@@ -9,10 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.collector.importers import replay, sorter, source
-from stallscope.collector.importers.line_times import cut_at_times
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import printable
-from tests.collector.importers.support import BASIC, BASIC_LIFE, FREEBSD, FUNCCOUNT, SAMPLES, Imported, switch
+from tests.collector.importers.support import (
+    BASIC,
+    BASIC_LIFE,
+    FREEBSD,
+    FUNCCOUNT,
+    SAMPLES,
+    Imported,
+    parsed,
+    switch,
+)
 
 CLEAN = {
     "ftrace": (SAMPLES / "tracefs-tgid.txt").read_bytes(),
@@ -133,10 +141,9 @@ def test_any_name_stays_a_name(comm, head):
     )
 )
 def test_times_are_read_exactly(times):
-    text = "".join(f"head {whole}.{fraction}: a: b\nno time: here\n" for whole, fraction in times)
-    heads, found, rests = cut_at_times(text.encode())
-    assert found[::2].tolist() == [whole * 10**9 + int(fraction.ljust(9, "0")) for whole, fraction in times]
-    assert (set(heads[::2]), set(rests[::2]), set(found[1::2].tolist())) == ({b"head"}, {b"a: b"}, {-1})
+    text = "".join(f"sh-1 [000] {whole}.{fraction}: a: b\nno time: here\n" for whole, fraction in times)
+    expected = [whole * 10**9 + int(fraction.ljust(9, "0")) for whole, fraction in times]
+    assert parsed(text.encode())["time"].tolist() == expected
 
 
 edits = st.lists(

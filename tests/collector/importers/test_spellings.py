@@ -7,11 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.collector.core.events import TaskState
-from stallscope.collector.importers.records import Names
 from stallscope.collector.importers.task_states import state_code
-from stallscope.collector.importers.tracepoints import Bodies
 from stallscope.common.errors import StallscopeError
-from tests.collector.importers.support import BASIC, BASIC_LIFE, Imported, line, switch, wake
+from tests.collector.importers.support import BASIC, BASIC_LIFE, Imported, line, parsed, switch, wake
 
 
 @pytest.mark.parametrize(
@@ -42,7 +40,7 @@ def test_an_unknown_letter_is_not_guessed_at():
 
 
 def read(text):
-    return Bodies(Names())[text.encode()]
+    return parsed(line(0, 1, text).encode()).tolist()
 
 
 terms = st.lists(st.sampled_from(["call-graph=no", "period=1", "max-stack=3", "overwrite", "name='a:b'"]))
