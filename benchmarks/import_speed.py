@@ -3,7 +3,7 @@
 The peer is the script that people write for such files: awk, summing each thread's time on a CPU. It does
 far less and stores nothing, so it shows what merely reading the text costs. Its sum also checks ours.
 
-    python -m benchmarks.import_speed [--lines 1000000 10000000] [--threads 300]
+    python -m benchmarks.import_speed [--lines 1000000 10000000] [--threads 300] [--rounds 3]
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 STALLSCOPE = [sys.executable, "-m", "stallscope"]
 CPUS = 16
@@ -102,33 +103,41 @@ def measure(command: list[str]) -> Cost:
         return Cost(output.read(), wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
 
 
+def show(lines: int, tool: str, costs: list[Cost], ran_s: float, ratio: str) -> None:
+    wall_s, cpu_s = median(cost.wall_s for cost in costs), median(cost.cpu_s for cost in costs)
+    print(
+        f"| {lines:,} | {tool} | {wall_s:.2f} | {cpu_s:.2f} | {lines / wall_s:,.0f} "
+        f"| {max(cost.peak_mb for cost in costs)} | {ran_s:.3f} | {ratio} |",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--lines", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--threads", type=int, default=300)
+    parser.add_argument("--rounds", type=int, default=3, help="the two take turns; medians are shown")
     options = parser.parse_args()
-    print(
-        "| Lines | Tool | Wall s | CPU s | Lines a second | Lines a CPU second | Peak MB | Threads' CPU s |"
-    )
+    print("| Lines | Tool | Wall s | CPU s | Lines a second | Peak MB | Threads' CPU s | Wall, times awk's |")
     print("|---|---|---|---|---|---|---|---|")
     for lines in options.lines:
+        ours, peers = [], []
         with tempfile.TemporaryDirectory() as directory:
-            trace, store = Path(directory, "trace.txt"), ["--store", f"{directory}/store"]
+            trace = Path(directory, "trace.txt")
             with trace.open("w") as file:
                 file.writelines(islice(busy_host(options.threads), lines))
-            ours = measure([*STALLSCOPE, "import", str(trace), *store])
-            peer = measure(["awk", PEER, str(trace)])
+                file.flush()
+                os.fsync(file.fileno())  # or the store's own syncs would wait for it
+            for number in range(options.rounds):
+                store = ["--store", f"{directory}/store{number}"]
+                ours.append(measure([*STALLSCOPE, "import", str(trace), *store]))
+                peers.append(measure(["awk", PEER, str(trace)]))
             query = "SELECT sum(run_ns + irq_ns) / 1e9 AS seconds FROM thread_time"
             answer = json.loads(measure([*STALLSCOPE, "sql", query, "--format", "json", *store]).output)
-        for tool, cost, ran in (
-            ("stallscope import", ours, answer["rows"][0]["seconds"]),
-            ("awk, run time only", peer, float(peer.output)),
-        ):
-            print(
-                f"| {lines:,} | {tool} | {cost.wall_s:.1f} | {cost.cpu_s:.1f} | {lines / cost.wall_s:,.0f} "
-                f"| {lines / cost.cpu_s:,.0f} | {cost.peak_mb} | {ran:.3f} |",
-                flush=True,
-            )
+        ratios = sorted(own.wall_s / peer.wall_s for own, peer in zip(ours, peers, strict=True))
+        ratio = f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        show(lines, "stallscope import", ours, answer["rows"][0]["seconds"], ratio)
+        show(lines, "awk, run time only", peers, float(peers[0].output), "1")
 
 
 if __name__ == "__main__":

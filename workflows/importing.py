@@ -2,12 +2,11 @@
 
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, tzinfo
 from itertools import chain
 from pathlib import Path
 
-from stallscope import store as stores
 from stallscope.collector.allocator import keep_freed_memory
 from stallscope.collector.importers.batch_files import batch_files, read_batch
 from stallscope.common.errors import UsageError
@@ -17,6 +16,7 @@ from stallscope.common.times import epoch_warnings, parse_time
 from stallscope.schemas.batch import MAGIC, SUFFIX
 from stallscope.schemas.hosts import checked_host
 from stallscope.store.imports import ImportedRun, import_batches
+from stallscope.workflows.early_store import EarlyStore
 from stallscope.workflows.trace_files import Progress, TraceFile
 
 _BATCHES_AHEAD = 32  # about as many as are accounted for while a new store is made
@@ -32,21 +32,19 @@ def import_files(paths: list[Path], store: str, host: str | None, start: str | N
             "--start places one text trace", "Import each by itself; batch files have their own times"
         )
     files = batch_files(path for path in paths if path not in texts)
-    keep_freed_memory(largest_array=8 << 20, in_all=24 << 20)
+    keep_freed_memory(largest_array=16 << 20, in_all=64 << 20)
     progress = Progress()
     with ExitStack() as cleanup:
         cleanup.callback(progress.clear)
-        traces = [TraceFile(path, zone, progress, cleanup) for path in texts]
+        target = cleanup.enter_context(closing(EarlyStore(store)))
+        traces = [TraceFile(path, zone, progress, cleanup, target.begin) for path in texts]
         progress.clear()
         for trace in traces:
             print(*trace.notes(first), sep="\n", file=sys.stderr)
         distinct = {(file.trace.digest, file.trace.first): file for file in traces}.values()
         accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
-        with (
-            prefetched(accounted, _BATCHES_AHEAD) as batches,
-            stores.open_store(store, create=True, serve=True) as opened,
-        ):
-            runs = import_batches(opened, map(read_batch, files), name, whole_runs=batches)
+        with prefetched(accounted, _BATCHES_AHEAD) as batches:
+            runs = import_batches(target.opened(), map(read_batch, files), name, whole_runs=batches)
     print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 
 

@@ -7,13 +7,13 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import IO
 
-from stallscope.collector.importers.detect import read_trace
+from stallscope.collector.importers.detect import LONGEST_PREAMBLE_BYTES, read_trace
 from stallscope.collector.importers.lines import Unreadable
 from stallscope.collector.importers.trace import Trace
 from stallscope.common.errors import StallscopeError, UsageError
@@ -22,6 +22,7 @@ from stallscope.common.times import iso_time
 from stallscope.schemas.batch import Batch
 
 QUIET_FOR_S = 3.0
+LONG_FROM_BYTES = 2 * LONGEST_PREAMBLE_BYTES  # what is no trace has been refused by then
 _REDRAW_S, _LOG_EVERY_S = 0.2, 5.0
 
 
@@ -50,23 +51,30 @@ class Progress:
 
 
 class _Metered:
-    def __init__(self, file: IO[bytes], name: str, progress: Progress) -> None:
-        self._file, self._name, self._progress = file, name, progress
+    def __init__(self, file: IO[bytes], name: str, progress: Progress, on_long: Callable[[], None]) -> None:
+        self._file, self._name, self._progress, self._on_long = file, name, progress, on_long
         status = os.fstat(file.fileno())
         self._size, self._done = status.st_size * stat.S_ISREG(status.st_mode), 0
 
     def read(self, size: int, /) -> bytes:
         data = self._file.read(size)
         self._done += len(data)
+        if self._done > LONG_FROM_BYTES:
+            self._on_long()
         amount = f"{self._done / self._size:.0%}" if self._size else f"{self._done >> 20:,} MB"
         self._progress.show(f"Reading {self._name}: {amount}")
         return data
 
 
 class TraceFile:
-    """Read to its end when made. What it keeps on disk goes when `cleanup` closes."""
+    """Read to its end when made. What it keeps on disk goes when `cleanup` closes.
 
-    def __init__(self, path: Path, zone: tzinfo, progress: Progress, cleanup: ExitStack) -> None:
+    `on_long` is called, again and again, once it has proved to be a long trace.
+    """
+
+    def __init__(
+        self, path: Path, zone: tzinfo, progress: Progress, cleanup: ExitStack, on_long: Callable[[], None]
+    ) -> None:
         piped = str(path) == "-"
         if piped and (sys.stdin is None or sys.stdin.isatty()):
             raise UsageError("Nothing is piped into standard input", "Name a file, or pipe a trace in")
@@ -74,7 +82,9 @@ class TraceFile:
         try:
             with open(0 if piped else path, "rb", closefd=not piped) as file:
                 scratch = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                self.trace: Trace = read_trace(_Metered(file, self.name, progress), self.name, zone, scratch)
+                self.trace: Trace = read_trace(
+                    _Metered(file, self.name, progress, on_long), self.name, zone, scratch
+                )
         except FileNotFoundError as error:
             raise StallscopeError(f"There is no file or directory {path}") from error
         except OSError as error:

@@ -15,6 +15,7 @@ import numpy as np
 from stallscope.collector.core.events import join, take
 from stallscope.collector.importers import _native
 from stallscope.collector.importers.records import RECORD
+from stallscope.collector.importers.sparse import sparse_zeros
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array
 
@@ -31,19 +32,26 @@ def _sorted(records: Array) -> Array:
     return take(records, np.lexsort((records["order"], records["time"])))
 
 
+def _copy(records: Array, to: Array) -> None:
+    to[: len(records)].view(np.uint8)[:] = records.view(np.uint8)  # faster than field by field
+
+
 class Sorter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._parts: list[Array] = []
+        self._block, self._filled = sparse_zeros(BLOCK_RECORDS, RECORD), 0
         self._pages: list[_Page] = []
 
     def add(self, records: Array) -> None:
-        self._parts.append(records)
-        if sum(map(len, self._parts)) >= BLOCK_RECORDS:
-            self._spill()
+        while len(records):
+            part, records = np.split(records, [len(self._block) - self._filled])
+            _copy(part, self._block[self._filled :])
+            self._filled += len(part)
+            if self._filled == len(self._block):
+                self._spill()
 
     def _spill(self) -> None:
-        block, self._parts = _sorted(join(self._parts)), []
+        block, self._filled = _sorted(self._block[: self._filled]), 0
         try:
             for start in range(0, len(block), PAGE_RECORDS):
                 page = block[start : start + PAGE_RECORDS]
@@ -60,8 +68,7 @@ class Sorter:
 
     def blocks(self) -> Iterator[Array]:
         """All of equal length but the last, so nothing downstream depends on how the file was laid out."""
-        if self._parts:
-            self._spill()
+        self._spill()
         ready = np.zeros(0, RECORD)
         for records in self._merged():
             ready = join([ready, records]) if len(ready) else records
@@ -88,7 +95,7 @@ class Sorter:
         """The records that are waiting, then those of the pages."""
         done = len(waiting)
         records = np.empty(done + sum(page[-1] for page in pages), RECORD)
-        records[:done].view(np.uint8)[:] = waiting.view(np.uint8)
+        _copy(waiting, records)
         for *_, offset, length, count in pages:
             self._file.seek(offset)
             _native.unpack(self._file.read(length), records[done : done + count])

@@ -103,12 +103,14 @@ def _refuse_binary(opening: bytes, name: str) -> None:
 def _split(blocks: Iterator[bytes], end: bytes) -> Iterator[Lines]:
     number, rest = 1, b""
     for block in blocks:
-        text = rest + block
-        if b"\r" in text:
+        if b"\r" in block or b"\r" in rest:
             # Twice, because adb shell doubles the CR.
-            text = text.replace(end, b"\n").replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
-        whole = text.rfind(b"\n") + 1
-        text, rest = text[:whole], text[whole : whole + LONGEST_LINE]
+            block = (rest + block).replace(end, b"\n").replace(b"\r\n", b"\n").replace(b"\r\n", b"\n")
+            rest = b""
+        if whole := block.rfind(b"\n") + 1:
+            text, rest = rest + memoryview(block)[:whole], block[whole : whole + LONGEST_LINE]
+        else:
+            text, rest = b"", (rest + block)[:LONGEST_LINE]
         if text:
             chunk = Lines(number, _COLOUR.sub(b"", text) if b"\x1b" in text else text)
             number += chunk.count

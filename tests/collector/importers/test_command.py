@@ -7,8 +7,9 @@ from itertools import islice
 import pytest
 
 from benchmarks.import_speed import busy_host
+from stallscope.collector.importers import replay
 from stallscope.workflows import trace_files
-from tests.collector.importers.support import BASIC, FREEBSD, FUNCCOUNT, SAMPLES, line, switch, wake
+from tests.collector.importers.support import BASIC, FREEBSD, FUNCCOUNT, SAMPLES, Imported, line, switch, wake
 from tests.tracing import STALLSCOPE
 
 pytestmark = pytest.mark.waits
@@ -47,6 +48,19 @@ def test_a_failed_import_leaves_nothing(cli, saved):
     assert rows(cli, "SELECT count() AS n FROM thread_time WHERE host = 'failed'") == [{"n": 0}]
 
 
+def test_a_trace_that_an_older_release_cut_otherwise_gains_nothing(cli, saved, monkeypatch):
+    path = saved([*BASIC, switch(2_500_000, 2, "S", 0)])
+    listing = "SELECT tier, sequence, rows FROM batches WHERE host = 'recut' ORDER BY tier, sequence"
+    with monkeypatch.context() as older:
+        older.setattr(replay, "WINDOWS", ())
+        assert "imported" in cli("import", path, "--host", "recut").out
+    before = rows(cli, listing)
+    assert len(before) < len(Imported(path.read_bytes()).batches)
+    again = cli("import", path, "--host", "recut")
+    assert "already stored" in again.out and "imported" not in again.out
+    assert rows(cli, listing) == before
+
+
 def test_an_implausible_start_is_kept_but_named(cli, saved):
     placed = cli("import", saved(BASIC), "--host", "early", "--start", "20240501")
     assert placed.status == 0 and "1970-08-23" in placed.out and "write 2024-05-01" in placed.err
@@ -62,11 +76,10 @@ def test_a_long_import_shows_progress(cli, saved, monkeypatch):
     assert "trace.txt: 100%" in errors and "Storing" in errors
 
 
-def test_gzip_on_standard_input(tmp_path):
+def test_a_long_gzip_on_standard_input_goes_into_a_new_store(tmp_path):
     command = [STALLSCOPE, "import", "-", "--store", tmp_path / "store"]
-    done = subprocess.run(
-        command, input=gzip.compress((SAMPLES / "perf.txt").read_bytes()), capture_output=True
-    )
+    text = (SAMPLES / "perf.txt").read_bytes() + (b"#" * 9999 + b"\n") * (trace_files.LONG_FROM_BYTES // 9000)
+    done = subprocess.run(command, input=gzip.compress(text, 0), capture_output=True)
     assert done.returncode == 0 and done.stdout.startswith(b"guest "), done.stderr
 
 
