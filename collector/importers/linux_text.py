@@ -77,9 +77,11 @@ class LinuxParser:
         kind, cpu = np.ascontiguousarray(parsed["kind"]), np.ascontiguousarray(parsed["cpu"])
         timed, unreadable, markers = cpu != NO_CPU, kind == records.UNREADABLE, {}
         for row in np.flatnonzero(lines["is_remark"]).tolist():
-            if marker := _LOST.match(chunk.lines[row]):
+            line = chunk.lines[row]
+            # Most lines of a trace with stacks come here, and the pattern is slow to fail.
+            if b"CPU" in line and (marker := _LOST.match(line)):
                 markers[row] = marker
-            unreadable[row] = not (marker or self._read_remark(chunk.lines[row]))
+            unreadable[row] = not (row in markers or self._read_remark(line))
         instances = self._instances_of(lines, markers)
         self._survey.damage.add(chunk, timed, unreadable)
         self._read_android_clock(chunk, parsed, lines)
@@ -103,6 +105,8 @@ class LinuxParser:
     def _read_remark(self, line: bytes) -> bool:
         if found := _ONLINE.match(line):
             self._survey.online_cpus = int(found[1])
+        if not line.startswith(b"#"):
+            return bool(_HARMLESS.match(line))
         if found := _OVERWRITTEN.match(line):
             self._overwritten = max(0, int(found[2]) - int(found[1]))
         elif found := _HEADER.match(line):
@@ -111,7 +115,7 @@ class LinuxParser:
             self._survey.opened_cpus += found[1].count(b",") + 1
         elif found := _PERF_CLOCK.match(line):
             self._survey.clock_offset = _seconds(found[1]) - _seconds(found[2])
-        return bool(_HARMLESS.match(line))
+        return True
 
     def _read_android_clock(self, chunk: Lines, parsed: Array, lines: Array) -> None:
         if self._survey.clock_offset is None and (code := self._survey.names.get(b"tracing_mark_write")):
