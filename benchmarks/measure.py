@@ -25,8 +25,8 @@ def spread(values, form=".0f"):
 
 
 def undisturbed(times):
-    """The lower quartile of short runs, since a virtual machine's neighbours only ever add time."""
-    return statistics.quantiles(times)[0]
+    """The lowest decile of short runs, since a virtual machine's neighbours only ever add time."""
+    return statistics.quantiles(times, n=10, method="inclusive")[0]
 
 
 def pipe_ns_per_switch(loops=200_000, wrapper=(), cpu=CPU):

@@ -10,11 +10,12 @@ from pathlib import Path
 from benchmarks import measure
 from benchmarks.measure import pipe_ns_per_switch, spread
 
-LOOPS, REPEATS = 25_000, 12
+LOOPS, REPEATS = 4_000, 40
+SUSTAINED_LOOPS = 500_000  # for the collector's own CPU, which also counts its keeper
 
 
-def pipe(**options):
-    return measure.undisturbed(pipe_ns_per_switch(LOOPS, **options) for _ in range(REPEATS))
+def pipe(repeats=REPEATS, **options):
+    return measure.undisturbed(pipe_ns_per_switch(LOOPS, **options) for _ in range(repeats))
 
 
 def one_round(found):
@@ -23,8 +24,9 @@ def one_round(found):
     with measure.collector() as daemon:
         pid = daemon.process.pid
         time.sleep(0.3)
-        cpu, switches = measure.cpu_ns(pid), measure.context_switches()
         traced = {"stallscope": pipe()}
+        cpu, switches = measure.cpu_ns(pid), measure.context_switches()
+        pipe_ns_per_switch(SUSTAINED_LOOPS)
         found["own"].append((measure.cpu_ns(pid) - cpu) / (measure.context_switches() - switches))
         found["resident"].append(measure.resident_mb(pid))
     found["ready"].append(daemon.ready_s)
@@ -34,7 +36,7 @@ def one_round(found):
         traced["runqlat"] = pipe()
     untraced.append(pipe())
     with tempfile.TemporaryDirectory() as scratch:
-        traced["perf sched record"] = pipe(wrapper=measure.perf_sched_record(Path(scratch, "perf.data")))
+        traced["perf sched record"] = pipe(8, wrapper=measure.perf_sched_record(Path(scratch, "perf.data")))
     untraced.append(pipe())
     found["untraced"] += untraced
     for at, (name, ns) in enumerate(traced.items()):

@@ -46,7 +46,7 @@ def _settings(
         int, duration_option("The least time between two captures of one cause.")
     ] = duration(f"{_DEFAULTS.interval_ns // (60 * 10**9)}m"),
     recorder_bytes: Annotated[
-        int | None, size_option("The most that the flight recorder holds. By default 16MB to 48MB, by CPUs.")
+        int | None, size_option("The most that the flight recorder holds. By default 12MB to 44MB, by CPUs.")
     ] = None,
     recorder_cpu: Annotated[
         int,

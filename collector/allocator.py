@@ -15,7 +15,7 @@ def keep_freed_memory(largest_array: int, in_all: int) -> None:
 
 def keep_heap_small() -> None:
     """For a daemon. What one thread frees, another can then use."""
-    keep_freed_memory(largest_array=1 << 18, in_all=2 << 20)
+    keep_freed_memory(largest_array=1 << 20, in_all=4 << 20)
     _set_options({_M_ARENA_MAX: 1})
 
 

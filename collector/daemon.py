@@ -102,13 +102,14 @@ class Collector:
         with high_priority():
             self._worker.put(self._host.read_cgroups)
             while not stop.requested and (now := self._clock.now()) < deadline:
-                self._bell.answer()
-                self._worker.raise_failure()
-                self._pass_on_requests(now)
                 if self._worker.backlog_bytes > self._most_backlog:
-                    for_worker.poll(_BUSY_POLL_MS)
+                    rung = for_worker.poll(_BUSY_POLL_MS)
                 elif (due := self._drain_and_account(now, deadline)) > now:
-                    for_work.poll(max(1, (min(due, deadline) - self._clock.now()) // 10**6 + 1))
+                    rung = for_work.poll(max(1, (min(due, deadline) - self._clock.now()) // 10**6 + 1))
+                else:
+                    rung = for_worker.poll(0)
+                if any(descriptor in bells for descriptor, _ in rung):
+                    self._answer_bells()
             self._finish(min(self._clock.now(), deadline))
 
     def _drain_and_account(self, now: int, deadline: int) -> int:
@@ -132,16 +133,19 @@ class Collector:
             return now if more else census.next_due()
         for cut in cuts:
             accountant.advance(cut, all_the_way=True)
+            self._worker.flush()
         accountant.advance(up_to)
         if more:
             return now
         due = min(self._next_tick, accountant.window.end + _CLOSE_AFTER_NS)
         return max(now + 1, min(due, recorder.next_cut(accountant.position)) if recorder else due)
 
-    def _pass_on_requests(self, now: int) -> None:
+    def _answer_bells(self) -> None:
+        self._bell.answer()
+        self._worker.raise_failure()
         if self._requests and self.recorder:
             for request, reply in self._requests.take():
-                self._worker.put(partial(self.recorder.begin_requested, request, reply, now))
+                self._worker.put(partial(self.recorder.begin_requested, request, reply, self._clock.now()))
 
     def _poll_probes(self) -> None:
         def poll() -> None:

@@ -13,6 +13,7 @@ from stallscope.collector.core.slices import ClosedWindow, Slice, bytes_in
 from stallscope.collector.delivery.sink import Sink
 from stallscope.collector.row_builder import Context, RowBuilder, detail_rows
 from stallscope.collector.settings import DetailMode, Settings
+from stallscope.collector.worker import Job
 from stallscope.common.version import __version__
 from stallscope.schemas.batch import Batch, Header, encode_split
 from stallscope.schemas.columns import Retention, Tier
@@ -60,7 +61,7 @@ class SliceKeeper(Protocol):
 
 
 class Pipeline:
-    """`hand_over` gets the jobs that make and ship rows, to run in order, with the bytes that each holds."""
+    """`hand_over` gets the jobs that make and ship rows, as `Worker.put` does."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Pipeline:
         clock_offset: Callable[[], int],
         warm_up_from: int | None = None,
         recorder: SliceKeeper | None = None,
-        hand_over: Callable[[Callable[[], None], int], None] = lambda job, nbytes: job(),
+        hand_over: Callable[[Job, int, bool], object] = lambda job, nbytes, at_once: job(),
     ) -> None:
         self._settings, self._context, self._builders, self._shipper = settings, context, builders, shipper
         self._hand_over = hand_over
@@ -94,10 +95,12 @@ class Pipeline:
     def on_slice(self, sliced: Slice) -> None:
         if self._wants_slices:
             nbytes = bytes_in(sliced.tables) + (sliced.snapshot[1] if sliced.snapshot else 0)
-            self._hand_over(partial(self._take_slice, sliced), nbytes)
+            self._hand_over(
+                partial(self._take_slice, sliced), nbytes, sliced.tables.keys() != {"tape", "oldest"}
+            )
 
     def on_window(self, window: ClosedWindow) -> None:
-        self._hand_over(partial(self._ship_window, window), bytes_in(window.tables))
+        self._hand_over(partial(self._ship_window, window), bytes_in(window.tables), True)
 
     def _ship_detail(self, sliced: Slice) -> None:
         self._shipper.ship(detail_rows(self._builders, sliced), Retention.DETAIL, sliced.window.clock_offset)

@@ -12,6 +12,8 @@ from stallscope.collector.privileged.keeper import NICE
 
 Job = Callable[[], object]
 
+_MOST_HELD_BYTES = 1 << 20
+
 
 class Bell:
     """Readable, for `poll`, from `ring` until `answer`."""
@@ -45,16 +47,27 @@ class Worker:
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._failure: BaseException | None = None
         self._bytes_given = self._bytes_done = 0  # each has one writer
+        self._held: list[tuple[Job, int]] = []
+        self._bytes_held = 0
 
     @property
     def backlog_bytes(self) -> int:
         return self._bytes_given - self._bytes_done
 
-    def put(self, job: Job, nbytes: int = 0) -> None:
+    def put(self, job: Job, nbytes: int = 0, at_once: bool = True) -> None:
+        """Waking the thread costs more than a small job, so one that need not run `at_once` awaits others."""
+        self._held.append((job, nbytes))
+        self._bytes_held += nbytes
+        if at_once or self._bytes_held > _MOST_HELD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
         if self._thread.ident is None:
             self._thread.start()
-        self._bytes_given += nbytes
-        self._jobs.put((job, nbytes))
+        self._bytes_given += self._bytes_held
+        for entry in self._held:
+            self._jobs.put(entry)
+        self._held, self._bytes_held = [], 0
 
     def raise_failure(self) -> None:
         """After a job has failed, no other is run."""

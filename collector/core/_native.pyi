@@ -3,10 +3,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 # Each one's table, name, numpy type and values.
-_Columns = list[tuple[str, str, str, bytearray]]
+_Columns = list[tuple[str, str, str, bytes]]
 
 class Core:
-    """One run's accounting. Any thread may call it. Times are monotonic ns."""
+    """One run's accounting. Any thread may call it, but only one `account`. Times are monotonic ns."""
 
     # Before any event.
     def start_at(self, time: int, /) -> int: ...

@@ -19,7 +19,7 @@ Tables = dict[str, Columns]
 Step = tuple[Callable[[Core, int], object], int]  # a method of the core, and its argument
 
 
-def tables_of(columns: Iterable[tuple[str, str, str, bytearray]]) -> Tables:
+def tables_of(columns: Iterable[tuple[str, str, str, bytes]]) -> Tables:
     tables: Tables = {}
     for table, name, dtype, values in columns:
         tables.setdefault(table, {})[name] = np.frombuffer(values, dtype)

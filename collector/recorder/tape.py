@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 import zstandard
 
@@ -60,7 +61,7 @@ class Tape:
         if sliced.snapshot:
             self._sections.append(_Section(*sliced.snapshot))
             self.nbytes += sliced.snapshot[1]
-        packed = sliced.tables["tape"]["bytes"].tobytes()
+        packed = cast("bytes", sliced.tables["tape"]["bytes"].base)
         self._sections[-1].slices.append(
             KeptSlice(sliced.start, sliced.end, sliced.window, sliced.steps, packed, owed=owed)
         )

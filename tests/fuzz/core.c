@@ -79,8 +79,11 @@ static void replay_damaged(const struct core *before, const struct column *tape,
 	u8 *packed = duplicate(tape->data, tape->bytes);
 
 	packed[(damage[0] << 8 | damage[1]) % tape->bytes] ^= damage[2];
+	size_t bytes = tape->bytes - damage[3] % 2;
+	u64 checksum = tape_checksum(packed, bytes); /* or nothing would get past it */
+	memcpy(packed, &checksum, sizeof(checksum));
 	core_copy_state(&core, before);
-	core_replay(&core, packed, tape->bytes - damage[3] % 2, true, &out);
+	core_replay(&core, packed, bytes, true, &out);
 	output_free(&out);
 	core_free(&core);
 	free(packed);

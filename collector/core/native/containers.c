@@ -1,9 +1,5 @@
 #include "containers.h"
 
-#include <sys/mman.h>
-
-#define HUGE_PAGE (2 << 20)
-
 _Thread_local jmp_buf *on_no_memory;
 
 void *allocate(size_t bytes)
@@ -13,12 +9,10 @@ void *allocate(size_t bytes)
 	/* Records of a cache line's size should not straddle two. Small blocks are not worth the padding. */
 	if (bytes < 4096)
 		at = malloc(MAX(bytes, 1));
-	else if (posix_memalign(&at, bytes < HUGE_PAGE ? CACHE_LINE : HUGE_PAGE, bytes))
+	else if (posix_memalign(&at, CACHE_LINE, bytes))
 		at = NULL;
 	if (!at)
 		longjmp(*on_no_memory, 1);
-	if (bytes >= HUGE_PAGE) /* a large host's threads are read in no order, and would miss the TLB */
-		madvise(at, bytes, MADV_HUGEPAGE);
 	return at;
 }
 

@@ -84,8 +84,9 @@ static void account(struct core *core, struct output *out)
 	settle(core);
 	if (summed) {
 		cpu_sums_add(core);
+		thefts_begin(core);
 		thread_sums_add(core);
-		thefts_charge(core);
+		thefts_finish(core);
 		stalls_find(core, out);
 	}
 	if (wanted && core->state.follows_stacks)
@@ -191,8 +192,8 @@ static void export_counts(const struct counts *counts, struct output *out)
 #define COUNT(name) SCALAR(out, #name, counts->name);
 	COUNT(events)
 	COUNT(late)
-	COUNT(shed) COUNT(corrupt) COUNT(unreported) COUNT(irq_unreported) COUNT(work_unreported)
-		COUNT(work_shed)
+	COUNT(shed)
+	COUNT(corrupt) COUNT(unreported) COUNT(irq_unreported) COUNT(work_unreported) COUNT(work_shed)
 }
 
 /* The window from `start` ends where the accounting stands. A replay wants no `out`. */
@@ -201,7 +202,7 @@ void core_close_window(struct core *core, i64 start, struct output *out)
 	struct sums *sums = &core->sums;
 
 	if (out) {
-		EXTEND(sums->threads, core->state.threads.count);
+		thread_sums_include(core);
 		threads_export(core, out);
 		thieves_export(core, out);
 		thread_sums_export(core, out);

@@ -10,7 +10,7 @@
 
 /* Tests set most of these low, to force the shortcuts. */
 struct limits {
-	size_t exact_pairs; /* of a wait and a turn, for every 8,192 waits in a slice */
+	size_t exact_pairs; /* of a wait and a turn, for every 16,384 events in a slice */
 	size_t named_in_crowd;
 	size_t top_threads, top_groups, top_interrupts;
 	size_t spare_thieves; /* lists of thieves grow freely while all together have less room than this */
@@ -79,7 +79,6 @@ struct core {
 
 	/* Working memory. */
 	VECTOR(struct wait) long_waits;
-	VECTOR(struct theft) thefts;
 	VECTOR(u32) places;
 	VECTOR(u32) owners; /* each work event's item, from 1 */
 	VECTOR(u8) packed;
@@ -90,9 +89,11 @@ struct core {
 #define CORE_VECTORS(X)                                                                                      \
 	X(queue.events)                                                                                      \
 	X(queue.overlap)                                                                                     \
-	X(queue.runs) X(queue.tree) X(queue.checks) X(queue.wakings) X(long_waits) X(thefts) X(recent_tids)  \
-		X(places) X(owners) X(packed) X(pending_items.entries) X(running_items.entries)              \
-			X(sums.threads) X(sums.cpus) X(sums.slow) X(sums.near)
+	X(queue.runs)                                                                                        \
+	X(queue.tree)                                                                                        \
+	X(queue.checks) X(queue.wakings) X(long_waits) X(recent_tids) X(places) X(owners) X(packed)          \
+		X(pending_items.entries) X(running_items.entries) X(sums.threads) X(sums.cpus) X(sums.slow)  \
+			X(sums.rest)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {
@@ -152,19 +153,15 @@ void throttles_forget(struct state *state, u32 cpu);
 size_t throttles_after(const struct slice *slice, u32 queue, i64 time);
 
 /* thefts.c, crowds.c and thieves.c */
-void thefts_charge(struct core *core);
+void thefts_begin(struct core *core);
+void thefts_charge(struct core *core, const struct interval *wait);
+void thefts_finish(struct core *core);
 void crowd_charge(struct core *core, const turns *turns, const struct wait *waits, size_t count);
-void thieves_flush(struct core *core);
+void thieves_make_room(struct core *core, i32 victim);
 void thieves_export(struct core *core, struct output *out);
 
-static inline void add_theft(struct core *core, i32 victim, u32 thief, i64 ns, u32 count)
-{
-	*PUSH(core->thefts) = (struct theft){ victim, { thief, count, ns } };
-	if (core->thefts.count == 512)
-		thieves_flush(core);
-}
-
 /* thread_sums.c and cpu_sums.c */
+void thread_sums_include(struct core *core);
 void thread_sums_add(struct core *core);
 void thread_sums_export(struct core *core, struct output *out);
 void cpu_sums_add(struct core *core);
@@ -186,4 +183,5 @@ void detail_export(struct core *core, struct output *out);
 
 /* tape.c */
 void tape_pack(struct core *core, struct output *out);
+u64 tape_checksum(const u8 *packed, size_t bytes);
 bool tape_unpack(struct core *core, const u8 *packed, size_t bytes);

@@ -1,5 +1,5 @@
 /* Each CPU's totals in a window, and the interrupts that hit it and its threads. */
-#include "core.h"
+#include "thefts.h"
 
 static void add_interrupt(irq_table *table, u64 owner, const struct span *span)
 {
@@ -27,7 +27,7 @@ static void add_interrupts(struct core *core, const struct timeline *timeline, u
 		if (holder <= IDLE || !span->steals)
 			continue;
 		add_interrupt(&core->sums.thread_irqs, holder, span);
-		core->sums.threads.at[holder].irq_ns += span->own_ns;
+		core->sums.rest.at[holder].irq_ns += span->own_ns;
 		if (span->own_ns)
 			add_theft(core, holder, THIEF(THIEF_INTERRUPT, span->source), span->own_ns,
 				  !(span->earlier_ns + span->parts_ns));

@@ -13,6 +13,8 @@ static void disown(struct core *core, struct timeline *timeline)
 
 	core->sums.counts.unreported += segment->holder != NOBODY;
 	segment->holder = NOBODY;
+	if (timeline->entry)
+		core->slice.actors.at[timeline->entry - 1].disowned = true;
 }
 
 /* Whether a RUNNING event says anything new. If so, it may contradict the stay before. */
@@ -39,6 +41,7 @@ static void begin_timelines(struct core *core)
 		*PUSH(timeline->segments) = (struct segment){ .start = slice->start, .holder = cpu->holder };
 		timeline->in_softirq = cpu->inside[SOFTIRQ].source;
 		timeline->told = false;
+		timeline->entry = 0;
 	}
 }
 
@@ -72,6 +75,7 @@ void cpus_follow(struct core *core)
 			disown(core, timeline);
 		__builtin_prefetch((char *)LAST(timeline->segments) + 2 * CACHE_LINE, 1);
 		actors->segment = timeline->segments.count;
+		timeline->entry = index + 1;
 		*PUSH(timeline->segments) =
 			(struct segment){ event->time, 0, actors->other, event->flags, switched };
 		if (RARELY(may_resume |= timeline->in_softirq))

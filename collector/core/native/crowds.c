@@ -2,7 +2,7 @@
  *
  * The CPU's thieves are sorted into a few columns: its heaviest threads, then its heaviest names, then the
  * rest. A wait's share of a column is the difference of the column's running sum between its two ends. */
-#include "core.h"
+#include "thefts.h"
 
 enum {
 	NAMED = 8,

@@ -85,7 +85,8 @@ static inline bool is_sound(const struct event *event)
 		return false;
 	if (kind == SWITCH || kind == FOUND)
 		return event->flags <= TASK_X;
-	bool has_source = kind == IRQ_ENTER || kind == IRQ_EXIT || ((kind == WAKEUP || kind == WAKING) && event->ref);
+	bool has_source =
+		kind == IRQ_ENTER || kind == IRQ_EXIT || ((kind == WAKEUP || kind == WAKING) && event->ref);
 	return !has_source || (layer && layer < LAYERS);
 }
 

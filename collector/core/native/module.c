@@ -63,12 +63,11 @@ static PyObject *run_for_columns(Core *self, action *act, struct call *call)
 		if (!list)
 			break;
 		PyObject *entry = Py_BuildValue("sssN", column->table, column->name, column->type,
-						PyByteArray_FromStringAndSize(column->data, column->bytes));
+						PyBytes_FromStringAndSize(column->data, column->bytes));
 		if (!entry || PyList_Append(list, entry))
 			Py_CLEAR(list);
 		Py_XDECREF(entry);
-		free(column->data);
-		column->data = NULL;
+		output_release(column);
 	}
 	output_free(&call->out);
 	return list;

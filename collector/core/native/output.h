@@ -7,6 +7,7 @@ struct column {
 	const char *table, *name, *type;
 	void *data;
 	size_t bytes;
+	bool lent; /* it is the core's own, until the next slice */
 };
 struct output {
 	VECTOR(struct column) columns;
@@ -14,6 +15,8 @@ struct output {
 };
 
 void *output_column(struct output *out, const char *name, const char *type, size_t bytes);
+void output_lend(struct output *out, const char *name, const char *type, void *data, size_t bytes);
+void output_release(struct column *column);
 void output_free(struct output *out);
 
 #define TYPE_NAME(value)                                                                                     \

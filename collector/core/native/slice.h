@@ -18,7 +18,8 @@ struct cut {
 /* An event's `tid` and `other` as slots. For an IDENTITY, `other` is the thread whose tid it takes. */
 struct actors {
 	i32 subject, other;
-	u32 segment; /* the one that it begins on its CPU, or 0 */
+	u32 segment : 31; /* the one that it begins on its CPU, or 0 */
+	u32 disowned : 1; /* that segment is contradicted */
 };
 
 /* Who held a CPU, until the next segment. */
@@ -59,6 +60,7 @@ struct timeline {
 	u32 open[LAYERS]; /* the span that awaits its layer's next event, from 1 */
 	u32 segment; /* how far the interrupts have got */
 	size_t first_segment, first_interrupt; /* how far the waits have got */
+	u32 entry; /* the event that began its last segment, from 1 */
 	bool in_softirq, told; /* `told`: an event has said who runs here */
 };
 
@@ -112,9 +114,10 @@ struct slice {
 #define SLICE_VECTORS(X)                                                                                     \
 	X(actors)                                                                                            \
 	X(marks)                                                                                             \
-	X(throttle_events) X(work_events) X(foreign_events) X(unknown_others) X(timelines) X(intervals)      \
-		X(touched) X(off_cpu) X(long_stays) X(throttles) X(readings.rows) X(readings.index.entries)  \
-			X(disowned) X(refuted)
+	X(throttle_events)                                                                                   \
+	X(work_events)                                                                                       \
+	X(foreign_events) X(unknown_others) X(timelines) X(intervals) X(touched) X(off_cpu) X(long_stays)    \
+		X(throttles) X(readings.rows) X(readings.index.entries) X(disowned) X(refuted)
 
 static inline i64 origin_of(const struct interval *interval)
 {

@@ -110,8 +110,7 @@ static inline void take_cpu(struct core *core, const struct event *event, const 
 	/* Still a wait, but a migration went unreported, so it is not known behind whom. */
 	if (RARELY(switched && open->cpu != event->cpu))
 		open->cpu = NO_CPU;
-	u8 state =
-		slice->timelines.at[event->cpu].segments.at[actors->segment].holder == NOBODY ? UNKNOWN : RUN;
+	u8 state = actors->disowned ? UNKNOWN : RUN;
 	begin(slice, thread, open, event, event->cpu, state, switched ? BY_SWITCH : BY_NOTHING)->link =
 		actors->segment;
 }

@@ -23,11 +23,6 @@ struct thief {
 	i64 ns;
 };
 
-struct theft {
-	i32 victim;
-	struct thief thief;
-};
-
 enum histogram { ON_CPU, OFF_CPU, WAITS, HISTOGRAMS };
 /* Each thread has a byte for each bucket from 64 ns to 275 s. The rest, and each carry, go to a table. */
 #define FIRST_NEAR_BUCKET 24
@@ -37,24 +32,31 @@ struct longest {
 	i64 ns, origin;
 };
 
+#define NOTED_BUCKETS 20
+
+/* On a large host each cache line that a switch touches is a miss, so all that it needs fits in two. */
 struct thread_sums {
 	i64 ns[SLEEP + 1];
 	i64 left_cpu; /* when it last did, if `has_left_cpu`; this outlasts the window */
-	u32 switches, preemptions;
-	u32 migrations;
-	u16 syscall; /* that `sleep_ns` and `blocked_ns` are for, until it sleeps in another */
+	i64 longest_wait_ns;
+	u32 switches;
+	u16 syscall; /* that its latest sleep was in */
 	bool has_left_cpu;
+	u8 noted;
 
-	i64 sleep_ns, blocked_ns, irq_ns;
-	struct longest wait;
 	struct thief *thieves; /* one may be there several times */
 	u32 thief_room, thief_count;
-
-	u8 padding[8]; /* to two cache lines */
+	u32 preemptions, migrations;
+	u16 buckets[NOTED_BUCKETS]; /* to be counted when there are so many: histogram << 8 | bucket */
 };
+_Static_assert(sizeof(struct thread_sums) == 2 * CACHE_LINE, "see above");
 
-struct near_buckets {
-	u8 counts[HISTOGRAMS * NEAR_BUCKETS];
+/* The rest of a thread's sums. */
+struct thread_rest {
+	i64 filed_sleep_ns, filed_blocked_ns; /* how much of `ns` is in `sleeps` */
+	i64 irq_ns, longest_wait_origin;
+	struct longest block;
+	u8 near[HISTOGRAMS][NEAR_BUCKETS];
 };
 
 struct cpu_sums {
@@ -69,11 +71,6 @@ struct count_row {
 struct sleep_row {
 	u64 key; /* slot << 32 | system call */
 	i64 sleep_ns, blocked_ns;
-};
-
-struct block_row {
-	u64 key; /* slot */
-	struct longest block;
 };
 
 struct irq_row {
@@ -114,12 +111,11 @@ struct counts {
 
 struct sums {
 	VECTOR(struct thread_sums) threads;
-	VECTOR(struct near_buckets) near; /* by slot too */
+	VECTOR(struct thread_rest) rest; /* by slot too */
 	VECTOR(struct cpu_sums) cpus;
 	size_t thief_room; /* of all threads */
 	TABLE(struct count_row) far, work_buckets;
 	TABLE(struct sleep_row) sleeps;
-	TABLE(struct block_row) blocks;
 	irq_table thread_irqs, cpu_irqs;
 	TABLE(struct stack_row) stacks;
 	TABLE(struct site_row) sites;
@@ -130,8 +126,7 @@ struct sums {
 	struct counts counts;
 };
 
-#define SUMS_TABLES(X)                                                                                       \
-	X(far) X(work_buckets) X(sleeps) X(blocks) X(thread_irqs) X(cpu_irqs) X(stacks) X(sites) X(pools)
+#define SUMS_TABLES(X) X(far) X(work_buckets) X(sleeps) X(thread_irqs) X(cpu_irqs) X(stacks) X(sites) X(pools)
 
 /* As schemas/histogram.py: the exponent and the first two bits after it. */
 static inline u32 bucket_of(i64 ns)

@@ -18,6 +18,7 @@
 #define LONGEST_SLICE_NS (1ll << 41)
 
 struct header {
+	u64 checksum; /* of all that follows */
 	i64 start, end, window_start;
 	u32 disowned, refuted;
 	u16 cpus;
@@ -92,10 +93,26 @@ put_event(u8 *to, struct model *model, const struct event *event, i64 last, bool
 	return to;
 }
 
+u64 tape_checksum(const u8 *packed, size_t bytes)
+{
+	u64 sum = bytes, sum_of_sums = 0, word;
+
+	for (size_t at = sizeof(word); at < bytes; at += sizeof(word)) {
+		word = 0;
+		if (bytes - at >= sizeof(word))
+			memcpy(&word, packed + at, sizeof(word));
+		else
+			memcpy(&word, packed + at, bytes - at);
+		sum_of_sums += sum += word;
+	}
+	return sum ^ sum_of_sums * 0x9E3779B97F4A7C15ull;
+}
+
 void tape_pack(struct core *core, struct output *out)
 {
 	const struct slice *slice = &core->slice;
-	struct header header = { slice->start,
+	struct header header = { 0,
+				 slice->start,
 				 slice->cut.end,
 				 slice->cut.window_start,
 				 slice->disowned.count,
@@ -119,9 +136,10 @@ void tape_pack(struct core *core, struct output *out)
 		for (; event < end; last = event++->time)
 			to = put_event(to, model, event, last, false);
 	free(model);
+	header.checksum = tape_checksum(core->packed.at, to - core->packed.at);
+	put(core->packed.at, &header, sizeof(header));
 	out->table = "tape";
-	memcpy(output_column(out, "bytes", "u1", to - core->packed.at), core->packed.at,
-	       to - core->packed.at);
+	output_lend(out, "bytes", "u1", core->packed.at, to - core->packed.at);
 }
 
 /* Once it is `damaged` it gives only zeros. */
@@ -194,7 +212,7 @@ bool tape_unpack(struct core *core, const u8 *packed, size_t bytes)
 	struct header header;
 
 	get(&from, &header, sizeof(header));
-	if (!follows(&header, slice->start))
+	if (header.checksum != tape_checksum(packed, bytes) || !follows(&header, slice->start))
 		return false;
 	slice->cut = (struct cut){ .end = header.end,
 				   .window_start = header.window_start,

@@ -1,14 +1,7 @@
 /* Charges each nanosecond of a wait to whatever held the CPU that the thread was queued on. */
-#include "core.h"
+#include "thefts.h"
 
-#define FEW_TURNS 3 /* a wait behind so few is never worth putting off */
-#define WAITS_FOR_EACH_BUDGET 8192
-
-static inline u32 thief_of(const struct segment *segment)
-{
-	return segment->holder > IDLE ? (u32)segment->holder
-				      : THIEF(segment->holder == IDLE ? THIEF_WAKEUP : THIEF_UNKNOWN, 0);
-}
+#define EVENTS_FOR_EACH_BUDGET 16384
 
 /* Lays out the turns of a CPU's threads, on a clock that stands still during its interrupts. */
 static void prepare(struct slice *slice, struct timeline *timeline)
@@ -90,29 +83,6 @@ static void charge(struct core *core, const struct interval *interval, i64 start
 	share(core, &timeline->threads, &wait);
 }
 
-/* Most waits meet no interrupt and few switches, and need no search. Returns whether this one did. */
-static inline bool charge_plain(struct core *core, struct timeline *timeline, const struct interval *wait)
-{
-	const struct turn *interrupt = &timeline->interrupts.at[timeline->first_interrupt];
-	const struct segment *segment = &timeline->segments.at[timeline->first_segment];
-	i64 start = wait->start, end = wait->end;
-
-	/* No later wait begins earlier, so every search can go on from here. */
-	while (RARELY(interrupt->end <= start))
-		interrupt++;
-	while (segment[1].start <= start)
-		segment++;
-	__builtin_prefetch((const char *)segment + 3 * CACHE_LINE);
-	timeline->first_interrupt = interrupt - timeline->interrupts.at;
-	timeline->first_segment = segment - timeline->segments.at;
-	if (interrupt->start < end || segment[FEW_TURNS].start < end || core->slice.throttles.count)
-		return false;
-	bool counts = wait->began != BY_NOTHING || timeline->first_segment;
-	for (; start < end; start = (++segment)->start, counts = true)
-		add_theft(core, wait->slot, thief_of(segment), MIN(segment[1].start, end) - start, counts);
-	return true;
-}
-
 static void charge_between_throttles(struct core *core, const struct interval *interval, bool fresh)
 {
 	const struct slice *slice = &core->slice;
@@ -140,9 +110,10 @@ static void charge_between_throttles(struct core *core, const struct interval *i
 }
 
 /* The most turns that a wait may overlap and still be paired with each, within the slice's budget. */
-static size_t most_paired(const struct core *core, size_t waits)
+static size_t most_paired(const struct core *core)
 {
-	size_t budget = core->limits.exact_pairs * MAX(1, waits / WAITS_FOR_EACH_BUDGET), pairs[32] = { 0 };
+	size_t budget = core->limits.exact_pairs * MAX(1, core->slice.events.count / EVENTS_FOR_EACH_BUDGET),
+	       pairs[32] = { 0 };
 
 	EACH(wait, core->long_waits)
 		pairs[31 - __builtin_clz(wait->high - wait->low)] += wait->high - wait->low;
@@ -161,9 +132,10 @@ static const turns *turns_of(const struct core *core, const struct wait *wait)
 	return wait->key & 1 ? &timeline->interrupts : &timeline->threads;
 }
 
-static void charge_long_waits(struct core *core, size_t waits)
+/* Charges the waits that were put off. */
+void thefts_finish(struct core *core)
 {
-	size_t most = most_paired(core, waits);
+	size_t most = most_paired(core);
 
 	EACH(wait, core->long_waits) {
 		const turns *turns = turns_of(core, wait);
@@ -192,27 +164,17 @@ static void charge_long_waits(struct core *core, size_t waits)
 	core->long_waits.count = 0;
 }
 
-void thefts_charge(struct core *core)
+/* For a wait that `charge_plain` has passed over. */
+void thefts_charge(struct core *core, const struct interval *wait)
 {
-	struct slice *slice = &core->slice;
-	size_t waits = 0;
+	if (!core->slice.throttles.count)
+		charge(core, wait, wait->start, wait->end, wait->began != BY_NOTHING);
+	else if (wait->end > wait->start)
+		charge_between_throttles(core, wait, wait->began != BY_NOTHING);
+}
 
-	EACH(timeline, slice->timelines)
-		prepare(slice, timeline);
-	EACH(interval, slice->intervals) {
-		if (interval->state != WAIT)
-			continue;
-		waits++;
-		if (interval->cpu != NO_CPU) {
-			core->sums.cpus.at[interval->cpu].wait_ns += interval->end - interval->start;
-			if (charge_plain(core, &slice->timelines.at[interval->cpu], interval))
-				continue;
-		}
-		if (!slice->throttles.count)
-			charge(core, interval, interval->start, interval->end, interval->began != BY_NOTHING);
-		else if (interval->end > interval->start)
-			charge_between_throttles(core, interval, interval->began != BY_NOTHING);
-	}
-	charge_long_waits(core, waits);
-	thieves_flush(core);
+void thefts_begin(struct core *core)
+{
+	EACH(timeline, core->slice.timelines)
+		prepare(&core->slice, timeline);
 }

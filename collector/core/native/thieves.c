@@ -7,7 +7,6 @@
 #define SHORTEST_LIST 8
 #define SHORTEST_TIDIED 32 /* a shorter list grows instead */
 #define EARLY_GENEROSITY 2 /* a fold within the window keeps so many times as many */
-#define PREFETCH_AHEAD 16
 
 /* Leaves one entry for each thief. */
 static void combine(struct core *core, struct thread_sums *sums)
@@ -17,24 +16,24 @@ static void combine(struct core *core, struct thread_sums *sums)
 
 	if (count < 2)
 		return;
-	u32 bits = 66 - __builtin_clzll(count), mask = (1u << bits) - 1;
+	u32 bits = 67 - __builtin_clzll(count), mask = (1u << bits) - 1;
+	for (size_t at = 0; at < count; at += CACHE_LINE / sizeof(*thieves))
+		__builtin_prefetch(&thieves[at], 1);
 	core->places.count = 0;
 	EXTEND(core->places, mask + 1);
 	u32 *places = core->places.at; /* a hash table of the kept entries, from 1 */
-	for (size_t at = 0; at < count; at++) {
-		struct thief thief = thieves[at];
-		u32 home = thief.code * 0x9E3779B1u >> (32 - bits), place = places[home];
+	for (const struct thief *thief = thieves; thief < thieves + count; thief++) {
+		u32 home = thief->code * 0x9E3779B1u >> (32 - bits), place;
 
-		while (RARELY(place & -(u32)(thieves[place - !!place].code != thief.code)))
-			place = places[home = (home + 1) & mask];
-		/* With no branch: a new thief is added to an empty entry. */
-		thieves[kept] = (struct thief){ 0 };
-		kept += !place;
-		places[home] = place = place ?: kept;
-		struct thief *sum = &thieves[place - 1];
-		sum->code = thief.code;
-		sum->count += thief.count;
-		sum->ns += thief.ns;
+		while ((place = places[home]) && RARELY(thieves[place - 1].code != thief->code))
+			home = (home + 1) & mask;
+		if (place) {
+			thieves[place - 1].count += thief->count;
+			thieves[place - 1].ns += thief->ns;
+		} else {
+			thieves[kept++] = *thief;
+			places[home] = kept;
+		}
 	}
 	sums->thief_count = kept;
 }
@@ -89,6 +88,8 @@ static void fold_sorts(struct core *core, i32 victim, u32 first, u32 last, size_
 	}
 	if (chosen <= top)
 		return;
+	for (size_t at = 0; first == THIEF_THREAD && at < chosen; at++)
+		__builtin_prefetch(thread_at(core, thieves[at].code));
 	move_heaviest_first(thieves, chosen, top);
 	for (size_t at = top; at < chosen; at++)
 		thieves[at].code = folded(core, victim, thieves[at].code);
@@ -107,7 +108,7 @@ static bool is_half_full(const struct thread_sums *sums)
 	return 2 * sums->thief_count >= sums->thief_room;
 }
 
-static void make_room(struct core *core, i32 victim)
+void thieves_make_room(struct core *core, i32 victim)
 {
 	struct thread_sums *sums = &core->sums.threads.at[victim];
 	size_t room = sums->thief_room;
@@ -125,31 +126,10 @@ static void make_room(struct core *core, i32 victim)
 	sums->thief_room = room;
 }
 
-/* Thefts are added many at a time, so that their victims' lists can be fetched ahead. */
-void thieves_flush(struct core *core)
-{
-	struct thread_sums *threads = core->sums.threads.at;
-	size_t count = core->thefts.count;
-	bool is_large = core->sums.threads.count > CACHED_THREADS;
-
-	for (size_t at = 0; is_large && at < count; at++)
-		__builtin_prefetch(&threads[core->thefts.at[at].victim].thieves, 1);
-	for (size_t at = 0; at < count; at++) {
-		const struct theft *theft = &core->thefts.at[at];
-		struct thread_sums *sums = &threads[theft->victim];
-
-		if (is_large && at + PREFETCH_AHEAD < count) {
-			const struct thread_sums *soon = &threads[theft[PREFETCH_AHEAD].victim];
-			__builtin_prefetch(
-				(void *)((uintptr_t)soon->thieves + soon->thief_count * sizeof(struct thief)),
-				1);
-		}
-		if (RARELY(sums->thief_count == sums->thief_room))
-			make_room(core, theft->victim);
-		sums->thieves[sums->thief_count++] = theft->thief;
-	}
-	core->thefts.count = 0;
-}
+struct theft {
+	i32 victim;
+	struct thief thief;
+};
 
 static int by_code(const void *a, const void *b)
 {

@@ -1,57 +1,52 @@
 /* Each thread's totals, histograms and sleeps in a window. */
-#include "core.h"
+#include "thefts.h"
 
-#define PREFETCH_AHEAD 24
-#define BUCKETS_AT_ONCE 512
+#define PREFETCH_AHEAD 32
 
-static void count_far(struct core *core, i32 slot, u32 histogram, u32 bucket, u32 count)
+void thread_sums_include(struct core *core)
 {
-	ROW(core->sums.far, (u64)slot << 32 | histogram << 8 | bucket)->count += count;
+	EXTEND(core->sums.threads, core->state.threads.count);
+	EXTEND(core->sums.rest, core->state.threads.count);
 }
 
-/* Buckets are counted after the rest, in a loop so short that many of its cache misses overlap. */
-static inline u64 *note_bucket(struct core *core, u64 *noted, i32 slot, u32 histogram, i64 ns)
+static void count_noted(struct core *core, struct thread_sums *sums, i32 slot)
 {
-	u32 bucket = bucket_of(ns);
+	struct thread_rest *rest = &core->sums.rest.at[slot];
 
-	if (RARELY(bucket - FIRST_NEAR_BUCKET >= NEAR_BUCKETS))
-		count_far(core, slot, histogram, bucket, 1);
-	else
-		*noted++ = ((u64)slot * HISTOGRAMS + histogram) * NEAR_BUCKETS + bucket - FIRST_NEAR_BUCKET;
-	return noted;
-}
+	for (const u16 *noted = sums->buckets, *end = noted + sums->noted; noted < end; noted++) {
+		u32 near = (u8)*noted - FIRST_NEAR_BUCKET;
 
-static void count_buckets(struct core *core, const u64 *noted, const u64 *end)
-{
-	for (u8 *counts = (u8 *)core->sums.near.at; noted < end; noted++) {
-		u64 cell = *noted, row = cell / NEAR_BUCKETS;
-
-		__builtin_prefetch(&counts[noted[MIN(PREFETCH_AHEAD, end - noted - 1)]], 1);
-		if (RARELY(!++counts[cell]))
-			count_far(core, row / HISTOGRAMS, row % HISTOGRAMS,
-				  cell % NEAR_BUCKETS + FIRST_NEAR_BUCKET, 256);
+		if (RARELY(near >= NEAR_BUCKETS || !++rest->near[*noted >> 8][near]))
+			ROW(core->sums.far, (u64)slot << 32 | *noted)->count +=
+				near >= NEAR_BUCKETS ? 1 : 256;
 	}
+	sums->noted = 0;
 }
 
-/* A stay is measured from its start, even if that was before the window. */
-static inline void note_stay(struct core *core, struct longest *longest, const struct interval *interval,
-			     i64 ns)
+static inline void note_bucket(struct thread_sums *sums, u32 histogram, i64 ns)
 {
-	if (RARELY(ns > longest->ns))
-		*longest = (struct longest){ ns, origin_of(interval) };
-	if (RARELY((u64)ns > (u64)core->thresholds[interval->state - WAIT] - 1))
+	sums->buckets[sums->noted++] = histogram << 8 | bucket_of(ns);
+}
+
+static inline void note_if_long(struct core *core, const struct interval *interval, u32 cause, i64 ns)
+{
+	if (RARELY((u64)ns > (u64)core->thresholds[cause] - 1))
 		*PUSH(core->slice.long_stays) = interval - core->slice.intervals.at;
 }
 
-static void file_sleep(struct core *core, struct thread_sums *sums)
+/* Puts its sleep since the last call down to the system call that it has been sleeping in. */
+static void file_sleep(struct core *core, i32 slot)
 {
-	if (!sums->sleep_ns && !sums->blocked_ns)
+	const struct thread_sums *sums = &core->sums.threads.at[slot];
+	struct thread_rest *rest = &core->sums.rest.at[slot];
+
+	if (sums->ns[SLEEP] == rest->filed_sleep_ns && sums->ns[BLOCKED] == rest->filed_blocked_ns)
 		return;
-	struct sleep_row *row =
-		ROW(core->sums.sleeps, (u64)(sums - core->sums.threads.at) << 32 | sums->syscall);
-	row->sleep_ns += sums->sleep_ns;
-	row->blocked_ns += sums->blocked_ns;
-	sums->sleep_ns = sums->blocked_ns = 0;
+	struct sleep_row *row = ROW(core->sums.sleeps, (u64)slot << 32 | sums->syscall);
+	row->sleep_ns += sums->ns[SLEEP] - rest->filed_sleep_ns;
+	row->blocked_ns += sums->ns[BLOCKED] - rest->filed_blocked_ns;
+	rest->filed_sleep_ns = sums->ns[SLEEP];
+	rest->filed_blocked_ns = sums->ns[BLOCKED];
 }
 
 /* A stay goes into a histogram only if both of its ends were seen. */
@@ -60,80 +55,91 @@ static inline bool was_seen_to_begin(const struct interval *interval)
 	return interval->record->kind == SWITCH || interval->record->kind == WAKEUP;
 }
 
-static inline u64 *add_run(struct core *core, u64 *noted, struct thread_sums *sums,
-			   const struct interval *run)
+static inline void add_run(struct thread_sums *sums, const struct interval *run)
 {
 	if (run->began == BY_SWITCH && sums->has_left_cpu)
-		noted = note_bucket(core, noted, run->slot, OFF_CPU, run->start - sums->left_cpu);
+		note_bucket(sums, OFF_CPU, run->start - sums->left_cpu);
 	sums->has_left_cpu = run->ended != BY_NOTHING;
 	sums->left_cpu = run->end;
 	if (run->ended != BY_NOTHING && was_seen_to_begin(run))
-		noted = note_bucket(core, noted, run->slot, ON_CPU, run->end - origin_of(run));
-	return noted;
+		note_bucket(sums, ON_CPU, run->end - origin_of(run));
 }
 
-static inline u64 *add_wait(struct core *core, u64 *noted, struct thread_sums *sums,
-			    const struct interval *wait)
+/* The longest stay is measured from its start, even if that was before the window. */
+static inline void add_wait(struct core *core, struct thread_sums *sums, const struct interval *wait)
 {
 	i64 ns = wait->end - origin_of(wait);
 
-	note_stay(core, &sums->wait, wait, ns);
-	return wait->ended == BY_SWITCH && was_seen_to_begin(wait)
-		       ? note_bucket(core, noted, wait->slot, WAITS, ns)
-		       : noted;
+	sums->preemptions += wait->began == BY_PREEMPT;
+	if (RARELY(ns > sums->longest_wait_ns)) {
+		sums->longest_wait_ns = ns;
+		core->sums.rest.at[wait->slot].longest_wait_origin = origin_of(wait);
+	}
+	note_if_long(core, wait, WATCH_WAIT, ns);
+	if (wait->ended == BY_SWITCH && was_seen_to_begin(wait))
+		note_bucket(sums, WAITS, ns);
+	if (!charge_plain(core, wait))
+		thefts_charge(core, wait);
 }
 
 static inline void add_sleep(struct core *core, struct thread_sums *sums, const struct interval *sleep)
 {
 	if (sums->syscall != sleep->record->arg) {
-		file_sleep(core, sums);
+		file_sleep(core, sleep->slot);
 		sums->syscall = sleep->record->arg;
 	}
-	if (sleep->state == SLEEP) {
-		sums->sleep_ns += sleep->end - sleep->start;
+	if (sleep->state == SLEEP)
 		return;
-	}
-	sums->blocked_ns += sleep->end - sleep->start;
-	note_stay(core, &ROW(core->sums.blocks, sleep->slot)->block, sleep, sleep->end - origin_of(sleep));
+	struct longest *longest = &core->sums.rest.at[sleep->slot].block,
+		       block = { sleep->end - origin_of(sleep), origin_of(sleep) };
+	if (block.ns > longest->ns)
+		*longest = block;
+	note_if_long(core, sleep, WATCH_BLOCKED, block.ns);
 }
 
+/* gcc drops a call that only prefetches, unless it is inlined first. */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct core *core, const struct interval *interval)
+{
+	const struct thread_sums *later = &core->sums.threads.at[interval[PREFETCH_AHEAD].slot];
+	const struct thread_sums *soon = &core->sums.threads.at[interval[PREFETCH_AHEAD / 2].slot];
+
+	__builtin_prefetch(later, 1);
+	__builtin_prefetch(&later->thieves, 1);
+	__builtin_prefetch(interval[PREFETCH_AHEAD].record);
+	__builtin_prefetch((void *)((uintptr_t)soon->thieves + soon->thief_count * sizeof(struct thief)), 1);
+}
+
+/* Also charges the waits, while their threads are in the cache. */
 void thread_sums_add(struct core *core)
 {
-	const struct interval *intervals = core->slice.intervals.at;
+	const struct interval *interval = core->slice.intervals.at;
 	struct thread_sums *threads = core->sums.threads.at;
-	size_t total = core->slice.intervals.count;
-	u64 buckets[BUCKETS_AT_ONCE + HISTOGRAMS], *noted = buckets;
+	size_t unfetched = core->sums.threads.count > CACHED_THREADS ? PREFETCH_AHEAD : SIZE_MAX;
 
 	core->slice.long_stays.count = 0;
-	EXTEND(core->sums.near, core->sums.threads.count);
-	for (size_t at = 0; at < total; at++) {
-		const struct interval *interval = &intervals[at],
-				      *soon = &intervals[MIN(at + PREFETCH_AHEAD, total - 1)];
+	for (size_t left = core->slice.intervals.count; left; left--, interval++) {
 		struct thread_sums *sums = &threads[interval->slot];
 		u8 state = interval->state;
 
-		__builtin_prefetch(&threads[soon->slot], 1);
-		__builtin_prefetch(&threads[soon->slot].sleep_ns, 1);
-		__builtin_prefetch(soon->record);
+		if (left > unfetched)
+			fetch_ahead(core, interval);
 		sums->switches += interval->left_cpu;
-		sums->preemptions += interval->began == BY_PREEMPT;
-		if (RARELY(state >= DEAD))
+		if (state == RUN) {
+			add_run(sums, interval);
+		} else if (state == WAIT) {
+			add_wait(core, sums, interval);
+		} else if (RARELY(state >= DEAD)) {
 			continue;
-		sums->ns[state] += interval->end - interval->start;
-		if (state == RUN)
-			noted = add_run(core, noted, sums, interval);
-		else if (state == WAIT)
-			noted = add_wait(core, noted, sums, interval);
-		else if (state != UNKNOWN)
+		} else if (state != UNKNOWN) {
 			add_sleep(core, sums, interval);
-		else
+		} else {
 			sums->has_left_cpu = false; /* it may hide a run */
-		if (RARELY(noted >= buckets + BUCKETS_AT_ONCE)) {
-			count_buckets(core, buckets, noted);
-			noted = buckets;
+			sums->preemptions += interval->began == BY_PREEMPT;
 		}
+		sums->ns[state] += interval->end - interval->start;
+		if (RARELY(sums->noted > NOTED_BUCKETS - 2))
+			count_noted(core, sums, interval->slot);
 	}
-	count_buckets(core, buckets, noted);
 }
 
 struct bucket {
@@ -147,14 +153,14 @@ static void export_histogram(struct core *core, u32 histogram, const char *name,
 	VECTOR(struct bucket) rows = { 0 };
 	size_t far = 0;
 
-	EACH(buckets, core->sums.near) {
-		i32 slot = buckets - core->sums.near.at;
+	EACH(rest, core->sums.rest) {
+		i32 slot = rest - core->sums.rest.at;
 		u32 counts[256] = { 0 };
 
 		if (!thread_at(core, slot)->active)
 			continue;
 		for (u32 near = 0; near < NEAR_BUCKETS; near++)
-			counts[FIRST_NEAR_BUCKET + near] = buckets->counts[histogram * NEAR_BUCKETS + near];
+			counts[FIRST_NEAR_BUCKET + near] = rest->near[histogram][near];
 		for (; far < core->sums.far.rows.count && core->sums.far.rows.at[far].key >> 32 <= (u64)slot;
 		     far++) {
 			const struct count_row *row = &core->sums.far.rows.at[far];
@@ -172,32 +178,25 @@ static void export_histogram(struct core *core, u32 histogram, const char *name,
 	free(rows.at);
 }
 
-static struct longest longest_block(const struct core *core, const struct thread_sums *sums)
-{
-	u32 number = map_get(&core->sums.blocks.index, sums - core->sums.threads.at);
-
-	return number ? core->sums.blocks.rows.at[number - 1].block : (struct longest){ 0 };
-}
-
 static void export_totals(struct core *core, struct output *out)
 {
 	struct sums *sums = &core->sums;
 
 	out->table = "totals";
-	COLUMN_OF(out, "run_ns", sums->threads, row->ns[RUN] - row->irq_ns);
+	COLUMN_OF(out, "run_ns", sums->threads, row->ns[RUN] - sums->rest.at[row - sums->threads.at].irq_ns);
 	COLUMN_OF(out, "wait_ns", sums->threads, row->ns[WAIT]);
 	COLUMN_OF(out, "blocked_ns", sums->threads, row->ns[BLOCKED]);
 	COLUMN_OF(out, "sleep_ns", sums->threads, row->ns[SLEEP]);
 	COLUMN_OF(out, "unknown_ns", sums->threads, row->ns[UNKNOWN]);
-	COLUMN(out, sums->threads, irq_ns);
+	COLUMN(out, sums->rest, irq_ns);
 	COLUMN(out, sums->threads, switches);
 	COLUMN(out, sums->threads, preemptions);
 	COLUMN(out, sums->threads, migrations);
 	out->table = "longest";
-	COLUMN_OF(out, "wait_ns", sums->threads, row->wait.ns);
-	COLUMN_OF(out, "wait_origin", sums->threads, row->wait.origin);
-	COLUMN_OF(out, "block_ns", sums->threads, longest_block(core, row).ns);
-	COLUMN_OF(out, "block_origin", sums->threads, longest_block(core, row).origin);
+	COLUMN_OF(out, "wait_ns", sums->threads, row->longest_wait_ns);
+	COLUMN_OF(out, "wait_origin", sums->rest, row->longest_wait_origin);
+	COLUMN_OF(out, "block_ns", sums->rest, row->block.ns);
+	COLUMN_OF(out, "block_origin", sums->rest, row->block.origin);
 }
 
 /* After the thieves. Leaves the totals zeroed. */
@@ -205,17 +204,19 @@ void thread_sums_export(struct core *core, struct output *out)
 {
 	struct sums *sums = &core->sums;
 
+	for (size_t slot = 0; slot < sums->threads.count; slot++) {
+		count_noted(core, &sums->threads.at[slot], slot);
+		file_sleep(core, slot);
+	}
 	export_totals(core, out);
 	SORT(sums->far.rows, by_key);
 	export_histogram(core, ON_CPU, "on_cpu", out);
 	export_histogram(core, OFF_CPU, "off_cpu", out);
 	export_histogram(core, WAITS, "waits", out);
-	sums->near.count = 0;
-	EACH(thread, sums->threads) {
-		file_sleep(core, thread);
+	sums->rest.count = 0;
+	EACH(thread, sums->threads)
 		*thread = (struct thread_sums){ .left_cpu = thread->left_cpu,
 						.has_left_cpu = thread->has_left_cpu };
-	}
 	SORT(sums->sleeps.rows, by_key);
 	out->table = "sleeps";
 	COLUMN_OF(out, "owner", sums->sleeps.rows, (i32)(row->key >> 32));

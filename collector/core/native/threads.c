@@ -251,7 +251,7 @@ void threads_identify(struct core *core)
 	slice->actors.count = slice->events.count;
 	find_unknown_others(core);
 	if (!slice->replayed)
-		EXTEND(core->sums.threads, state->threads.count);
+		thread_sums_include(core);
 }
 
 static void prune_names(struct state *state)

@@ -45,6 +45,7 @@ class Workqueues(RowBuilder):
         if self._source.answers:
             pending = np.flatnonzero(items["outcome"] == Outcome.PENDING.value)
             asked, until = ask_if_pending(self._core, self._source, items, pending)
+            items["until"] = items["until"].copy()
             items["until"][asked[until >= window.end]] = window.end
         tables = [
             work_rows(window, self._labels),

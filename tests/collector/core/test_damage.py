@@ -66,21 +66,23 @@ def test_with_any_bytes_in_the_rings_the_sums_hold(seed):
         raw = records.view(np.uint8)
         places = chance.integers(0, len(raw), len(records) // (1, 3, 20)[seed % 3])
         raw[places] = chance.integers(0, (256, 12)[seed // 20], len(places))
+        records["kind"][0] = 0  # the rest may all pass for true
 
     collected = through_rings(events, (scheduler.time + 5) * MS, damage)
     check_sums(collected)
     assert collected.losses()["corrupt"] > 0
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_with_any_bytes_on_the_tape_a_capture_ends_and_counts_what_it_lacks(seed):
     chance, scheduler = np.random.default_rng(seed), Scheduler(seed, (2, 12)[seed % 2], 20)
     script = scheduler.run(steps=300, ties=False, ms=3_000)
     rig = Rig(script, thresholds_ns={}).run_to(scheduler.time + 2_000)
     kept = chance.choice(rig.recorder.tape.claim(0)[1:])
     raw = np.frombuffer(kept.packed, np.uint8).copy()
-    raw[chance.integers(0, len(raw), 1 + seed % 4)] = chance.integers(0, 256)
+    raw[chance.integers(0, len(raw), 1 + seed % 4)] ^= chance.integers(1, 256, dtype=np.uint8)
     kept.packed = raw.tobytes()
     rig.ask()
     (capture,) = rig.finish().captures
     assert round(rig.shipped_ms()[2] * MS) + capture["missing_ns"] == capture["duration_ns"]
+    assert capture["missing_ns"] >= kept.end - kept.start

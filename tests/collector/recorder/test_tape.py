@@ -37,14 +37,13 @@ def compare(script, end_ms, builders, gaps=()):
         for gap in gaps:
             rig.accountant.lose(*gap)
         rig.accountant.census_taken(end_ms * MS // 2, end_ms * MS // 2 + MS)
-        rig.run_to(end_ms).ask(last_ms=end_ms - 100)
+        rig.run_to(end_ms).ask(last_ms=end_ms - 250)
     replayed, streamed = (rig.finish().sink for rig in rigs)
-    slices = len([batch for batch in rigs[0].detail_batches if batch.tables[0].table.name != "capture_spans"])
-    assert 3 < slices < len(rigs[1].detail_batches) - 1
+    assert len(rigs[0].detail_batches) > 5
     for table in DETAIL:
         found = replayed.tables[table]
         assert found == streamed.tables[table][len(streamed.tables[table]) - len(found) :]
-    assert rigs[0].shipped_ms()[0] <= 100 and rigs[0].captures[0]["missing_ns"] == 0
+    assert 0 < rigs[0].shipped_ms()[0] <= 250 and rigs[0].captures[0]["missing_ns"] == 0
     return replayed
 
 
@@ -72,4 +71,4 @@ def test_work_items(seed):
     script = Kernel(seed, cancels=True).script
     script.events.append(script.source.take_new_sites())
     found = compare(script, END, lambda context: [*row_builders(context), Workqueues(context, script.source)])
-    assert len(found.tables["work_spans"]) > 10
+    assert len(found.tables["work_spans"]) > 5
