@@ -24,11 +24,6 @@ def spread(values, form=".0f"):
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
-def undisturbed(times):
-    """The lowest decile of short runs, since a virtual machine's neighbours only ever add time."""
-    return statistics.quantiles(times, n=10, method="inclusive")[0]
-
-
 def pipe_ns_per_switch(loops=200_000, wrapper=(), cpu=CPU):
     command = [*wrapper, "taskset", "-c", str(cpu), "perf", "bench", "sched", "pipe", "-l", str(loops)]
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
