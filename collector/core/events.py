@@ -19,7 +19,7 @@ FORGET      an imported trace does not say what `tid` does from here to its next
 CHECK       from here to the time `wide[0]`, a census lists at least every thread that is not asleep. It is
             fed with that census, and after all other events up to that time
 WAKING      the task `other` or the interrupt `ref` begins to wake `tid`. The next WAKEUP of `tid`, which may
-            be on another CPU, takes these two from it
+            be on another CPU, takes these two from it in place of its own
 
 Notes say what was found out by other means. One that comes late counts from where the accounting stands.
 

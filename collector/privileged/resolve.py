@@ -51,6 +51,8 @@ class KernelTypes:
     def plan(self, spec: ProbeSpec) -> Plan:
         plan = Plan({f"PROBE_{spec['name'].upper()}": 1, **spec["defines"]}, [], [])
         for program in spec["programs"]:
+            if f"ARGS_{program.get('unless')}" in plan.values:
+                continue
             try:
                 type_id, plan.values[f"ARGS_{program['target']}"] = self._target(program)
                 plan.programs.append((program, type_id))

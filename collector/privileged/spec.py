@@ -28,6 +28,7 @@ class Program(_Program, total=False):
 
     module: str
     optional: bool
+    unless: str  # the target of an earlier, optional program that takes its place
     map: str  # the map that a bpf_map_elem iterator walks
     shares_target: bool  # with another of its probe's programs
     constant: int  # what program_constant() returns, so that one function can serve many targets

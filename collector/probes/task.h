@@ -11,6 +11,8 @@
 #define KERNEL_RTLOCK_WAIT 0x1000
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
+#define CALL_TYPE 0xF0
+#define CALL_WAKES_TASK 0x30 /* CSD_TYPE_TTWU */
 #define FIRST_FAIR_PRIO 100
 
 INLINE u32 tid_of(void *task) { return FIELD(u32, task, TASK_TID); }

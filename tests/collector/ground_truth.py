@@ -56,6 +56,15 @@ def check_lifecycle(recording, truth):
     assert len([row for row in rows if row["pid"] == truth["execer"]]) == 2
     names = {row["name"] for row in rows if row["pid"] in truth["named"]}
     assert names == {name.decode("utf-8", "backslashreplace") for name in HOSTILE_NAMES}
+    wakers = recording.sql(
+        f"""SELECT groupUniqArray(woken.waker_name) AS names FROM thread_intervals AS woken
+        JOIN thread_intervals AS asleep ON asleep.thread = woken.thread
+            AND addNanoseconds(asleep.time, asleep.duration_ns) = woken.time
+        WHERE woken.pid IN {truth["woken"]} AND woken.began = 'wakeup' AND asleep.syscall = 'read'
+            AND asleep.state = 'sleep'
+        GROUP BY woken.pid"""
+    )
+    assert wakers == [{"names": ["writer"]}] * 2
 
 
 def check_invariants(recording):

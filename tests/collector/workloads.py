@@ -81,7 +81,7 @@ def contend():
 
 
 def lifecycle():
-    """A stopped process, an exec from a second thread, and hostile names."""
+    """A stopped process, an exec from a second thread, hostile names, and wake-ups."""
 
     def exec_from_a_thread():
         def run():
@@ -100,7 +100,28 @@ def lifecycle():
         os.waitpid(pid, 0)
     os.kill(stopped, signal.SIGCONT)
     os.waitpid(stopped, 0)
-    return {"stopped": stopped, "execer": execer, "named": named}
+    return {"stopped": stopped, "execer": execer, "named": named, "woken": wake_here_and_there()}
+
+
+def wake_here_and_there():
+    """Returns two readers of pipes. `writer` wakes one on its own CPU, and one on an idle CPU."""
+    cpus, pipes = sorted(os.sched_getaffinity(0))[:2], [os.pipe(), os.pipe()]
+
+    def read(cpu, pipe):
+        os.sched_setaffinity(0, {cpu})
+        for _ in range(20):
+            os.read(pipe[0], 1)
+
+    def write():
+        os.sched_setaffinity(0, {cpus[0]})
+        for _, end in pipes * 20:
+            time.sleep(0.005)
+            os.write(end, b"x")
+
+    readers = [fork("reader", lambda each=each: read(*each)) for each in zip(cpus, pipes, strict=True)]
+    for pid in (fork("writer", write), *readers):
+        os.waitpid(pid, 0)
+    return readers
 
 
 if __name__ == "__main__":

@@ -91,9 +91,10 @@ struct core {
 	X(queue.overlap)                                                                                     \
 	X(queue.runs)                                                                                        \
 	X(queue.tree)                                                                                        \
-	X(queue.checks) X(queue.wakings) X(long_waits) X(recent_tids) X(places) X(owners) X(packed)          \
-		X(pending_items.entries) X(running_items.entries) X(sums.threads) X(sums.cpus) X(sums.slow)  \
-			X(sums.rest)
+	X(queue.checks)                                                                                      \
+	X(queue.wakings)                                                                                     \
+	X(long_waits) X(recent_tids) X(places) X(owners) X(packed) X(pending_items.entries)                  \
+		X(running_items.entries) X(sums.threads) X(sums.cpus) X(sums.slow) X(sums.rest)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {

@@ -28,6 +28,7 @@ enum kind {
 	FIRST_FOREIGN_KIND, /* those that only Python knows */
 };
 enum flag { NEW = 1, KERNEL = 2, WHOLE_PROCESS = 4, IF_UNKNOWN = 8, USER = 16 };
+#define JOINED 2 /* a WAKEUP that has been given its WAKING's waker */
 enum task_state { TASK_R, TASK_S, TASK_D, TASK_X = 7 };
 enum layer { SOFTIRQ = 1, LAYERS = 4 };
 
@@ -101,7 +102,7 @@ static inline bool is_plain(const struct event *event, u32 cpus)
 	} RULES[256] = {
 		[SWITCH] = { 1, UINT32_MAX, 0, TASK_X + 1, 0 },
 		[WAKING] = { FIRST_SOURCE, SOURCES, 0, 1, 0 },
-		[WAKEUP] = { FIRST_SOURCE, SOURCES, 0, 2, 0xFFFF },
+		[WAKEUP] = { FIRST_SOURCE, SOURCES, 0, 2 * JOINED, 0xFFFF },
 		[MIGRATE] = { 0, 0, 0, 1, 0xFFFF },
 		[IRQ_ENTER] = { FIRST_SOURCE, SOURCES, FIRST_SOURCE, 1, 0 },
 		[IRQ_EXIT] = { FIRST_SOURCE, SOURCES, FIRST_SOURCE, 2, 0 },

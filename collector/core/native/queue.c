@@ -173,19 +173,20 @@ void queue_take_slice(struct core *core)
 	for (const struct event *event = to; event < end; event++) {
 		if (RARELY(has_gap) && is_shed(core, event))
 			continue;
-		struct waking *waking = &wakings[event->tid % WAKING_SLOTS];
+		u32 tid = event->kind == SWITCH ? event->other : event->tid;
+		struct waking *waking = &wakings[tid % WAKING_SLOTS];
 		if (event->kind == WAKING) {
-			*waking = (struct waking){ event->tid, event->other, event->ref };
+			*waking = (struct waking){ tid, event->other, event->ref };
 			continue;
 		}
 		if (to != event)
 			*to = *event;
-		if ((waking->tid == event->tid) & (event->kind == WAKEUP)) {
-			if (!event->wide[0]) {
+		if ((waking->tid == tid) & (tid != 0) & (event->kind <= WAKEUP)) {
+			if (event->kind == WAKEUP && !event->flags) {
 				to->other = waking->waker;
 				to->ref = waking->source;
 			}
-			*waking = (struct waking){ 0 };
+			waking->tid = 0; /* also once it has the CPU: the wake-up itself may have been lost */
 		}
 		to++;
 	}

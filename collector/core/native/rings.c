@@ -50,14 +50,15 @@ static size_t copy(const struct rings *rings, size_t cpu, i64 first, size_t want
 			waking = UINT64_MAX;
 			continue;
 		}
-		/* Most wake-ups are finished by their waker at once. Joining those here spares every later
-		 * step. */
+		/* Before Linux 6.5 every wake-up has a WAKING, mostly just before it. This spares later
+		 * steps. */
 		u64 who = (u64)record->tid << 8 | record->kind;
 		bool joins = who == waking;
 		next -= joins;
 		u64 waker = (joins ? next : record)->wide[0];
 		*next = *record;
 		next->wide[0] = waker;
+		next->flags |= joins * JOINED;
 		next++->cpu = cpu;
 		waking = (u8)who == WAKING ? who - WAKING + WAKEUP : UINT64_MAX;
 	}

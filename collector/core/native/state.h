@@ -123,5 +123,5 @@ struct state {
 	X(free_slots)                                                                                        \
 	X(awake)                                                                                             \
 	X(slots.entries)                                                                                     \
-	X(exited.entries) X(names) X(name_index.entries) X(cpus) X(suspended) X(throttled) X(items)          \
-		X(functions)
+	X(exited.entries)                                                                                    \
+	X(names) X(name_index.entries) X(cpus) X(suspended) X(throttled) X(items) X(functions)

@@ -98,7 +98,8 @@ static inline void add_sleep(struct core *core, struct thread_sums *sums, const 
 }
 
 /* gcc drops a call that only prefetches, unless it is inlined first. */
-static inline __attribute__((always_inline)) void fetch_ahead(const struct core *core, const struct interval *interval)
+static inline __attribute__((always_inline)) void fetch_ahead(const struct core *core,
+							      const struct interval *interval)
 {
 	const struct thread_sums *later = &core->sums.threads.at[interval[PREFETCH_AHEAD].slot];
 	const struct thread_sums *soon = &core->sums.threads.at[interval[PREFETCH_AHEAD / 2].slot];

@@ -21,7 +21,6 @@ WATCHED_QUEUES = 16  # throttled cgroups' run queues that one CPU can follow at 
 
 _TRACEPOINTS = {
     "sched_switch": "on_switch",
-    "sched_waking": "on_waking",
     "sched_wakeup": "on_wakeup",
     "sched_wakeup_new": "on_wakeup_new",
     "sched_migrate_task": "on_migrate",
@@ -30,6 +29,11 @@ _TRACEPOINTS = {
     "cgroup_attach_task": "on_cgroup_attach",
     "cgroup_mkdir": "on_cgroup_mkdir",
 }
+# Either names the waker when another CPU finishes the wake-up. The first, from Linux 6.5, fires only then.
+_WAKERS = [
+    Program(function="on_call_queued", kind="tracepoint", target="csd_queue_cpu", optional=True),
+    Program(function="on_waking", kind="tracepoint", target="sched_waking", unless="csd_queue_cpu"),
+]
 _FIELDS = {
     "TASK_TID": ["task_struct.pid"],
     "TASK_PID": ["task_struct.tgid"],
@@ -45,6 +49,8 @@ _FIELDS = {
     "TASK_COMM": ["task_struct.comm"],
     "TASK_START": ["task_struct.start_time"],
     "TASK_CGROUPS": ["task_struct.cgroups"],
+    "TASK_WAKE_CALL": ["task_struct.wake_entry"],
+    "CALL_FLAGS": ["__call_single_data.node.u_flags"],
     "SET_UNIFIED": ["css_set.dfl_cgrp"],
     "SET_CONTROLLERS": ["css_set.subsys"],
     "CONTROLLER_CGROUP": ["cgroup_subsys_state.cgroup"],
@@ -82,10 +88,16 @@ class SchedProbe(Probe):
             fields["NAMING_CONTROLLER"] = ["enum:pids_cgrp_id"]
         return self.make_spec(
             ["../ring.h", "../task.h", "throttle.h", "sched.bpf.c"],
-            tracepoints=_TRACEPOINTS,
             programs=[
-                Program(function=function, kind="iterator", target="task", shares_target=True)
-                for function in ("census", "check")
+                *_WAKERS,
+                *(
+                    Program(function=f, kind="tracepoint", target=target)
+                    for target, f in _TRACEPOINTS.items()
+                ),
+                *(
+                    Program(function=f, kind="iterator", target="task", shares_target=True)
+                    for f in ("census", "check")
+                ),
             ],
             symbols=symbols(fields) + symbols(_OPTIONAL_FIELDS, optional=True),
             maps=["rings", "cpus", "doorbell", "cgroup_names"],

@@ -45,54 +45,80 @@ int on_switch(u64 *ctx)
 	return 0;
 }
 
-/* This runs in the waker; sched_wakeup may run later, on the target CPU. The collector joins them. */
-int on_waking(u64 *ctx)
+/* The interrupt that is being handled here, or else the task. */
+INLINE void note_waker(struct here *here, struct event *event)
 {
 #ifdef PROBE_IRQ /* without it, an interrupt's wake-up would be put down to the task that it hit */
-	struct here here;
-	u32 woken = tid_of(ARGUMENT(0)), current = tid_of(bpf_get_current_task_btf());
+	u32 *inside = here->state->inside;
 
-	/* A task that wakes itself never slept. Only then can interrupts be on. */
-	if (woken == current || !find_here(&here))
-		return 0;
-	u32 *inside = here.state->inside;
-	struct event event = { .ref = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ] };
-	event.other = event.ref ? 0 : current;
-	emit_irqs_off(&here, EVENT_WAKING, 0, woken, &event);
+	event->ref = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ];
+	if (!event->ref)
+		event->other = tid_of(bpf_get_current_task_btf());
 #endif
+}
+
+/* sched_wakeup may run later, on the target CPU. The collector then takes the waker from this. */
+INLINE int report_waking(u32 tid)
+{
+	struct here here;
+	struct event event = {};
+
+	if (!find_here(&here))
+		return 0;
+	note_waker(&here, &event);
+	emit_irqs_off(&here, EVENT_WAKING, 0, tid, &event);
 	return 0;
 }
 
-INLINE void report_wakeup(struct here *here, void *task, u8 flags, u32 waker)
+int on_call_queued(u64 *ctx)
 {
-	struct event event = { .other = waker, .arg = cpu_of(task), .prio = prio_of(task) };
+	u64 call = 0;
+	u32 tid = 0;
 
-	event.group = note_throttle(here, task, event.arg);
-	emit_irqs_off(here, EVENT_WAKEUP, flags, tid_of(task), &event);
+	if ((FIELD(u32, ARGUMENT(3), CALL_FLAGS) & CALL_TYPE) != CALL_WAKES_TASK)
+		return 0;
+	bpf_probe_read_kernel(&call, sizeof(call), &ctx[3]); /* as a number, to step back from */
+	bpf_probe_read_kernel(&tid, sizeof(tid), (void *)(call - TASK_WAKE_CALL + TASK_TID));
+	return report_waking(tid);
+}
+
+int on_waking(u64 *ctx)
+{
+	u32 tid = tid_of(ARGUMENT(0));
+
+	/* A task that wakes itself never slept. Only then can interrupts be on. */
+	return tid == tid_of(bpf_get_current_task_btf()) ? 0 : report_waking(tid);
+}
+
+INLINE int report_wakeup(struct here *here, void *task, u8 flags, struct event *event)
+{
+	event->arg = cpu_of(task);
+	event->prio = prio_of(task);
+	event->group = note_throttle(here, task, event->arg);
+	emit_irqs_off(here, EVENT_WAKEUP, flags, tid_of(task), event);
+	return 0;
 }
 
 int on_wakeup(u64 *ctx)
 {
 	struct here here;
-	struct event no_waker = {};
+	struct event event = {};
 
 	if (!find_here(&here))
 		return 0;
-	/* Woken before it has left the CPU, it never slept and will not wait, and its waker is forgotten. */
+	/* Woken before it has left the CPU, it never slept and will not wait. */
 	if (FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
-		emit(&here, EVENT_WAKING, 0, tid_of(ARGUMENT(0)), &no_waker);
-	else
-		report_wakeup(&here, ARGUMENT(0), 0, 0);
-	return 0;
+		return 0;
+	note_waker(&here, &event);
+	return report_wakeup(&here, ARGUMENT(0), 0, &event);
 }
 
 int on_wakeup_new(u64 *ctx)
 {
 	struct here here;
+	struct event event = { .other = bpf_get_current_pid_tgid() };
 
-	if (find_here(&here))
-		report_wakeup(&here, ARGUMENT(0), FLAG_NEW, bpf_get_current_pid_tgid());
-	return 0;
+	return find_here(&here) ? report_wakeup(&here, ARGUMENT(0), FLAG_NEW, &event) : 0;
 }
 
 int on_migrate(u64 *ctx)

@@ -32,7 +32,6 @@ def test_each_wake_up_has_its_own_waker_and_no_other():
         [(0, {"other": WAKER})],  # from another CPU
         [(1, {"ref": DISK})],  # on its own
         [],  # not reported
-        [(0, {"other": WAKER}), (0, {})],  # one that found it still on its CPU
         [(0, {"other": WAKER}), (1, {"ref": DISK})],
         [],
     ]
@@ -43,4 +42,16 @@ def test_each_wake_up_has_its_own_waker_and_no_other():
             script.add(time + step, cpu, Kind.WAKING, tid=SLEEPER, **fields)
         script.wake(time + 5, 1, SLEEPER)
         script.switch(time + 6, 1, 0, SLEEPER)
-    assert wakers(script) == ["waker", "irq36", "", "", "irq36", ""]
+    assert wakers(script) == ["waker", "irq36", "", "irq36", ""]
+
+
+def test_a_waker_whose_wake_up_was_lost_is_not_lent_to_the_next():
+    script = Script()
+    script.start(1, 0, WAKER, "waker")
+    script.start(1, 1, SLEEPER, "sleeper")
+    script.switch(10, 1, SLEEPER, 0, "S")
+    script.add(11, 0, Kind.WAKING, tid=SLEEPER, other=WAKER)
+    script.switch(12, 1, 0, SLEEPER)
+    script.switch(20, 1, SLEEPER, 0, "S")
+    script.wake(21, 1, SLEEPER, interrupt=DISK)
+    assert wakers(script) == ["irq36"]
