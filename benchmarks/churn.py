@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.measure import resident_mb
 from tests.tracing import Recording, running
 from tests.transport.servers import Broker
 
@@ -39,10 +39,6 @@ for number in itertools.count():
         os._exit(0)
     time.sleep(max(0, began + number / rate - time.monotonic()))
 """
-
-
-def resident_mb(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def watch(pids: dict[str, int], minutes: float) -> dict[str, list[float]]:
@@ -69,9 +65,7 @@ def measure(directory: Path, minutes: float, rate: int, options: list[str]) -> d
             subprocess.Popen([sys.executable, "-c", CHURN, str(rate)]) as churn,
         ):
             try:
-                pid = collector.process.pid
-                keeper = int(subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(pid)]))
-                pids = {"collector": pid, "keeper": keeper, "aggregator": aggregator.process.pid}
+                pids = {"collector": collector.process.pid, "aggregator": aggregator.process.pid}
                 series = watch(pids, minutes)
             finally:
                 churn.kill()

@@ -19,6 +19,11 @@ def keep_heap_small() -> None:
     _set_options({_M_ARENA_MAX: 1})
 
 
+def give_back_freed_memory() -> None:
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _set_options(options: dict[int, int]) -> None:
     with suppress(AttributeError):  # another C library
         for option, value in options.items():

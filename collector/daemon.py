@@ -9,7 +9,7 @@ import secrets
 import select
 from functools import partial
 
-from stallscope.collector.allocator import keep_heap_small
+from stallscope.collector.allocator import give_back_freed_memory, keep_heap_small
 from stallscope.collector.delivery.sink import Sink
 from stallscope.collector.live.host import Clock, LiveHost
 from stallscope.collector.live.keeper_client import KeeperClient
@@ -131,10 +131,13 @@ class Collector:
             census.check()
         if census and census.holds_time_back:
             return now if more else census.next_due()
+        window = accountant.window
         for cut in cuts:
             accountant.advance(cut, all_the_way=True)
             self._worker.flush()
         accountant.advance(up_to)
+        if accountant.window is not window:
+            self._worker.put(give_back_freed_memory)  # making a window's rows takes much, for a moment
         if more:
             return now
         due = min(self._next_tick, accountant.window.end + _CLOSE_AFTER_NS)

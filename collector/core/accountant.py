@@ -168,7 +168,9 @@ class Accountant:
     def _account(self, end: int, wakes_sleepers: bool, look_until: int, look_ahead: int) -> None:
         window, wanted = self.window, Wanted() if self._warming_up else self._wanted
         taped, snapshot = wanted.snapshot_after_bytes > 0, None
-        if taped and (self._bytes_until_snapshot <= 0 or self.position >= self._snapshot_due):
+        # One is smallest at a window's start, when the threads that exited have gone.
+        due = self._snapshot_due + _SNAPSHOTS_APART_NS * (self.position > window.start)
+        if taped and (self._bytes_until_snapshot <= 0 or self.position >= due):
             snapshot, self._steps = self._core.snapshot(), []
             self._bytes_until_snapshot = max(wanted.snapshot_after_bytes, _BYTES_TO_SNAPSHOT * snapshot[1])
             self._snapshot_due = self.position + _SNAPSHOTS_APART_NS

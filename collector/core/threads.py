@@ -19,10 +19,10 @@ DEAD = 5  # besides the values of State
 CgroupPath = Callable[[int, int], str]
 
 
-def grown(array: Array, length: int, fill: int = 0) -> Array:
-    """For arrays indexed by slot or CPU: the same array, at least this long."""
+def resized(array: Array, length: int, fill: int = 0) -> Array:
+    """For arrays indexed by slot or CPU."""
     if len(array) >= length:
-        return array
+        return array[:length]
     larger = np.full((length, *array.shape[1:]), fill, array.dtype)
     larger[: len(array)] = array
     return larger

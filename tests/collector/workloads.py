@@ -64,7 +64,7 @@ def timer_interrupts():
 
 def contend():
     """Two spinners share one CPU, and then a third thread is made to hop between two."""
-    cpus = sorted(os.sched_getaffinity(0))
+    cpus = sorted(os.sched_getaffinity(0))[-2:]
 
     def hop():
         for turn in range(40):
@@ -105,7 +105,7 @@ def lifecycle():
 
 def wake_here_and_there():
     """Returns two readers of pipes. `writer` wakes one on its own CPU, and one on an idle CPU."""
-    cpus, pipes = sorted(os.sched_getaffinity(0))[:2], [os.pipe(), os.pipe()]
+    cpus, pipes = sorted(os.sched_getaffinity(0))[-2:], [os.pipe(), os.pipe()]
 
     def read(cpu, pipe):
         os.sched_setaffinity(0, {cpu})

@@ -78,6 +78,12 @@ void map_clear(struct map *map)
 	map->used = 0;
 }
 
+void map_free(struct map *map)
+{
+	free(map->entries.at);
+	*map = (struct map){ 0 };
+}
+
 int by_key(const void *a, const void *b)
 {
 	u64 first = *(const u64 *)a, second = *(const u64 *)b;

@@ -98,6 +98,7 @@ static inline u32 map_get(const struct map *map, u64 key)
 void map_set(struct map *map, u64 key, u32 value);
 void map_remove(struct map *map, u64 key);
 void map_clear(struct map *map);
+void map_free(struct map *map); /* and leaves it empty */
 
 /* Rows found by their first member, a `u64 key`. A new row is otherwise zeroed. */
 #define TABLE(type)                                                                                          \

@@ -93,8 +93,10 @@ struct core {
 	X(queue.tree)                                                                                        \
 	X(queue.checks)                                                                                      \
 	X(queue.wakings)                                                                                     \
-	X(long_waits) X(recent_tids) X(places) X(owners) X(packed) X(pending_items.entries)                  \
-		X(running_items.entries) X(sums.threads) X(sums.cpus) X(sums.slow) X(sums.rest)
+	X(long_waits)                                                                                        \
+	X(recent_tids)                                                                                       \
+	X(places) X(owners) X(packed) X(pending_items.entries) X(running_items.entries) X(sums.threads)      \
+		X(sums.cpus) X(sums.slow) X(sums.rest) X(sums.near)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {

@@ -32,7 +32,7 @@ struct longest {
 	i64 ns, origin;
 };
 
-#define NOTED_BUCKETS 20
+#define NOTED_BUCKETS 18
 
 /* On a large host each cache line that a switch touches is a miss, so all that it needs fits in two. */
 struct thread_sums {
@@ -47,6 +47,7 @@ struct thread_sums {
 	struct thief *thieves; /* one may be there several times */
 	u32 thief_room, thief_count;
 	u32 preemptions, migrations;
+	u32 near; /* its place in `sums.near`, from 1; a short-lived thread never needs one */
 	u16 buckets[NOTED_BUCKETS]; /* to be counted when there are so many: histogram << 8 | bucket */
 };
 _Static_assert(sizeof(struct thread_sums) == 2 * CACHE_LINE, "see above");
@@ -56,7 +57,10 @@ struct thread_rest {
 	i64 filed_sleep_ns, filed_blocked_ns; /* how much of `ns` is in `sleeps` */
 	i64 irq_ns, longest_wait_origin;
 	struct longest block;
-	u8 near[HISTOGRAMS][NEAR_BUCKETS];
+};
+
+struct near_buckets {
+	u8 counts[HISTOGRAMS][NEAR_BUCKETS];
 };
 
 struct cpu_sums {
@@ -112,6 +116,7 @@ struct counts {
 struct sums {
 	VECTOR(struct thread_sums) threads;
 	VECTOR(struct thread_rest) rest; /* by slot too */
+	VECTOR(struct near_buckets) near;
 	VECTOR(struct cpu_sums) cpus;
 	size_t thief_room; /* of all threads */
 	TABLE(struct count_row) far, work_buckets;

@@ -11,12 +11,15 @@ void thread_sums_include(struct core *core)
 
 static void count_noted(struct core *core, struct thread_sums *sums, i32 slot)
 {
-	struct thread_rest *rest = &core->sums.rest.at[slot];
-
+	if (!sums->near) {
+		EXTEND(core->sums.near, core->sums.near.count + 1);
+		sums->near = core->sums.near.count;
+	}
+	struct near_buckets *buckets = &core->sums.near.at[sums->near - 1];
 	for (const u16 *noted = sums->buckets, *end = noted + sums->noted; noted < end; noted++) {
 		u32 near = (u8)*noted - FIRST_NEAR_BUCKET;
 
-		if (RARELY(near >= NEAR_BUCKETS || !++rest->near[*noted >> 8][near]))
+		if (RARELY(near >= NEAR_BUCKETS || !++buckets->counts[*noted >> 8][near]))
 			ROW(core->sums.far, (u64)slot << 32 | *noted)->count +=
 				near >= NEAR_BUCKETS ? 1 : 256;
 	}
@@ -154,14 +157,17 @@ static void export_histogram(struct core *core, u32 histogram, const char *name,
 	VECTOR(struct bucket) rows = { 0 };
 	size_t far = 0;
 
-	EACH(rest, core->sums.rest) {
-		i32 slot = rest - core->sums.rest.at;
+	EACH(sums, core->sums.threads) {
+		i32 slot = sums - core->sums.threads.at;
 		u32 counts[256] = { 0 };
 
 		if (!thread_at(core, slot)->active)
 			continue;
-		for (u32 near = 0; near < NEAR_BUCKETS; near++)
-			counts[FIRST_NEAR_BUCKET + near] = rest->near[histogram][near];
+		for (u32 near = 0; sums->near && near < NEAR_BUCKETS; near++)
+			counts[FIRST_NEAR_BUCKET + near] =
+				core->sums.near.at[sums->near - 1].counts[histogram][near];
+		for (u32 noted = 0; noted < sums->noted; noted++)
+			counts[(u8)sums->buckets[noted]] += sums->buckets[noted] >> 8 == histogram;
 		for (; far < core->sums.far.rows.count && core->sums.far.rows.at[far].key >> 32 <= (u64)slot;
 		     far++) {
 			const struct count_row *row = &core->sums.far.rows.at[far];
@@ -205,16 +211,14 @@ void thread_sums_export(struct core *core, struct output *out)
 {
 	struct sums *sums = &core->sums;
 
-	for (size_t slot = 0; slot < sums->threads.count; slot++) {
-		count_noted(core, &sums->threads.at[slot], slot);
+	for (size_t slot = 0; slot < sums->threads.count; slot++)
 		file_sleep(core, slot);
-	}
 	export_totals(core, out);
 	SORT(sums->far.rows, by_key);
 	export_histogram(core, ON_CPU, "on_cpu", out);
 	export_histogram(core, OFF_CPU, "off_cpu", out);
 	export_histogram(core, WAITS, "waits", out);
-	sums->rest.count = 0;
+	sums->rest.count = sums->near.count = 0;
 	EACH(thread, sums->threads)
 		*thread = (struct thread_sums){ .left_cpu = thread->left_cpu,
 						.has_left_cpu = thread->has_left_cpu };

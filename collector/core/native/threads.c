@@ -256,15 +256,28 @@ void threads_identify(struct core *core)
 
 static void prune_names(struct state *state)
 {
-	size_t count = state->names.count;
+	struct name *old = duplicate(state->names.at, BYTES(state->names));
 
-	/* The old names move behind the room that those in use can need. */
-	EXTEND(state->names, 2 * count);
-	const struct name *old = memcpy(state->names.at + count, state->names.at, count * sizeof(*old));
 	state->names.count = 0;
-	map_clear(&state->name_index);
+	map_free(&state->name_index);
 	EACH(thread, state->threads)
 		thread->name = index_of_name(state, &old[thread->name]);
+	free(old);
+}
+
+/* The lowest is used first, and those at the end are dropped, so that a snapshot is small after a burst. */
+static void list_free_slots(struct core *core)
+{
+	struct state *state = &core->state;
+
+	while (state->threads.count > 1 && !LAST(state->threads)->id)
+		state->threads.count--;
+	core->sums.threads.count = MIN(core->sums.threads.count, state->threads.count);
+	core->sums.rest.count = MIN(core->sums.rest.count, state->threads.count);
+	state->free_slots.count = 0;
+	for (size_t slot = state->threads.count; --slot;)
+		if (!thread_at(core, slot)->id)
+			*PUSH(state->free_slots) = slot;
 }
 
 /* As a window closes. */
@@ -272,6 +285,7 @@ void threads_release(struct core *core)
 {
 	struct state *state = &core->state;
 
+	KEEP_IF(slot, state->awake, thread_at(core, *slot)->state != DEAD);
 	KEEP_IF(softirq, state->suspended, thread_at(core, softirq->slot)->state != DEAD);
 	for (size_t slot = state->threads.count; --slot;) {
 		struct thread *thread = thread_at(core, slot);
@@ -282,15 +296,16 @@ void threads_release(struct core *core)
 		if (map_get(&state->slots, thread->tid) == slot)
 			bind(core, thread->tid, IDLE);
 		*thread = VACANT;
-		*PUSH(state->free_slots) = slot;
 		if (slot < core->sums.threads.count)
 			core->sums.threads.at[slot].has_left_cpu = false;
 	}
 	EACH(cpu, state->cpus)
 		if (cpu->holder > IDLE && !thread_at(core, cpu->holder)->id)
 			cpu->holder = NOBODY;
-	map_clear(&state->exited);
-	if (state->names.count > MAX(2 * state->threads.count, FEWEST_NAMES_PRUNED))
+	list_free_slots(core);
+	map_free(&state->exited);
+	if (state->names.count >
+	    MAX(2 * (state->threads.count - state->free_slots.count), FEWEST_NAMES_PRUNED))
 		prune_names(state);
 }
 

@@ -40,7 +40,7 @@ void throttles_follow(struct core *core)
 			map_remove(&open, queue);
 		}
 	}
-	free(open.entries.at);
+	map_free(&open);
 	core->state.throttled.count = 0;
 	EACH(throttle, slice->throttles)
 		if (throttle->end == slice->cut.end)

@@ -5,6 +5,14 @@
 #define ACTIVATION_NS MS
 #define LONGEST_BH_NS (1000 * MS)
 
+/* A census can end a worker between slices, and its slot is then released. */
+static bool has_lost_worker(const struct core *core, const struct item *item)
+{
+	if ((size_t)item->slot >= core->state.threads.count)
+		return true;
+	return thread_at(core, item->slot)->state == DEAD || thread_at(core, item->slot)->id != item->thread;
+}
+
 static void settle(struct core *core, struct item *item)
 {
 	const struct state *state = &core->state;
@@ -13,9 +21,7 @@ static void settle(struct core *core, struct item *item)
 	if (item->outcome == STARTED) {
 		/* An end can go unreported. No worker exits inside an item, and no BH item outlasts its
 		 * softirq. */
-		const struct thread *worker = thread_at(core, item->slot);
-		if (item->slot == IDLE ? item->started < end - LONGEST_BH_NS
-				       : worker->state == DEAD || worker->id != item->thread)
+		if (item->slot == IDLE ? item->started < end - LONGEST_BH_NS : has_lost_worker(core, item))
 			item->outcome = LOST;
 		else if (item->slot != IDLE)
 			item->until = end;

@@ -26,6 +26,8 @@ static void add_run(struct core *core, workers *workers, u32 number)
 		add_part(item, RUN, core->slice.start, core->slice.cut.end);
 		return;
 	}
+	if ((size_t)item->slot >= core->state.threads.count) /* its worker has gone */
+		return;
 	struct worker *worker = ROW(*workers, item->slot);
 	*(worker->last_run ? &item_numbered(core, worker->last_run)->next_run : &worker->first_run) = number;
 	worker->last_run = number;

@@ -92,8 +92,10 @@ void work_export_items(const struct item *at, size_t count, const char *table, s
 	FIELD(activated)
 	FIELD(started)
 	FIELD(until)
-	FIELD(on_cpu_ns) FIELD(blocked_ns) FIELD(preempted_ns) FIELD(thread) FIELD(tid) FIELD(queuer_tid)
-		FIELD(cpu) FIELD(site) FIELD(pool) FIELD(flags) FIELD(outcome) FIELD(held)
+	FIELD(on_cpu_ns)
+	FIELD(blocked_ns)
+	FIELD(preempted_ns) FIELD(thread) FIELD(tid) FIELD(queuer_tid) FIELD(cpu) FIELD(site) FIELD(pool)
+		FIELD(flags) FIELD(outcome) FIELD(held)
 #define MOMENT(name, moment)                                                                                 \
 	COLUMN_OF(out, name "_workers", items, row->workers[moment]);                                        \
 	COLUMN_OF(out, name "_idle", items, row->idle[moment]);                                              \
@@ -135,8 +137,9 @@ void work_export(struct core *core, struct output *out)
 	SUM(started)
 	SUM(rescued)
 	SUM(wait_ns)
-	SUM(run_ns) SUM(on_cpu_ns) SUM(blocked_ns) SUM(preempted_ns) SUM(max_wait_ns) SUM(max_run_ns)
-		out->table = "work_buckets";
+	SUM(run_ns)
+	SUM(on_cpu_ns)
+	SUM(blocked_ns) SUM(preempted_ns) SUM(max_wait_ns) SUM(max_run_ns) out->table = "work_buckets";
 	COLUMN_OF(out, "site", sums->work_buckets.rows, (u16)(row->key >> 32));
 	COLUMN_OF(out, "ran", sums->work_buckets.rows, (bool)(row->key >> 8 & RAN));
 	COLUMN_OF(out, "bucket", sums->work_buckets.rows, (u8)row->key);

@@ -8,7 +8,7 @@ import numpy as np
 
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.core.tally import distinct
-from stallscope.collector.core.threads import grown
+from stallscope.collector.core.threads import resized
 from stallscope.collector.probes.columns import interrupt_stats, nested, window_columns
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.schemas.columns import NULL_U64
@@ -24,7 +24,7 @@ class CpuSummary(RowBuilder):
         host, sums = self._context.host, window.tables["cpus"]
         busy = np.flatnonzero(sum(values for name, values in sums.items() if name != "idle_ns"))
         cpus = distinct(np.concatenate([busy, np.array(host.online_cpus(), np.int64)]))
-        totals = {name: grown(values, int(cpus.max(initial=0)) + 1)[cpus] for name, values in sums.items()}
+        totals = {name: resized(values, int(cpus.max(initial=0)) + 1)[cpus] for name, values in sums.items()}
         steal = host.steal_ns()
         columns = {
             **window_columns(window, len(cpus)),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stallscope.collector.core.slices import ClosedWindow
-from stallscope.collector.core.threads import DEAD, grown
+from stallscope.collector.core.threads import DEAD, resized
 from stallscope.collector.probes.columns import syscall_column
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.schemas.columns import NULL_U64
@@ -25,7 +25,7 @@ class Lives(RowBuilder):
 
     def close_window(self, window: ClosedWindow) -> Iterable[Rows]:
         threads, name = window.threads, window.threads.name_serial
-        self._last_row = last = grown(self._last_row, len(threads))
+        self._last_row = last = resized(self._last_row, len(threads))
         known = last["thread"] == threads.id
         # In UTC, so that a step of the clock either way brings fresh rows.
         stale = abs(window.time - last["time"]) + window.length > REPEAT_AFTER_NS

@@ -8,7 +8,7 @@ import numpy as np
 
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.core.tally import distinct
-from stallscope.collector.core.threads import DEAD, Threads, grown
+from stallscope.collector.core.threads import DEAD, Threads, resized
 from stallscope.collector.probes.columns import named, window_columns
 from stallscope.collector.row_builder import Context
 from stallscope.schemas.columns import NULL_U16
@@ -48,12 +48,12 @@ class PoolSummary:
         return Rows(POOL_WINDOWS, {**edges, "pool": named(pools, pool_name), **columns}).take(used)
 
     def _find_workers(self, threads: Threads) -> None:
-        self._pool = grown(self._pool, len(threads), NO_POOL)
-        newcomers = grown(self._thread, len(threads)) != threads.id
+        self._pool = resized(self._pool, len(threads), NO_POOL)
+        newcomers = resized(self._thread, len(threads)) != threads.id
         self._pool[newcomers] = NO_POOL
         # Any process can call itself a kworker. Only a trace does not say which threads are the kernel's.
         trusted = threads.kernel | (self._context.host.source != "live")
-        renamed = grown(self._name, len(threads)) != threads.name_serial
+        renamed = resized(self._name, len(threads)) != threads.name_serial
         slots = np.flatnonzero((newcomers | renamed) & (self._pool == NO_POOL) & trusted)
         self._pool[slots] = list(map(_pool_of_worker, threads.texts(threads.name[slots])[0].tolist()))
         self._thread, self._name = threads.id, threads.name_serial
