@@ -94,7 +94,7 @@ class Pipeline:
 
     def on_slice(self, sliced: Slice) -> None:
         if self._wants_slices:
-            nbytes = bytes_in(sliced.tables) + (sliced.snapshot[1] if sliced.snapshot else 0)
+            nbytes = bytes_in(sliced.tables) + (sliced.snapshot.state_bytes() if sliced.snapshot else 0)
             self._hand_over(
                 partial(self._take_slice, sliced), nbytes, sliced.tables.keys() != {"tape", "oldest"}
             )

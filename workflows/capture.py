@@ -84,7 +84,9 @@ def capture_report(request: Request, answers: list[Answer], zone: tzinfo) -> Ans
         f"had less than {units.duration(asked_ns)}: newly started, or short of --recorder-bytes": [
             answer for answer in shipped if answer.until - answer.since < asked_ns
         ],
-        "dropped some detail, to keep up with events": [answer for answer in shipped if answer.missing_ns],
+        "lacks some of that span, for want of time or memory": [
+            answer for answer in shipped if answer.missing_ns
+        ],
         "started but did not say that it finished; see `stallscope captures`": [
             answer for answer in answers if answer.state == STARTED
         ],

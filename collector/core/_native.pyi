@@ -45,8 +45,9 @@ class Core:
     def close_window(self, start: int, /) -> _Columns: ...
 
     # The tape.
-    def snapshot(self) -> tuple[Core, int]:
-        """A core that can replay what follows, and its size in bytes."""
+    def state_bytes(self) -> int: ...
+    def snapshot(self) -> Core:
+        """A core of about `state_bytes` that can replay what follows."""
 
     def replay(self, packed: bytes, detailed: bool, /) -> _Columns:
         """Raises ValueError, with nothing accounted, if it is damaged."""

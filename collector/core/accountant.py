@@ -85,7 +85,7 @@ class Accountant:
         self._checks: list[_Check] = []  # those that have yet to be passed
         self._checked, self._used_check = False, -1
         self._steps: list[Step] = []
-        self._snapshot_due, self._bytes_until_snapshot = 0, 0
+        self._snapshot_at, self._taped_bytes = -_NEVER, 0
 
     def feed(self, events: Array) -> None:
         """In any order, but none older than a watermark already given."""
@@ -168,12 +168,9 @@ class Accountant:
     def _account(self, end: int, wakes_sleepers: bool, look_until: int, look_ahead: int) -> None:
         window, wanted = self.window, Wanted() if self._warming_up else self._wanted
         taped, snapshot = wanted.snapshot_after_bytes > 0, None
-        # One is smallest at a window's start, when the threads that exited have gone.
-        due = self._snapshot_due + _SNAPSHOTS_APART_NS * (self.position > window.start)
-        if taped and (self._bytes_until_snapshot <= 0 or self.position >= due):
+        if taped and self._is_snapshot_due():
             snapshot, self._steps = self._core.snapshot(), []
-            self._bytes_until_snapshot = max(wanted.snapshot_after_bytes, _BYTES_TO_SNAPSHOT * snapshot[1])
-            self._snapshot_due = self.position + _SNAPSHOTS_APART_NS
+            self._snapshot_at, self._taped_bytes = self.position, 0
         closes = end == window.end
         cut = (
             end,
@@ -187,11 +184,19 @@ class Accountant:
         )
         tables = tables_of(self._core.account(cut, wanted.detail, taped, *next(iter(self._checks), ())))
         if taped:
-            self._bytes_until_snapshot -= len(tables["tape"]["bytes"])
+            self._taped_bytes += len(tables["tape"]["bytes"])
         sliced = Slice(self.position, end, window, tables, self._cgroup_path, snapshot, tuple(self._steps))
         self.position, self._steps = end, []
         if not self._warming_up:
             self._listener.on_slice(sliced)
+
+    def _is_snapshot_due(self) -> bool:
+        # One is smallest at a window's start, when the threads that exited have gone.
+        apart_ns = _SNAPSHOTS_APART_NS * (1 if self.position == self.window.start else 2)
+        return self.position - self._snapshot_at >= apart_ns or (
+            self._taped_bytes >= self._wanted.snapshot_after_bytes
+            and self._taped_bytes >= _BYTES_TO_SNAPSHOT * self._core.state_bytes()
+        )
 
     def _close_window(self, last: bool) -> None:
         window = self.window

@@ -65,8 +65,8 @@ class Slice:
     window: Window
     tables: Tables
     cgroup_path: CgroupPath
-    # For a tape: now and then the state before it, with its size; or else the steps since the last slice.
-    snapshot: tuple[Core, int] | None = None
+    # For a tape: now and then the state before it; or else the steps since the last slice.
+    snapshot: Core | None = None
     steps: tuple[Step, ...] = ()
 
     @cached_property

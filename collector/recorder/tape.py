@@ -14,6 +14,7 @@ from stallscope.collector.core.threads import CgroupPath
 from stallscope.transport.capture import RECORDER_SPAN_NS
 
 SECTIONS = 12  # about so many fill the tape, and one is dropped at a time
+_SMALL_BYTES = 1 << 20
 _OVERHEAD_BYTES = 512  # Python's own objects round a slice's bytes
 
 
@@ -34,7 +35,7 @@ class _Section:
     """A snapshot and the slices that follow it. It needs no other section."""
 
     snapshot: Core
-    nbytes: int
+    nbytes: int = 0
     slices: list[KeptSlice] = field(default_factory=list)
 
 
@@ -59,8 +60,8 @@ class Tape:
 
     def add(self, sliced: Slice, owed: bool) -> None:
         if sliced.snapshot:
-            self._sections.append(_Section(*sliced.snapshot))
-            self.nbytes += sliced.snapshot[1]
+            self._sections.append(_Section(sliced.snapshot))
+            self._resize(self._sections[-1], sliced.snapshot.state_bytes())
         packed = cast("bytes", sliced.tables["tape"]["bytes"].base)
         self._sections[-1].slices.append(
             KeptSlice(sliced.start, sliced.end, sliced.window, sliced.steps, packed, owed=owed)
@@ -91,8 +92,8 @@ class Tape:
         return False
 
     def compress_one(self) -> bool:
-        """Compresses a slice, if room is getting short. The newest, since that saves it for longest."""
-        if self.nbytes <= self.limit_bytes // 2:
+        """Compresses a slice, unless the tape is small. The newest, since that saves it for longest."""
+        if self.nbytes <= _SMALL_BYTES:
             return False
         for section in reversed(self._sections):
             for kept in reversed(section.slices):
@@ -144,7 +145,7 @@ class Tape:
     def _replay(self, section: _Section, wanted: int) -> Slice:
         replaying, self._replaying = self._replaying, None
         if not replaying or replaying[0] is not section or replaying[2] > wanted:
-            replaying = section, section.snapshot.snapshot()[0], 0
+            replaying = section, section.snapshot.snapshot(), 0
         _, core, first = replaying
         for index in range(first, wanted + 1):
             kept = section.slices[index]

@@ -11,7 +11,7 @@ SELECT
     if(stall_ns IS NULL, NULL, addNanoseconds(time, stall_offset_ns))
     AS stall_time,  -- when the stall began; null for request and peer
     stall_ns,  -- how long it had lasted when it was noticed; null for request and peer
-    missing_ns,  -- the part of the span dropped because the collector could not keep up
+    missing_ns,  -- what it lacks: holes in the span, and any start of its stall before it
     suppressed,  -- stalls of this cause that the rate limit passed over since its last capture
     retention = 'keep' AS pinned  -- whether it never expires
 FROM capture_spans

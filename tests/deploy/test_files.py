@@ -105,11 +105,11 @@ def test_the_collectors_unit_allows_enough_capabilities_to_start_and_to_restart(
 
 
 def test_the_dockerfile_copies_all_that_the_package_is_made_of():
-    lines = re.findall(r"^COPY (.+) \S+$", (DEPLOY / "containers/Dockerfile").read_text(), re.M)
+    lines = re.findall(r"^COPY (?!--from)(.+) \S+$", (DEPLOY / "containers/Dockerfile").read_text(), re.M)
     copied = {name for line in lines for name in line.split()}
     linked = {path.resolve().name for path in (ROOT / "src/stallscope").iterdir() if path.is_symlink()}
     readme = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["readme"]
-    assert copied == {"pyproject.toml", readme, "src", *linked}
+    assert copied == {"pyproject.toml", "setup.py", readme, "src", *linked}
     let_in = re.findall(r"^!([^/\n]+)", (DEPLOY / "containers/Dockerfile.dockerignore").read_text(), re.M)
     assert set(let_in) == copied
 

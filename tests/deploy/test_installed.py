@@ -1,6 +1,7 @@
 """The package as users get it: built, and installed away from the checkout."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, orig
     requirement = f"git+file://{repository}"
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)  # by way of the sdist
-        (requirement,) = (tmp_path / "dist").glob("*.whl")
+        (requirement,) = (tmp_path / "dist").glob("*-cp311-abi3-*.whl")
     environment = tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     run(
@@ -55,6 +56,7 @@ def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, orig
         "--target",
         tmp_path / "site",
         requirement,
+        env={**os.environ, "CC": "false"} if origin == "wheel" else None,  # a wheel needs no compiler
     )
     # The dependencies are borrowed, since chdb is half a gigabyte. The checkout's own .pth is not read.
     (site,) = environment.glob("lib/*/site-packages")
@@ -67,7 +69,8 @@ def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, orig
         found = (path for folder in folders for path in (root / folder).rglob("*") if path.is_file())
         return {path.relative_to(root) for path in found if path.suffix != ".pyc"}
 
-    assert files(tmp_path / "site/stallscope") == files(repository)
+    built = {Path("collector", folder, "_native.abi3.so") for folder in ("core", "importers")}
+    assert files(tmp_path / "site/stallscope") == files(repository) | built
     command = (python, tmp_path / "site/bin/stallscope")
     run(*command, "record", "--store", "store", "--", "sleep", "0.2", cwd=tmp_path)
     report = json.loads(

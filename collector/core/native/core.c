@@ -26,28 +26,37 @@ void core_free(struct core *core)
 		free(timeline->threads.at);
 		free(timeline->interrupts.at);
 	}
-#define FREE(vector) free(core->vector.at);
+#define FREE(vector) free(core->vector.at)
 #define FREE_STATE(vector) FREE(state.vector)
 #define FREE_SLICE(vector) FREE(slice.vector)
-#define FREE_SUMS(table) FREE_TABLE(core->sums.table);
-	CORE_VECTORS(FREE)
-	STATE_VECTORS(FREE_STATE)
-	SLICE_VECTORS(FREE_SLICE) SUMS_TABLES(FREE_SUMS) memset(core, 0, sizeof(*core));
+#define FREE_SUMS(table) FREE_TABLE(core->sums.table)
+	CORE_VECTORS(FREE);
+	STATE_VECTORS(FREE_STATE);
+	SLICE_VECTORS(FREE_SLICE);
+	SUMS_TABLES(FREE_SUMS);
+	memset(core, 0, sizeof(*core));
 }
 
-/* Into a zeroed core, which can then replay what follows. Returns the copy's size. */
-size_t core_copy_state(struct core *to, const struct core *from)
+size_t core_state_bytes(const struct core *core)
 {
-	size_t bytes = sizeof(*to);
+	size_t bytes = sizeof(*core);
 
+#define ADD(vector) bytes += BYTES(core->state.vector)
+	STATE_VECTORS(ADD);
+	return bytes;
+}
+
+/* Into a zeroed core, which can then replay what follows. */
+void core_copy_state(struct core *to, const struct core *from)
+{
 	to->limits = from->limits;
 	to->state = from->state;
-#define DETACH(vector) to->state.vector.at = NULL;
+#define DETACH(vector) to->state.vector.at = NULL
 #define COPY(vector)                                                                                         \
-	to->state.vector.at = duplicate(from->state.vector.at, BYTES(from->state.vector));                   \
-	to->state.vector.room = from->state.vector.count;                                                    \
-	bytes += BYTES(from->state.vector);
-	STATE_VECTORS(DETACH) STATE_VECTORS(COPY) return bytes;
+	to->state.vector.at = duplicate(from->state.vector.at, BYTES(from->state.vector)),                   \
+	to->state.vector.room = from->state.vector.count
+	STATE_VECTORS(DETACH);
+	STATE_VECTORS(COPY);
 }
 
 static void begin_slice(struct core *core)
@@ -189,11 +198,15 @@ void core_end_warm_up(struct core *core)
 static void export_counts(const struct counts *counts, struct output *out)
 {
 	out->table = "counts";
-#define COUNT(name) SCALAR(out, #name, counts->name);
-	COUNT(events)
-	COUNT(late)
-	COUNT(shed)
-	COUNT(corrupt) COUNT(unreported) COUNT(irq_unreported) COUNT(work_unreported) COUNT(work_shed)
+#define COUNT(name) SCALAR(out, #name, counts->name)
+	COUNT(events);
+	COUNT(late);
+	COUNT(shed);
+	COUNT(corrupt);
+	COUNT(unreported);
+	COUNT(irq_unreported);
+	COUNT(work_unreported);
+	COUNT(work_shed);
 }
 
 /* The window from `start` ends where the accounting stands. A replay wants no `out`. */
@@ -213,8 +226,8 @@ void core_close_window(struct core *core, i64 start, struct output *out)
 			work_export(core, out);
 		export_counts(&sums->counts, out);
 	}
-#define CLEAR_TABLE(table) CLEAR(sums->table);
-	SUMS_TABLES(CLEAR_TABLE)
+#define CLEAR_TABLE(table) CLEAR(sums->table)
+	SUMS_TABLES(CLEAR_TABLE);
 	sums->slow.count = sums->prune_slow_at = sums->slow_items = 0;
 	sums->counts = (struct counts){ 0 };
 	threads_release(core);

@@ -87,16 +87,10 @@ struct core {
 };
 
 #define CORE_VECTORS(X)                                                                                      \
-	X(queue.events)                                                                                      \
-	X(queue.overlap)                                                                                     \
-	X(queue.runs)                                                                                        \
-	X(queue.tree)                                                                                        \
-	X(queue.checks)                                                                                      \
-	X(queue.wakings)                                                                                     \
-	X(long_waits)                                                                                        \
-	X(recent_tids)                                                                                       \
-	X(places) X(owners) X(packed) X(pending_items.entries) X(running_items.entries) X(sums.threads)      \
-		X(sums.cpus) X(sums.slow) X(sums.rest) X(sums.near)
+	X(queue.events), X(queue.overlap), X(queue.runs), X(queue.tree), X(queue.checks), X(queue.wakings),  \
+		X(long_waits), X(recent_tids), X(places), X(owners), X(packed), X(pending_items.entries),    \
+		X(running_items.entries), X(sums.threads), X(sums.cpus), X(sums.slow), X(sums.rest),         \
+		X(sums.near)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {
@@ -111,7 +105,8 @@ static inline const char *comm_at(const struct core *core, i32 slot)
 /* core.c */
 void core_init(struct core *core);
 void core_free(struct core *core);
-size_t core_copy_state(struct core *to, const struct core *from);
+size_t core_state_bytes(const struct core *core);
+void core_copy_state(struct core *to, const struct core *from);
 void core_account(struct core *core, const struct cut *cut, bool detailed, bool taped, struct output *out);
 bool core_replay(struct core *core, const u8 *packed, size_t bytes, bool detailed, struct output *out);
 void core_begin_gap(struct core *core, u32 cpu);

@@ -115,6 +115,11 @@ METHOD(cpus, run_for_number)
 	call->result = MAX(call->core->queue.cpus, call->core->state.cpus.count);
 }
 
+METHOD(state_bytes, run_for_number)
+{
+	call->result = core_state_bytes(call->core);
+}
+
 METHOD(full_at, run_for_number)
 {
 	call->result = queue_full_at(&call->core->queue, call->number);
@@ -302,7 +307,7 @@ static Core *blank(PyTypeObject *type)
 
 static void copy_action(struct call *call)
 {
-	call->result = core_copy_state(call->data, call->core);
+	core_copy_state(call->data, call->core);
 }
 
 static PyObject *snapshot(PyObject *self, PyObject *Py_UNUSED(nothing))
@@ -313,7 +318,7 @@ static PyObject *snapshot(PyObject *self, PyObject *Py_UNUSED(nothing))
 		return NULL;
 	struct call call = { .data = &copy->core };
 	if (run((Core *)self, copy_action, &call))
-		return Py_BuildValue("NL", copy, call.result);
+		return (PyObject *)copy;
 	Py_DECREF(copy);
 	return NULL;
 }
@@ -393,6 +398,7 @@ static PyMethodDef methods[] = {
 	ENTRY(pending),
 	ENTRY(cpus),
 	ENTRY(full_at),
+	ENTRY(state_bytes),
 	ENTRY(begin_gap),
 	ENTRY(end_gap),
 	ENTRY(reap),

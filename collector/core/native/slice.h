@@ -112,16 +112,9 @@ struct slice {
 };
 
 #define SLICE_VECTORS(X)                                                                                     \
-	X(actors)                                                                                            \
-	X(marks)                                                                                             \
-	X(throttle_events)                                                                                   \
-	X(work_events)                                                                                       \
-	X(foreign_events)                                                                                    \
-	X(unknown_others)                                                                                    \
-	X(timelines)                                                                                         \
-	X(intervals)                                                                                         \
-	X(touched) X(off_cpu) X(long_stays) X(throttles) X(readings.rows) X(readings.index.entries)          \
-		X(disowned) X(refuted)
+	X(actors), X(marks), X(throttle_events), X(work_events), X(foreign_events), X(unknown_others),       \
+		X(timelines), X(intervals), X(touched), X(off_cpu), X(long_stays), X(throttles),             \
+		X(readings.rows), X(readings.index.entries), X(disowned), X(refuted)
 
 static inline i64 origin_of(const struct interval *interval)
 {

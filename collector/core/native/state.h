@@ -119,9 +119,5 @@ struct state {
 };
 
 #define STATE_VECTORS(X)                                                                                     \
-	X(threads)                                                                                           \
-	X(free_slots)                                                                                        \
-	X(awake)                                                                                             \
-	X(slots.entries)                                                                                     \
-	X(exited.entries)                                                                                    \
-	X(names) X(name_index.entries) X(cpus) X(suspended) X(throttled) X(items) X(functions)
+	X(threads), X(free_slots), X(awake), X(slots.entries), X(exited.entries), X(names),                  \
+		X(name_index.entries), X(cpus), X(suspended), X(throttled), X(items), X(functions)

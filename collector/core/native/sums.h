@@ -131,7 +131,8 @@ struct sums {
 	struct counts counts;
 };
 
-#define SUMS_TABLES(X) X(far) X(work_buckets) X(sleeps) X(thread_irqs) X(cpu_irqs) X(stacks) X(sites) X(pools)
+#define SUMS_TABLES(X)                                                                                       \
+	X(far), X(work_buckets), X(sleeps), X(thread_irqs), X(cpu_irqs), X(stacks), X(sites), X(pools)
 
 /* As schemas/histogram.py: the exponent and the first two bits after it. */
 static inline u32 bucket_of(i64 ns)

@@ -12,7 +12,10 @@
 #define SHAPE_BITS 12
 #define HAS_SECOND (1 << SHAPE_BITS)
 #define DELAY_SHIFT (SHAPE_BITS + 1)
-#define SPELLED_OUT (UINT32_MAX >> DELAY_SHIFT) /* in place of the time since the last event */
+/* In place of the time since the last event. That then follows: alone, or as a whole time after a new shape.
+ */
+#define NEW_SHAPE (UINT32_MAX >> DELAY_SHIFT)
+#define LONG_DELAY (NEW_SHAPE - 1)
 #define FEW_CPUS 8 /* up to so many are left in the shapes */
 #define MOST_EVENT_BYTES (10 + sizeof(struct event))
 #define LONGEST_SLICE_NS (1ll << 41)
@@ -83,10 +86,13 @@ put_event(u8 *to, struct model *model, const struct event *event, i64 last, bool
 		    (64 - SHAPE_BITS);
 	struct shape *known = &model->shapes[place];
 	if (RARELY((known->header ^ shape.header) | (known->threads ^ shape.threads) |
-		   (known->rest ^ shape.rest) | (delay >= SPELLED_OUT))) {
+		   (known->rest ^ shape.rest) | (delay >> 32))) {
 		*known = shape;
 		to = put(put(to, known, sizeof(*known)), &event->time, sizeof(event->time));
-		delay = SPELLED_OUT;
+		delay = NEW_SHAPE;
+	} else if (RARELY(delay >= LONG_DELAY)) {
+		to = put(to, &(u32){ delay }, sizeof(u32));
+		delay = LONG_DELAY;
 	}
 	u32 head = place | has_second * HAS_SECOND | delay << DELAY_SHIFT;
 	memcpy(head_at, &head, sizeof(head));
@@ -174,8 +180,11 @@ static void get_event(struct reader *from, struct model *model, const struct hea
 		get(from, cpus, sizeof(cpus));
 	struct shape *shape = &model->shapes[head & (HAS_SECOND - 1)];
 	i64 last = event->time;
-	event->time = (u64)last + (head >> DELAY_SHIFT);
-	if (head >> DELAY_SHIFT == SPELLED_OUT) {
+	u32 delay = head >> DELAY_SHIFT;
+	if (delay == LONG_DELAY)
+		get(from, &delay, sizeof(delay));
+	event->time = (u64)last + delay;
+	if (head >> DELAY_SHIFT == NEW_SHAPE) {
 		get(from, shape, sizeof(*shape));
 		get(from, &event->time, sizeof(event->time));
 	}

@@ -85,23 +85,33 @@ void work_export_items(const struct item *at, size_t count, const char *table, s
 	} items = { at, count };
 
 	out->table = table;
-#define FIELD(name) COLUMN(out, items, name);
-	FIELD(item)
-	FIELD(work)
-	FIELD(queued)
-	FIELD(activated)
-	FIELD(started)
-	FIELD(until)
-	FIELD(on_cpu_ns)
-	FIELD(blocked_ns)
-	FIELD(preempted_ns) FIELD(thread) FIELD(tid) FIELD(queuer_tid) FIELD(cpu) FIELD(site) FIELD(pool)
-		FIELD(flags) FIELD(outcome) FIELD(held)
+#define FIELD(name) COLUMN(out, items, name)
+	FIELD(item);
+	FIELD(work);
+	FIELD(queued);
+	FIELD(activated);
+	FIELD(started);
+	FIELD(until);
+	FIELD(on_cpu_ns);
+	FIELD(blocked_ns);
+	FIELD(preempted_ns);
+	FIELD(thread);
+	FIELD(tid);
+	FIELD(queuer_tid);
+	FIELD(cpu);
+	FIELD(site);
+	FIELD(pool);
+	FIELD(flags);
+	FIELD(outcome);
+	FIELD(held);
 #define MOMENT(name, moment)                                                                                 \
 	COLUMN_OF(out, name "_workers", items, row->workers[moment]);                                        \
 	COLUMN_OF(out, name "_idle", items, row->idle[moment]);                                              \
-	COLUMN_OF(out, name "_backlog", items, row->backlog[moment]);
-			MOMENT("queued", AS_QUEUED) MOMENT("started", AS_STARTED)
-				MOMENT("finished", AS_FINISHED) TEXT_COLUMN(out, items, comm);
+	COLUMN_OF(out, name "_backlog", items, row->backlog[moment])
+	MOMENT("queued", AS_QUEUED);
+	MOMENT("started", AS_STARTED);
+	MOMENT("finished", AS_FINISHED);
+	TEXT_COLUMN(out, items, comm);
 	TEXT_COLUMN(out, items, queuer_comm);
 }
 
@@ -130,16 +140,20 @@ void work_export(struct core *core, struct output *out)
 
 	out->table = "sites";
 	COLUMN_OF(out, "site", sums->sites.rows, (u16)row->key);
-#define SUM(name) COLUMN(out, sums->sites.rows, name);
-	SUM(queued)
-	SUM(held)
-	SUM(cancelled)
-	SUM(started)
-	SUM(rescued)
-	SUM(wait_ns)
-	SUM(run_ns)
-	SUM(on_cpu_ns)
-	SUM(blocked_ns) SUM(preempted_ns) SUM(max_wait_ns) SUM(max_run_ns) out->table = "work_buckets";
+#define SUM(name) COLUMN(out, sums->sites.rows, name)
+	SUM(queued);
+	SUM(held);
+	SUM(cancelled);
+	SUM(started);
+	SUM(rescued);
+	SUM(wait_ns);
+	SUM(run_ns);
+	SUM(on_cpu_ns);
+	SUM(blocked_ns);
+	SUM(preempted_ns);
+	SUM(max_wait_ns);
+	SUM(max_run_ns);
+	out->table = "work_buckets";
 	COLUMN_OF(out, "site", sums->work_buckets.rows, (u16)(row->key >> 32));
 	COLUMN_OF(out, "ran", sums->work_buckets.rows, (bool)(row->key >> 8 & RAN));
 	COLUMN_OF(out, "bucket", sums->work_buckets.rows, (u8)row->key);

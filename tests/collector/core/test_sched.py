@@ -301,7 +301,7 @@ def test_slots_and_names_are_reused_under_churn():
     assert [(row["comm"], row["thread"]) for row in sorted(rows, key=lambda row: row["tid"])] == [
         (f"job{tid}", tid) for tid in range(1, 3000)
     ]
-    assert accountant._core.snapshot()[1] < 100_000  # 3,000 threads alone would take 384,000
+    assert accountant._core.state_bytes() < 100_000  # 3,000 threads alone would take 384,000
 
 
 def test_a_large_census_changes_only_what_is_new():
