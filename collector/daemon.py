@@ -129,7 +129,7 @@ class Collector:
         cuts = recorder.cuts_due(accountant.position, min(watermark, deadline)) if recorder else []
         if census and may_ask and (cuts or accountant.is_due(up_to)):
             census.check()
-        if census and census.holds_time_back:
+        if census and census.holds_time_back and not (more and census.has_answer):
             return now if more else census.next_due()
         window = accountant.window
         for cut in cuts:

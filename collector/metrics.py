@@ -26,10 +26,10 @@ def collector_metrics(collector: Collector) -> list[Metric]:
         Metric("events_total", "counter", "Events accounted in them", totals.events),
         Metric("lost_total", "counter", "Events or batches lost", losses, "cause"),
         Metric("probe_active", "gauge", "0 if a chosen probe cannot run", probes, "probe"),
-        Metric("recorder_bytes", "gauge", "Detail in memory", tape.nbytes),
+        Metric("recorder_bytes", "gauge", "The tape in memory", tape.nbytes),
         Metric("recorder_limit_bytes", "gauge", "Its bound", tape.limit_bytes),
         Metric("recorder_seconds", "gauge", "How far back a capture would reach", tape.span_ns / 1e9),
         Metric("captures_total", "counter", "Captures shipped", captures, "cause"),
         Metric("captures_suppressed_total", "counter", "Stopped by the rate limit", suppressed, "cause"),
-        Metric("capture_missing_seconds_total", "counter", "Detail dropped", recorder.missing_ns / 1e9),
+        Metric("capture_missing_seconds_total", "counter", "What captures lack", recorder.missing_ns / 1e9),
     ]

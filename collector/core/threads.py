@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from stallscope.collector.core.tally import numbered
+from stallscope.collector.core.groups import numbered
 from stallscope.schemas.rows import Array, Text, printable
 
 IDLE = 0  # a slot that stays blank

@@ -6,7 +6,7 @@ import re
 import shlex
 import threading
 
-from stallscope.collector.core.tally import distinct
+from stallscope.collector.core.groups import distinct
 from stallscope.collector.importers.records import CPU_LIMIT
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Array, printable

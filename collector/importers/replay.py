@@ -11,7 +11,7 @@ from typing import IO, Protocol
 import numpy as np
 
 from stallscope.collector.core.events import take
-from stallscope.collector.core.tally import run_starts
+from stallscope.collector.core.groups import run_starts
 from stallscope.collector.importers import marks as mark
 from stallscope.collector.importers import records
 from stallscope.collector.importers.impostors import Impostors

@@ -60,6 +60,10 @@ class Census:
     def holds_time_back(self) -> bool:
         return self._question is not None and not self._question.given_up
 
+    @property
+    def has_answer(self) -> bool:
+        return self._question is not None and self._question.answer is not None
+
     def next_due(self) -> int:
         """When `feed` should be called again, if the bell does not ring first."""
         assert self._question

@@ -75,7 +75,7 @@ def main(descriptor: int) -> None:
     # A service manager signals every process, but the collector needs this one for its last window.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    with suppress(OSError):  # the loop that drains the rings waits for its answers, on an overloaded host too
+    with suppress(OSError):  # the accounting wants its answers promptly, on an overloaded host too
         os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
         os.setpriority(os.PRIO_PROCESS, 0, NICE)
     collector = socket.socket(fileno=descriptor)

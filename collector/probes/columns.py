@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stallscope.collector.core.events import LAYER_SHIFT, SYSCALL_NONE, SYSCALL_UNKNOWN, Layer
+from stallscope.collector.core.groups import numbered
 from stallscope.collector.core.slices import Columns, Slice, Window
-from stallscope.collector.core.tally import numbered
 from stallscope.collector.row_builder import Host
 from stallscope.schemas.columns import NULL_U32
 from stallscope.schemas.rows import Array, Text

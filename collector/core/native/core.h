@@ -127,6 +127,12 @@ void threads_release(struct core *core);
 void threads_list_unsure(const struct core *core, struct output *out);
 void threads_export(const struct core *core, struct output *out);
 
+/* names.c */
+void names_init(struct state *state);
+void names_set(struct state *state, struct thread *thread, struct name name);
+void names_prune(struct state *state);
+void names_export(const struct state *state, struct output *out);
+
 /* cpus.c */
 void cpus_include(struct state *state, size_t count);
 void cpus_follow(struct core *core);

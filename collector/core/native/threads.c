@@ -1,52 +1,14 @@
-/* Which thread each tid means, and what it is called. */
+/* Which thread each tid means. */
 #include "core.h"
 
-#define NAME_KEY_BYTES offsetof(struct name, serial)
 #define RECENT_TIDS (1 << 15)
-#define FEWEST_NAMES_PRUNED 512
-
-static u64 hash_of(const struct name *name)
-{
-	u64 hash = 0;
-	u32 word;
-
-	for (size_t at = 0; at < NAME_KEY_BYTES; at += sizeof(word)) {
-		memcpy(&word, (const char *)name + at, sizeof(word));
-		hash = (hash ^ word) * 0x9E3779B97F4A7C15ull;
-		hash ^= hash >> 29;
-	}
-	return hash;
-}
-
-/* A name that has no serial gets one. */
-static u32 index_of_name(struct state *state, const struct name *name)
-{
-	u64 hash = hash_of(name);
-
-	for (u32 number; (number = map_get(&state->name_index, hash)); hash++)
-		if (!memcmp(&state->names.at[number - 1], name, NAME_KEY_BYTES))
-			return number - 1;
-	*PUSH(state->names) = *name;
-	LAST(state->names)->serial = name->serial ?: ++state->last_serial;
-	map_set(&state->name_index, hash, state->names.count);
-	return state->names.count - 1;
-}
-
-static void set_name(struct state *state, struct thread *thread, struct name name)
-{
-	name.serial = 0;
-	if (memcmp(&state->names.at[thread->name], &name, NAME_KEY_BYTES))
-		thread->name = index_of_name(state, &name);
-	/* Any process can call itself ksoftirqd. */
-	thread->ksoftirqd = !thread->user && !memcmp(name.comm, "ksoftirqd/", 10);
-}
 
 static const struct thread VACANT = { .state = UNSEEN, .stalled_from = NEVER };
 
 void threads_init(struct state *state)
 {
 	*PUSH(state->threads) = VACANT; /* IDLE, which stays blank */
-	index_of_name(state, &(struct name){ 0 });
+	names_init(state);
 }
 
 static void bind(struct core *core, u32 tid, i32 slot)
@@ -125,7 +87,7 @@ static void identify(struct core *core, const struct event *event, struct actors
 		name.named = event->words[2];
 		name.cpu_cgroup = event->words[3];
 		name.identified = true;
-		set_name(state, member, name);
+		names_set(state, member, name);
 	}
 }
 
@@ -135,7 +97,7 @@ static void rename_thread(struct state *state, struct thread *thread, const stru
 
 	memset(name.comm, 0, sizeof(name.comm));
 	memcpy(name.comm, event->text, strnlen(event->text, sizeof(event->text)));
-	set_name(state, thread, name);
+	names_set(state, thread, name);
 }
 
 static void swap_tids(struct core *core, u32 leader_tid, u32 old_tid)
@@ -254,17 +216,6 @@ void threads_identify(struct core *core)
 		thread_sums_include(core);
 }
 
-static void prune_names(struct state *state)
-{
-	struct name *old = duplicate(state->names.at, BYTES(state->names));
-
-	state->names.count = 0;
-	map_free(&state->name_index);
-	EACH(thread, state->threads)
-		thread->name = index_of_name(state, &old[thread->name]);
-	free(old);
-}
-
 /* The lowest is used first, and those at the end are dropped, so that a snapshot is small after a burst. */
 static void list_free_slots(struct core *core)
 {
@@ -304,9 +255,7 @@ void threads_release(struct core *core)
 			cpu->holder = NOBODY;
 	list_free_slots(core);
 	map_free(&state->exited);
-	if (state->names.count >
-	    MAX(2 * (state->threads.count - state->free_slots.count), FEWEST_NAMES_PRUNED))
-		prune_names(state);
+	names_prune(state);
 }
 
 /* The living threads that a census could say more of: their state is unknown, or they have no name. */
@@ -340,10 +289,5 @@ void threads_export(const struct core *core, struct output *out)
 	COLUMN_OF(out, "kernel", state->threads, (bool)row->kernel);
 	COLUMN_OF(out, "forked", state->threads, (bool)row->forked);
 	COLUMN_OF(out, "syscall", state->threads, row->record.arg);
-	out->table = "names";
-	TEXT_COLUMN(out, state->names, comm);
-	COLUMN(out, state->names, named);
-	COLUMN(out, state->names, cpu_cgroup);
-	COLUMN(out, state->names, identified);
-	COLUMN(out, state->names, serial);
+	names_export(state, out);
 }

@@ -108,7 +108,7 @@ class RdsRows(RowBuilder):
             self._state = state, reason
             log.info("The rds probe is attached to %s", "rds" if skipped else "rds and rds_rdma")
             return
-        # A load holds up the whole collector, so one that fails is tried ever more seldom.
+        # A load holds up the checks and the shipping, so one that fails is tried ever more seldom.
         self._retry_at, self._retry_ns = self._now() + self._retry_ns, 4 * self._retry_ns
         if self._attached_at is not None:
             state, reason = ProbeState.ACTIVE, f"Nothing is measured in rds_rdma: {reason}"

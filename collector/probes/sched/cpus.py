@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from stallscope.collector.core.groups import distinct
 from stallscope.collector.core.slices import ClosedWindow
-from stallscope.collector.core.tally import distinct
 from stallscope.collector.core.threads import resized
 from stallscope.collector.probes.columns import interrupt_stats, nested, window_columns
 from stallscope.collector.row_builder import Context, RowBuilder

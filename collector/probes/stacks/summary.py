@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from stallscope.collector.core.groups import Groups
 from stallscope.collector.core.slices import ClosedWindow, Slice
-from stallscope.collector.core.tally import Groups
 from stallscope.collector.probes.columns import overlaid, syscall_column, timed, window_columns
 from stallscope.collector.probes.stacks.catalog import MISSING, NOT_STORED, OVER_RATE, Catalog, Stack, Symbols
 from stallscope.collector.probes.stacks.readings import BlockReader

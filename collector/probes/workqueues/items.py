@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stallscope.collector.core.groups import numbered
 from stallscope.collector.core.slices import Columns
-from stallscope.collector.core.tally import numbered
 from stallscope.collector.probes.workqueues.events import Source
 from stallscope.schemas.rows import Array, Text
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from stallscope.collector.core.groups import distinct
 from stallscope.collector.core.slices import ClosedWindow
-from stallscope.collector.core.tally import distinct
 from stallscope.collector.core.threads import DEAD, Threads, resized
 from stallscope.collector.probes.columns import named, window_columns
 from stallscope.collector.row_builder import Context

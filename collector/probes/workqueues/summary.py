@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from stallscope.collector.core.groups import Groups
 from stallscope.collector.core.slices import ClosedWindow
-from stallscope.collector.core.tally import Groups
 from stallscope.collector.probes.columns import nested, window_columns
 from stallscope.collector.probes.workqueues.events import SITES
 from stallscope.collector.probes.workqueues.items import Labels

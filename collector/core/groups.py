@@ -21,18 +21,6 @@ def distinct(values: Array) -> Array:
     return values.take(run_starts(values))
 
 
-def sorted_with_order(keys: Array) -> tuple[Array, Array]:
-    """Stable. A plain sort is several times faster than argsort, so the index rides in spare bits."""
-    bits = len(keys).bit_length()
-    if int(keys.max(initial=0)) >> 63 - bits or keys.min(initial=0) < 0:
-        order = keys.argsort(kind="stable")
-        return keys.take(order), order
-    keys = keys.astype(np.int64, copy=False) << bits
-    keys += np.arange(len(keys))
-    keys.sort()
-    return keys >> bits, keys & (1 << bits) - 1
-
-
 def numbered(small: Array) -> tuple[Array, Array]:
     """`np.unique` with its inverse, for small numbers, with no sort."""
     present = np.bincount(small) > 0
