@@ -168,6 +168,8 @@ class Collector:
                 self._feed.census.check_now()
             while (watermark := self._drain()[0]) < end or (self._feed and self._feed.census.is_open):
                 accountant.advance(min(watermark, end - 1))
+                if self._worker.backlog_bytes > self._most_backlog:
+                    self._worker.wait()
         self._poll_probes()
         accountant.finish(end)
         if self.recorder:
