@@ -65,7 +65,7 @@ class Scene(Script):
         context = Context(ScriptedHost(), dict.fromkeys(PROBES, (ProbeState.ACTIVE, "")))
         settings = Settings(host, detail=detail, keep=True)
         object.__setattr__(settings, "window_ns", WINDOW)  # shorter than --window allows
-        builders = [*sched.row_builders(context), priorities.PriorityChanges(context)]
+        builders = [*sched.row_builders(context), priorities.PriorityChanges()]
         accountant = Pipeline(
             settings, context, builders, Shipper(settings, next(_runs), collected), 0, clock_offset
         ).accountant

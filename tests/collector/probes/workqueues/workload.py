@@ -30,6 +30,8 @@ def stall():
         time.sleep((0.5 - time.time()) % 1)
         if not (hog := os.fork()):
             Path("/proc/self/comm").write_text("wq-hog")
+            os.close(master)  # or the terminal would stay open, and its item pending
+            os.close(terminal)
             os.sched_setaffinity(0, {1})
             os.write(say_hogging, b"x")
             until = time.monotonic() + HOG_SECONDS
