@@ -110,7 +110,7 @@ def high_priority(inherited: bool = False) -> Iterator[None]:
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(OSError):
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            if not inherited:
+            if not inherited and before > NICE:  # or it is being inherited already
                 os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, 0, min(before, NICE))
     try:

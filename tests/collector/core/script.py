@@ -36,16 +36,18 @@ class ScriptedHost(Host):
 
 
 class Collected:
-    """A sink that keeps each table's rows as dicts."""
+    """A sink that keeps each table's rows as dicts, but for those `left_out`."""
 
-    def __init__(self):
+    def __init__(self, left_out=()):
+        self._left_out = left_out
         self.tables = defaultdict(list)
         self.batches = []
 
     def put(self, encoded):
         self.batches.append(decode(encoded.payload))
         for rows in self.batches[-1].tables:
-            self.tables[rows.table.name] += rows.records()
+            if rows.table.name not in self._left_out:
+                self.tables[rows.table.name] += rows.records()
 
     def take_losses(self):
         return Counter()

@@ -38,7 +38,9 @@ class Rig:
     def __init__(
         self, script, detail=DetailMode.TRIGGERED, host="test", offset=START, builders=row_builders, **own
     ):
-        self.now, self.behind, self.sink, self.probe = 0, False, Collected(), Reporting()
+        self.now, self.behind, self.probe = 0, False, Reporting()
+        # A bustling script's would take seconds to turn into dicts.
+        self.sink = Collected(left_out=["thread_intervals"] * (len(events := script.array()) > 100_000))
         context = Context(ScriptedHost(), {"sched": (ProbeState.ACTIVE, "")})
         settings, found = Settings(host, detail=detail), [*builders(context), self.probe]
         shipper, self.requests = Shipper(settings, 1, self.sink), Requests(host)
@@ -48,7 +50,7 @@ class Rig:
         self.accountant = Pipeline(
             settings, context, found, shipper, 0, lambda: offset, None, self.recorder
         ).accountant
-        self.accountant.feed(script.array())
+        self.accountant.feed(events)
 
     def run_to(self, ms):
         while self.now < ms * MS:
