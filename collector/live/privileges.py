@@ -21,7 +21,7 @@ from stallscope.schemas.tables import all_tables
 _DEFAULT_USERS = ("stallscope", "nobody")
 _NOBODY = 65534
 # What libraries load only on first use.
-_LATE_MODULES = ("numpy.ma", "encodings.unicode_escape", "encodings.ascii")
+_LATE_MODULES = ("encodings.unicode_escape", "encodings.ascii")
 
 
 @dataclass(frozen=True)
