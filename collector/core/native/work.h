@@ -43,7 +43,6 @@ void work_list_pending(const struct core *core, i64 now, struct output *out);
 
 /* work_matching.c */
 void work_match(struct core *core);
-bool work_share_function(const struct state *state, u16 first, u16 second);
 
 /* work_runs.c */
 void work_split_runs(struct core *core);

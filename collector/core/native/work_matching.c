@@ -74,7 +74,7 @@ static u32 activate(struct core *core, const struct event *event)
 }
 
 /* A site whose function is not known fits any. */
-bool work_share_function(const struct state *state, u16 first, u16 second)
+static bool share_function(const struct state *state, u16 first, u16 second)
 {
 	if (MAX(first, second) >= state->functions.count)
 		return true;
@@ -97,9 +97,8 @@ static u32 claim(struct core *core, const struct event *start)
 		latest->outcome = CANCELLED;
 		map_remove(&core->pending_items, start->work);
 	}
-	return number && work_share_function(&core->state, item_numbered(core, number)->site, start->site)
-		       ? number
-		       : 0;
+	return number && share_function(&core->state, item_numbered(core, number)->site, start->site) ? number
+												      : 0;
 }
 
 static u32 start(struct core *core, const struct event *event, i32 slot)

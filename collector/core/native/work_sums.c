@@ -115,31 +115,6 @@ void work_export_items(const struct item *at, size_t count, const char *table, s
 	TEXT_COLUMN(out, items, queuer_comm);
 }
 
-/* The kernel is asked after a window's end, and by then an item that was pending at the end may have started.
- */
-static void confirm_by_starts(const struct core *core, struct item *items, size_t count)
-{
-	struct map pending = { 0 };
-
-	for (size_t at = 0; at < count; at++)
-		if (items[at].outcome == PENDING)
-			map_set(&pending, items[at].work, at + 1);
-	for (size_t at = core->queue.first; pending.used && at < core->queue.events.count; at++) {
-		const struct event *event = &core->queue.events.at[at];
-		u32 number = event->kind == WORK_QUEUE || event->kind == WORK_START
-				     ? map_get(&pending, event->work)
-				     : 0;
-
-		if (!number)
-			continue;
-		if (event->kind == WORK_START &&
-		    work_share_function(&core->state, items[number - 1].site, event->site))
-			items[number - 1].until = core->state.position;
-		map_remove(&pending, event->work);
-	}
-	map_free(&pending);
-}
-
 /* Those that are open and old enough to be slow come first, and then some that have ended. */
 static void export_slow_items(struct core *core, struct output *out)
 {
@@ -151,8 +126,6 @@ static void export_slow_items(struct core *core, struct output *out)
 		if ((item->outlasted = began <= core->state.position - SLOW_NS))
 			*PUSH(items) = *item;
 	}
-	if (core->state.gets_answers)
-		confirm_by_starts(core, items.at, items.count);
 	EACH(item, core->sums.slow)
 		*PUSH(items) = *item;
 	work_export_items(items.at, items.count, "slow_items", out);

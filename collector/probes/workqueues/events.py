@@ -86,7 +86,7 @@ class Source:
         raise NotImplementedError
 
     def pending_until(self, works: Array, sites: Array) -> Array:
-        """For each item, the time at which it was found to be queued, or 0 if it was not.
+        """The latest time at which each item is known to have been queued, or 0.
 
         Cancelling has no tracepoint, so only this tells a stalled item from a cancelled one.
         """

@@ -21,8 +21,8 @@ def ask_if_pending(core: Core, source: Source, items: Columns, oldest_first: Arr
     work, queued = items["work"][asked], items["queued"][asked]
     until = source.pending_until(work, items["site"][asked])
     notes = np.zeros(len(asked), EVENT)
-    notes["kind"], notes["flags"] = Kind.WORK_ANSWER, until > 0
-    notes["time"] = np.where(until > 0, until, source.now())
+    notes["kind"], notes["flags"] = Kind.WORK_ANSWER, until > queued
+    notes["time"] = np.where(until > queued, until, source.now())
     notes.view(PAYLOAD)["wide"] = np.column_stack([work, queued.astype(np.uint64)])
     core.feed(notes)
     return asked, until

@@ -23,6 +23,35 @@ BPF_TABLE("lru_hash", struct wq_site, u32, wq_site_ids, WQ_SITE_SLOTS);
 BPF_ARRAY(wq_sites, struct wq_site, WQ_SITE_SLOTS);
 BPF_ARRAY(wq_counters, struct wq_counters, 1);
 
+/* Each CPU's recent starts. The collector asks late, and an item that has started since was not cancelled. */
+#define WQ_START_BITS 9
+#define WQ_START_CPUS (RING_COUNT < 1024 ? RING_COUNT : 1024) /* the verifier follows the loop over them */
+struct wq_start {
+	u64 work, time;
+};
+BPF_ARRAY(wq_starts, struct wq_start, WQ_START_CPUS << WQ_START_BITS);
+
+INLINE struct wq_start *wq_start_of(u32 cpu, u64 work)
+{
+	u32 index = cpu << WQ_START_BITS | work * 0x9E3779B97F4A7C15ull >> (64 - WQ_START_BITS);
+
+	return wq_starts.lookup(&index);
+}
+
+INLINE u64 wq_last_start(u64 work)
+{
+	u64 last = 0;
+
+#pragma clang loop unroll(disable)
+	for (u32 cpu = 0; cpu < WQ_START_CPUS; cpu++) {
+		struct wq_start *start = wq_start_of(cpu, work);
+
+		if (start && start->work == work && start->time > last)
+			last = start->time;
+	}
+	return last;
+}
+
 INLINE u64 wq_peek(u64 address)
 {
 	u64 value = 0;
@@ -150,6 +179,11 @@ INLINE int wq_execute(u64 work, u8 kind)
 		flags = wq_read_pool(WQ_READ(pwq, WQ_PWQ_POOL), queue, &event);
 	}
 	if (kind == WQ_EVENT_START) { /* by its end, the item may have freed itself */
+		struct wq_start *start = wq_start_of(here.cpu, work);
+		if (start) {
+			start->time = bpf_ktime_get_ns();
+			start->work = work;
+		}
 		event.wide[1] |= wq_site_id(&here, WQ_READ(work, WQ_WORK_FUNCTION), queue);
 		if (worker && WQ_READ(worker, WQ_WORKER_RESCUES))
 			flags |= WQ_FLAG_RESCUER;
@@ -174,7 +208,7 @@ int on_work_module_free(u64 *ctx)
 	return 0;
 }
 
-/* With no `work` it asks for the site's names, and with one, whether that item is pending: the time if so, or 0. */
+/* With no `work` it asks for the site's names, and with one, until when that item was pending. */
 struct wq_question {
 	u64 work, site;
 };
@@ -192,7 +226,7 @@ INLINE u64 wq_pending_until(u64 work, u64 function)
 	if ((WQ_READ(work, WQ_WORK_DATA) & WORK_IS_QUEUED) == WORK_IS_QUEUED && next != entry &&
 	    wq_peek(next + sizeof(void *)) == entry && (!function || WQ_READ(work, WQ_WORK_FUNCTION) == function))
 		return now;
-	return 0;
+	return wq_last_start(work);
 }
 
 /* An iterator, since those run on demand and may print symbols. It answers a question for each task that it

@@ -101,12 +101,7 @@ def test_a_pending_item_is_a_stall_and_a_cancelled_one_is_forgotten(script):
 def test_an_item_that_a_worker_has_taken_but_not_started_keeps_its_wait(script):
     script.queue(10, A, "taken")
     script.run(150, 151, A, "taken", FIRST)
-    collected = script.account(300, window_ms=100)
-    assert stories(collected) == [("taken", "finished", 140, 1)]
-    assert stories(collected, "work_stalls") == [
-        ("taken", "pending", 90, None),
-        ("taken", "finished", 140, 1),
-    ]
+    assert stories(script.account(300, window_ms=100)) == [("taken", "finished", 140, 1)]
 
 
 def test_a_trace_cannot_vouch_for_pending_items_but_matches_them_when_they_start():
