@@ -58,7 +58,9 @@ def case(request, tmp_path_factory):
     return SimpleNamespace(name=name, store=store, statements=statements, before=before, after=after)
 
 
-def test_a_failed_write_at_any_step(case, tmp_path):
+def test_a_failed_write_at_any_step(case, tmp_path, monkeypatch):
+    # If the watch saw the failure first, it would restart the engine, and that finishes the change.
+    monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 3600)
     for step in steps_to_try(case.statements):
         store = copy(case.store, tmp_path / str(step))
 
