@@ -116,12 +116,21 @@ class TracedGuest:
     def wait_until_on_time(self):
         """Until the collector is not a whole window late. Only then does it see what it samples."""
         ahead = self._now() - time.time_ns()
-        wait_until(lambda: self._written_until() + 10**9 > time.time_ns() + ahead, "the guest's collector")
+        self._wait_for(lambda: self._written_until() + 10**9 > time.time_ns() + ahead)
+
+    def wait_for_windows(self, count):
+        """Until so many more have closed, each after the one before was written."""
+        for _ in range(count):
+            now = self._now()
+            self._wait_for(lambda now=now: self._written_until() >= now)
+
+    def _wait_for(self, condition):
+        # Emulated, it needs half of the time just to keep up, so it is slow to make up for a compile.
+        wait_until(condition, "the guest's collector", seconds=400)
 
     def recording(self):
         """Everything up to now, in a store on the host."""
-        now = self._now()
-        wait_until(lambda: self._written_until() >= now, "the guest's collector")
+        self.wait_for_windows(1)
         new = set(self._batches.glob("*.batch")) - self._imported
         stallscope("import", *sorted(new), "--store", self.directory / "store")
         self._imported |= new

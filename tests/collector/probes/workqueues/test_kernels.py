@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -47,7 +46,7 @@ def test_a_real_stall_names_its_hog_and_a_cancelled_item_does_not_stay_pending(t
     since = guest.run(["date", "+%s"]).stdout.strip()
     done = guest.run([sys.executable, WORKLOAD, "stall"])
     hog, cancelled_within_ns = int(done.stdout), int(done.stderr)
-    time.sleep(1)  # a cancellation is believed at the second window's end
+    traced_guest.wait_for_windows(2)  # a cancellation is believed at the second question, and shows after it
     recording = traced_guest.recording()
 
     stalls = recording.report("workqueues", "--stalls", "--since", since, "--top", "0")["stalls"]
