@@ -32,6 +32,8 @@ _TICK_NS = 10**9
 # A window closes this long after its edge, so that what follows can vouch for who ran at the edge.
 _CLOSE_AFTER_NS = 50 * 10**6
 _BUSY_POLL_MS = 20
+# Making a window's rows takes much memory for a moment. If given back sooner, it only faults in again.
+_TRIM_EVERY_NS = 10 * 10**9
 # With more than this waiting to be shipped, the rings are left to overflow, which is counted.
 _BACKLOG_BYTES, _BACKLOG_BYTES_FOR_EACH_CPU = 24 << 20, 1 << 19
 
@@ -136,8 +138,8 @@ class Collector:
             accountant.advance(cut, all_the_way=True)
             self._worker.flush()
         accountant.advance(up_to)
-        if accountant.window is not window:
-            self._worker.put(give_back_freed_memory)  # making a window's rows takes much, for a moment
+        if accountant.window.start // _TRIM_EVERY_NS != window.start // _TRIM_EVERY_NS:
+            self._worker.put(give_back_freed_memory)
         if more:
             return now
         due = min(self._next_tick, accountant.window.end + _CLOSE_AFTER_NS)

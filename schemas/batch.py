@@ -67,7 +67,7 @@ def encode(batch: Batch) -> bytes:
     for rows in map(Rows.joined, by_table.values()):
         columns = {}
         for name, column in rows.table.fields.items():
-            values, words = rows[name], None
+            values, words = rows.columns[name], None
             if column.is_text:
                 text = values.trimmed()
                 values, words = text.codes, text.words
@@ -90,13 +90,14 @@ def encode(batch: Batch) -> bytes:
 
 def _compressed(pieces: Sequence[bytes]) -> bytes:
     compressor = zstandard.ZstdCompressor(level=1).compressobj(size=sum(map(len, pieces)))
-    blocks = []
-    for piece in pieces:
-        blocks.append(compressor.compress(piece))
+    blocks, start = [], 0
+    for end, piece in enumerate(pieces, 1):
         # A block has one entropy table, and byte planes differ too much to share one.
         if len(piece) >= 256:
+            blocks.append(compressor.compress(b"".join(pieces[start:end])))
             blocks.append(compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
-    return b"".join([*blocks, compressor.flush()])
+            start = end
+    return b"".join([*blocks, compressor.compress(b"".join(pieces[start:])), compressor.flush()])
 
 
 def encode_split(batch: Batch, limit: int = MAX_BYTES) -> list[Encoded]:

@@ -46,10 +46,12 @@ class Text:
 
     def trimmed(self) -> Text:
         """The same column with only the words that it uses, detached from the original list."""
-        used = np.zeros(len(self.words), bool)
-        used[self.codes] = True
-        recoded = (np.cumsum(used) - 1).astype(np.uint32)
-        return Text(recoded[self.codes], [self.words[code] for code in np.flatnonzero(used).tolist()])
+        used = np.bincount(self.codes).nonzero()[0]
+        if len(used) == len(self.words):
+            return Text(self.codes.astype(np.uint32), list(self.words))
+        recoded = np.empty(len(self.words), np.uint32)
+        recoded[used] = np.arange(len(used))
+        return Text(recoded.take(self.codes), [self.words[code] for code in used.tolist()])
 
     def tolist(self) -> list[str]:
         return [self.words[code] for code in self.codes.tolist()]
@@ -156,7 +158,7 @@ def _as_column(column: Column, values: Any, length: int) -> Array | Text:
             return Text(np.zeros(length, np.uint32), [values or ""])
         return values if isinstance(values, Text) else Text.of(values)
     if isinstance(values, np.ndarray):
-        return values.astype(column.dtype, copy=False)
+        return np.asarray(values, column.dtype)
     if values is None or np.isscalar(values):
         return np.full(length, column.default if values is None else values, column.dtype)
     return np.array(values, column.dtype)

@@ -23,8 +23,10 @@ def distinct(values: Array) -> Array:
 
 def numbered(small: Array) -> tuple[Array, Array]:
     """`np.unique` with its inverse, for small numbers, with no sort."""
-    present = np.bincount(small) > 0
-    return np.flatnonzero(present), (np.cumsum(present, dtype=np.uint32) - 1).take(small)
+    counts = np.bincount(small)
+    present, number_of = counts.nonzero()[0], np.empty(len(counts), np.uint32)
+    number_of[present] = np.arange(len(present))
+    return present, number_of.take(small)
 
 
 class Groups:

@@ -15,6 +15,7 @@ _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_TYPE_TRACING = 26
 _ATTACH_TYPES = {"tracepoint": 23, "fentry": 24, "fexit": 25, "iterator": 28}
 _PER_CPU_MAP_TYPES = (5, 6, 10)
+_PROGRAM_INFO = struct.Struct("=208xQ")  # struct bpf_prog_info, up to recursion_misses
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _address = ctypes.addressof
@@ -77,6 +78,13 @@ def iterate(link: int) -> bytes:
     finally:
         os.close(descriptor)
     return b"".join(chunks)
+
+
+def recursion_misses(program: int) -> int:
+    """How often the kernel skipped it because it was running already. /proc has this too, at more cost."""
+    info = _buffer(_PROGRAM_INFO.size)
+    _call(_OBJ_INFO, "=IIQ", program, len(info), _address(info))
+    return int(_PROGRAM_INFO.unpack(info.raw)[0])
 
 
 def module_btf(module: str) -> int:

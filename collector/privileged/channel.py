@@ -14,8 +14,10 @@ _MAX_DESCRIPTORS = 253
 
 def send(peer: socket.socket, message: Any, blob: bytes = b"", descriptors: Sequence[int] = ()) -> None:
     text = json.dumps(message).encode()
-    socket.send_fds(peer, [_LENGTHS.pack(len(text), len(blob))], descriptors)
-    peer.sendall(text + blob)
+    whole = _LENGTHS.pack(len(text), len(blob)) + text + blob
+    # In one call if it fits, so that the peer is woken once.
+    if (sent := socket.send_fds(peer, [whole], descriptors)) < len(whole):
+        peer.sendall(memoryview(whole)[sent:])
 
 
 def receive(peer: socket.socket) -> tuple[Any, bytes, list[int]]:

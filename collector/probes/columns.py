@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stallscope.collector.core.events import LAYER_SHIFT, SYSCALL_NONE, SYSCALL_UNKNOWN, Layer
-from stallscope.collector.core.groups import numbered
+from stallscope.collector.core.groups import distinct, numbered
 from stallscope.collector.core.slices import Columns, Slice, Window
 from stallscope.collector.row_builder import Host
 from stallscope.schemas.columns import NULL_U32
@@ -18,8 +18,8 @@ from stallscope.schemas.tables.sched import IrqKind
 
 
 def named(keys: Array, name_of: Callable[[Any], str]) -> Text:
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    return Text.of(map(name_of, distinct.tolist()))[inverse]
+    used = distinct(keys)
+    return Text.of(map(name_of, used.tolist()))[used.searchsorted(keys)]
 
 
 def syscall_column(numbers: Array, machine: str) -> Text:
@@ -32,6 +32,8 @@ def syscall_column(numbers: Array, machine: str) -> Text:
 
 def overlaid(text: Text, rows: Array, replacement: Text) -> Text:
     """The text with these rows replaced."""
+    if not len(rows):
+        return text
     both = Text.joined([text, replacement])
     both.codes[: len(text)][rows] = both.codes[len(text) :]
     return both[: len(text)]
@@ -39,7 +41,8 @@ def overlaid(text: Text, rows: Array, replacement: Text) -> Text:
 
 def nested(group: str, owners: Array, records: Mapping[str, Any]) -> dict[str, Any]:
     """A nested group for the rows `owners`. Both are rising, and every record's `owner` is a row."""
-    counts = np.diff(np.searchsorted(records["owner"], owners, "right"), prepend=0)
+    counts = records["owner"].searchsorted(owners, "right")
+    counts[1:] -= counts[:-1].copy()
     return {group: counts, **{f"{group}.{name}": records[name] for name in records if name != "owner"}}
 
 

@@ -61,14 +61,17 @@ def decodes_or_is_refused(payload):
 @quick(150)
 @given(
     arrays(st.sampled_from(["u1", "<u2", "<u4", "<u8", "<i2", "<i8", "<f8"]), st.integers(0, 30)),
+    st.sampled_from([1, 100]),
     st.booleans(),
 )
-def test_packing_keeps_every_bit(values, rising):
+def test_packing_keeps_every_bit(values, repeats, rising):
+    values = np.tile(values, repeats)  # long columns take another path
     width, planes = pack(values, rising)
     assert (
         unpack(np.frombuffer(b"".join(planes), np.uint8), len(values), width, values.dtype, rising).tobytes()
         == values.tobytes()
     )
+    assert not planes or any(planes[-1])
 
 
 @quick(40)

@@ -17,7 +17,7 @@ def iterate(keeper: Keeper, probe: str, target: str) -> bytes:
 def misses(keeper: Keeper) -> dict[str, int]:
     totals: dict[str, int] = {}
     for (probe, _), program in keeper.programs.items():
-        totals[probe] = totals.get(probe, 0) + int(bpf.descriptor_info(program).get("recursion_misses", 0))
+        totals[probe] = totals.get(probe, 0) + bpf.recursion_misses(program)
     return totals
 
 

@@ -32,6 +32,8 @@ class Lives(RowBuilder):
         changed = ~known | stale | (last["name"] != name) | (last["syscall"] != threads.syscall)
         exited, asleep = threads.state == DEAD, threads.state == State.SLEEP.value
         slots = np.flatnonzero((asleep & ~threads.active & changed) | (exited & known))
+        if not len(slots):
+            return ()
         syscall = threads.syscall[slots]
         for field, values in zip(
             _LAST_ROW.names or (), (threads.id[slots], window.time, name[slots], syscall), strict=True

@@ -42,7 +42,7 @@ class Workqueues(RowBuilder):
 
     def close_window(self, window: ClosedWindow) -> Iterable[Rows]:
         items = window.tables["slow_items"]
-        if self._source.answers:
+        if self._source.answers and len(items["item"]):
             pending = np.flatnonzero(items["outcome"] == Outcome.PENDING.value)
             asked, until = ask_if_pending(self._core, self._source, items, pending)
             items["until"] = items["until"].copy()
@@ -53,4 +53,4 @@ class Workqueues(RowBuilder):
             self._slow_items.close_window(window, self._labels),
         ]
         self._labels.trim(items["site"])
-        return [rows for rows in tables if len(rows)]
+        return [rows for rows in tables if rows]

@@ -25,8 +25,11 @@ class SlowItems:
     def __init__(self) -> None:
         self._reported = np.zeros(0, np.uint64)  # the items whose latest row says that they have not ended
 
-    def close_window(self, window: ClosedWindow, labels: Labels) -> Rows:
+    def close_window(self, window: ClosedWindow, labels: Labels) -> Rows | None:
         items = window.tables["slow_items"]
+        if not len(items["item"]):
+            self._reported = items["item"]
+            return None
         is_open, kept = items["outcome"] <= Outcome.RUNNING.value, _slowest(items)
         reported = np.isin(items["item"], self._reported, assume_unique=True)
         self._reported = items["item"][is_open & (kept | reported)]

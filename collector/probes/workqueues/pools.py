@@ -55,5 +55,6 @@ class PoolSummary:
         trusted = threads.kernel | (self._context.host.source != "live")
         renamed = resized(self._name, len(threads)) != threads.name_serial
         slots = np.flatnonzero((newcomers | renamed) & (self._pool == NO_POOL) & trusted)
-        self._pool[slots] = list(map(_pool_of_worker, threads.texts(threads.name[slots])[0].tolist()))
+        if len(slots):
+            self._pool[slots] = list(map(_pool_of_worker, threads.texts(threads.name[slots])[0].tolist()))
         self._thread, self._name = threads.id, threads.name_serial
