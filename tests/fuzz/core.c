@@ -83,6 +83,7 @@ static void replay_damaged(const struct core *before, const struct column *tape,
 	u64 checksum = tape_checksum(packed, bytes); /* or nothing would get past it */
 	memcpy(packed, &checksum, sizeof(checksum));
 	core_copy_state(&core, before);
+	core_expand(&core);
 	core_replay(&core, packed, bytes, true, &out);
 	output_free(&out);
 	core_free(&core);
@@ -155,6 +156,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	core->state.gets_answers = size & 1;
 	core->thresholds[WATCH_WAIT] = core->thresholds[WATCH_BLOCKED] = core->thresholds[WATCH_WORK] = 50;
 	core_copy_state(&host->replayer, core);
+	core_expand(&host->replayer);
 	for (const u8 *bytes = data, *end = data + size; end - bytes >= STEP_BYTES; bytes += STEP_BYTES) {
 		u32 what = bytes[0] >> 4, cpu = bytes[0] % 16 % CPUS;
 		struct event event =

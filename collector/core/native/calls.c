@@ -7,6 +7,8 @@ static bool attempt(action *act, struct call *call)
 	on_no_memory = &no_memory;
 	if (setjmp(no_memory))
 		return false;
+	if (!call->keeps_compact)
+		core_expand(call->core);
 	act(call);
 	return true;
 }

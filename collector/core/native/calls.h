@@ -23,6 +23,7 @@ struct call {
 	size_t bytes;
 	struct cut cut;
 	int detailed, taped;
+	bool keeps_compact; /* it can read a snapshot as that is */
 };
 typedef void action(struct call *);
 

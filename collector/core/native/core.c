@@ -37,26 +37,38 @@ void core_free(struct core *core)
 	memset(core, 0, sizeof(*core));
 }
 
+/* What a snapshot takes. */
 size_t core_state_bytes(const struct core *core)
 {
 	size_t bytes = sizeof(*core);
 
 #define ADD(vector) bytes += BYTES(core->state.vector)
 	STATE_VECTORS(ADD);
-	return bytes;
+	return bytes - (core->is_compact ? 0 : core->state.free_slots.count * sizeof(struct thread));
 }
 
-/* Into a zeroed core, which can then replay what follows. */
+/* Into a zeroed core, which can replay what follows after `core_expand`. */
 void core_copy_state(struct core *to, const struct core *from)
 {
 	to->limits = from->limits;
 	to->state = from->state;
 #define DETACH(vector) to->state.vector.at = NULL
 #define COPY(vector)                                                                                         \
-	to->state.vector.at = duplicate(from->state.vector.at, BYTES(from->state.vector)),                   \
-	to->state.vector.room = from->state.vector.count
+	to->state.vector.at =                                                                                \
+		to->state.vector.at ?: duplicate(from->state.vector.at, BYTES(from->state.vector)),          \
+	to->state.vector.room = to->state.vector.count
 	STATE_VECTORS(DETACH);
+	to->is_compact = true;
+	if (!from->is_compact)
+		threads_copy_compact(&to->state, &from->state);
 	STATE_VECTORS(COPY);
+}
+
+void core_expand(struct core *core)
+{
+	if (core->is_compact)
+		threads_expand(&core->state);
+	core->is_compact = false;
 }
 
 static void begin_slice(struct core *core)

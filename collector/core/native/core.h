@@ -69,6 +69,7 @@ struct stall {
 
 struct core {
 	struct state state;
+	bool is_compact; /* a snapshot, whose threads lack the free slots until `core_expand` */
 	struct limits limits;
 	struct queue queue;
 	struct slice slice;
@@ -107,6 +108,7 @@ void core_init(struct core *core);
 void core_free(struct core *core);
 size_t core_state_bytes(const struct core *core);
 void core_copy_state(struct core *to, const struct core *from);
+void core_expand(struct core *core);
 void core_account(struct core *core, const struct cut *cut, bool detailed, bool taped, struct output *out);
 bool core_replay(struct core *core, const u8 *packed, size_t bytes, bool detailed, struct output *out);
 void core_begin_gap(struct core *core, u32 cpu);
@@ -124,6 +126,8 @@ void queue_take_slice(struct core *core);
 void threads_init(struct state *state);
 void threads_identify(struct core *core);
 void threads_release(struct core *core);
+void threads_copy_compact(struct state *to, const struct state *from);
+void threads_expand(struct state *state);
 void threads_list_unsure(const struct core *core, struct output *out);
 void threads_export(const struct core *core, struct output *out);
 

@@ -39,9 +39,14 @@ METHOD(cpus, run_for_number)
 	call->result = MAX(call->core->queue.cpus, call->core->state.cpus.count);
 }
 
-METHOD(state_bytes, run_for_number)
+static void measure_action(struct call *call)
 {
 	call->result = core_state_bytes(call->core);
+}
+
+static PyObject *state_bytes(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+	return run_for_number((Core *)self, measure_action, &(struct call){ .keeps_compact = true });
 }
 
 METHOD(full_at, run_for_number)
@@ -240,7 +245,7 @@ static PyObject *snapshot(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 	if (!copy)
 		return NULL;
-	struct call call = { .data = &copy->core };
+	struct call call = { .data = &copy->core, .keeps_compact = true };
 	if (run((Core *)self, copy_action, &call))
 		return (PyObject *)copy;
 	Py_DECREF(copy);

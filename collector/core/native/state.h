@@ -101,7 +101,7 @@ struct state {
 	bool follows_stacks, follows_work, sees_activations, gets_answers;
 
 	VECTOR(struct thread) threads;
-	VECTOR(i32) free_slots;
+	VECTOR(i32) free_slots; /* the highest first */
 	VECTOR(i32) awake; /* the threads that were left running, waiting or blocked */
 	struct map slots, exited; /* by tid; the second is for this window */
 	VECTOR(struct name) names;

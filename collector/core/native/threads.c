@@ -231,6 +231,34 @@ static void list_free_slots(struct core *core)
 			*PUSH(state->free_slots) = slot;
 }
 
+/* After many short-lived threads most slots are free, and one survivor keeps them all from being dropped. */
+void threads_copy_compact(struct state *to, const struct state *from)
+{
+	size_t free_left = from->free_slots.count;
+
+	to->threads.at = allocate((from->threads.count - free_left) * sizeof(struct thread));
+	to->threads.count = 0;
+	for (size_t slot = 0; slot < from->threads.count; slot++) {
+		if (free_left && (size_t)from->free_slots.at[free_left - 1] == slot)
+			free_left--;
+		else
+			to->threads.at[to->threads.count++] = from->threads.at[slot];
+	}
+}
+
+void threads_expand(struct state *state)
+{
+	size_t kept = state->threads.count, slots = kept + state->free_slots.count, next_free = 0;
+
+	EXTEND(state->threads, slots);
+	for (size_t slot = slots; next_free < state->free_slots.count && slot--;) {
+		bool is_free = (size_t)state->free_slots.at[next_free] == slot;
+
+		state->threads.at[slot] = is_free ? VACANT : state->threads.at[--kept];
+		next_free += is_free;
+	}
+}
+
 /* As a window closes. */
 void threads_release(struct core *core)
 {

@@ -13,7 +13,7 @@ from stallscope.collector.probes.stacks.summary import StackSummary
 from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.settings import DetailMode
 from tests.collector.core.schedules import Scheduler, drop_at_random, overflow, withhold
-from tests.collector.core.script import MS
+from tests.collector.core.script import MS, Script
 from tests.collector.probes.stacks.test_accounting import Keeper
 from tests.collector.probes.workqueues.test_against_replay import END, Kernel
 from tests.collector.recorder.support import Rig
@@ -45,6 +45,25 @@ def compare(script, end_ms, builders, gaps=()):
         assert found == streamed.tables[table][len(streamed.tables[table]) - len(found) :]
     assert 0 < rigs[0].shipped_ms()[0] <= 250 and rigs[0].captures[0]["missing_ns"] == 0
     return replayed
+
+
+def test_a_snapshot_leaves_out_the_slots_of_threads_that_have_gone(monkeypatch):
+    monkeypatch.setattr(accountant, "_SNAPSHOTS_APART_NS", 10_000 * MS)
+    script, survivors = Script(cpus=1), (700, 2_000)
+    for tid in range(1, 2_001):
+        script.start(tid, 0, tid, "job")
+        script.switch(tid + 0.5, 0, tid, 0, "S" if tid in survivors else "X")
+    for turn, tid in enumerate([*survivors, 3_000] * 100):
+        script.thread(tid, "late", 10_100 + turn, flags=0)
+        script.wake(10_100 + turn, 0, tid)
+        script.switch(10_100.2 + turn, 0, 0, tid)
+        script.switch(10_100.7 + turn, 0, tid, 0, "S")
+    rigs = [Rig(script, mode, thresholds_ns={}) for mode in (DetailMode.TRIGGERED, DetailMode.ALWAYS)]
+    for rig in rigs:
+        rig.run_to(11_000).ask(last_ms=1_000)
+    replayed, streamed = (rig.finish().sink.tables["thread_intervals"] for rig in rigs)
+    assert {row["tid"] for row in replayed} == {*survivors, 3_000} and replayed == streamed[-len(replayed) :]
+    assert rigs[0].recorder.tape._sections[-1].snapshot.state_bytes() < 128_000  # the slots take twice that
 
 
 @pytest.mark.parametrize("seed", range(12))
