@@ -12,9 +12,9 @@ from typing import Annotated
 
 import typer
 
-from stallscope.cli.options import Command, duration_option, size_option, with_options
+from stallscope.cli.options import Command, duration_option, for_typer, size_option, with_options
 from stallscope.collector.settings import DetailMode, Settings
-from stallscope.common.options import duration, parse_labels
+from stallscope.common.options import INSPECT, duration, parse_labels
 
 DurationOption = Annotated[int | None, duration_option("Stop after so long. Default: at Ctrl-C or SIGTERM.")]
 
@@ -44,9 +44,19 @@ def with_settings(window: str, detail: DetailMode, keep: bool = False) -> Callab
         ring_bytes: Annotated[
             int | None, size_option("All CPUs' event rings together. Default: 2MB a CPU, 128MB at most.")
         ] = None,
+        stall_threshold: Annotated[int, duration_option("The shortest stall that gets a record.")] = duration(
+            "100ms"
+        ),
+        redact: Annotated[
+            bool, typer.Option("--redact", help="Leave files' paths and sockets' addresses out of all rows.")
+        ] = False,
+        inspect: Annotated[str, for_typer(INSPECT)] = "all",
     ) -> Settings:
         names = [name for name in probes.replace(",", " ").split() if probes != "all"]
         named = socket.gethostname() if host is None else host
-        return Settings(named, window, detail, keep, parse_labels(label), names, ring_bytes, stacks)
+        labels = parse_labels(label)
+        return Settings(
+            named, window, detail, keep, labels, names, ring_bytes, stacks, stall_threshold, redact, inspect
+        )
 
     return lambda command: with_options(command, "settings", settings)

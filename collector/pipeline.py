@@ -106,7 +106,11 @@ class Pipeline:
         self._shipper.ship(detail_rows(self._builders, sliced), Retention.DETAIL, sliced.window.clock_offset)
 
     def _ship_window(self, window: ClosedWindow) -> None:
-        tables = [rows for builder in self._builders for rows in builder.close_window(window)]
+        tables = []
+        for builder in self._builders:
+            for rows in builder.close_window(window):
+                tables.append(rows)
+                window.rows[rows.table.name] = rows
         window.tables.clear()  # on a large host, encoding needs as much again
         self._shipper.ship([*tables, self._health(window)], Retention.SUMMARY, window.clock_offset)
 

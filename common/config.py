@@ -16,8 +16,8 @@ MAX_CHARACTERS = 1_000_000
 
 
 def is_shared(key: str) -> bool:
-    """Whether an option has one value for all commands: the store's and the broker's settings."""
-    return key.partition("-")[0] in ("store", "nats")
+    """Whether an option has one value for all commands: the store's, the broker's, and --inspect."""
+    return key.partition("-")[0] in ("store", "nats", "inspect")
 
 
 def variable(command: tuple[str, ...], key: str) -> str:

@@ -27,6 +27,9 @@ class Option:
     command_line_only: bool = False
 
 
+INSPECT = Option("Whose memory a trace may read, for mutexes' owners: all, off, a cgroup or pid:N.", "WHO")
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str

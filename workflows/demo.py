@@ -38,7 +38,7 @@ def demo(store: str, duration_ns: int, run: Callable[[list[str]], int]) -> None:
             say(f"Tracing {duration_ns / 1e9:g} s: probes, collector, NATS, aggregator, ClickHouse")
 
         since = int(time.time())
-        pipeline.collect(Settings(host), stop, duration_ns, begin)
+        pipeline.collect(Settings(host, inspect=f"pid:{os.getpid()}"), stop, duration_ns, begin)
 
     shared = [*([] if store == DEFAULT_STORE else ["--store", store]), "--since", str(since)]
     say(f"The store is kept. To see the schedule: sudo stallscope timeline {shlex.join(shared)} -o demo.html")

@@ -1,10 +1,10 @@
 """The event: one fixed-size record, the same from live probes and from imported traces.
 
-SWITCH      `tid` leaves in the TaskState `flags`, in system call `arg`, with stack `ref`, `group` and `prio`;
-            `other` follows, with `other_prio`
+SWITCH      `tid` leaves in the TaskState `flags`, in system call `arg`, with stack `ref` and `prio`;
+            `other` follows, with `other_prio`. `group` is its scheduling group, or a FutexKey if it sleeps
 RUNNING     `other` is seen on the CPU, with `other_prio`; `flags` may be IF_UNKNOWN
 WAKEUP      `tid` is queued on CPU `arg` with `group` and `prio`, by the task `other` or the interrupt `ref`;
-            `flags` is NEW after a fork
+            `flags` is NEW after a fork. With both, `other` sent the packet that the softirq `ref` received
 MIGRATE     `tid` moves to CPU `arg`
 FOUND       the census finds `tid` in the TaskState `flags` on `cpu`, in system call `arg`, with `prio`;
             `other` is the kernel's count of its switches
@@ -13,7 +13,8 @@ IRQ_EXIT    it ends; `flags` is 1 if it was handled
 THROTTLE    `group` is throttled on CPU `arg` (`flags` 1), or is no longer (0)
 IDENTITY    `words` are the pid, a mark of its birth and two cgroup ids of `tid`, each 0 if not known;
             `flags` are NEW, KERNEL, USER and WHOLE_PROCESS
-NAME        `text` is the comm of `tid`
+NAME        `text` is the comm of `tid`; `flags` may be NO_FAMILY, as after an exec
+FAMILY      `tid` is in a process that was forked from the process `other`, and runs the same program
 SWAP_TIDS   the thread `other` execs, and swaps tids with its leader `tid`
 FORGET      an imported trace does not say what `tid` does from here to its next event
 CHECK       from here to the time `wide[0]`, a census lists at least every thread that is not asleep. It is
@@ -77,6 +78,7 @@ class Kind(enum.IntEnum):
     FORGET = 12
     CHECK = 13
     WAKING = 14
+    FAMILY = 15
     STACK_READ = 16
     WORK_SITE = 17
     WORK_ANSWER = 18
@@ -88,6 +90,12 @@ class Flag(enum.IntEnum):
     WHOLE_PROCESS = 4
     IF_UNKNOWN = 8
     USER = 16  # an imported thread is not the kernel's, whatever its name
+    NO_FAMILY = 32
+
+
+class FutexKey(enum.IntEnum):
+    MUTEX = 0x100
+    TIMED = 0x200  # above 8 bits of a hash of the address
 
 
 class TaskState(enum.IntEnum):
@@ -140,7 +148,7 @@ def enum_constants(**prefixes: type[enum.IntEnum]) -> dict[str, int]:
 
 def c_constants() -> dict[str, int]:
     return {
-        **enum_constants(EVENT=Kind, FLAG=Flag, STATE=TaskState, LAYER=Layer),
+        **enum_constants(EVENT=Kind, FLAG=Flag, STATE=TaskState, LAYER=Layer, FUTEX_KEY=FutexKey),
         "EVENT_BYTES": EVENT.itemsize,
         "LAYER_SHIFT": LAYER_SHIFT,
         "SYSCALL_NONE": SYSCALL_NONE,

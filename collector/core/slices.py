@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from stallscope.collector.core._native import Core
 from stallscope.collector.core.events import EVENT
 from stallscope.collector.core.threads import CgroupPath, Threads
-from stallscope.schemas.rows import Array
+from stallscope.schemas.rows import Array, Rows
 
 Columns = dict[str, Array]
 Tables = dict[str, Columns]
@@ -54,6 +54,7 @@ class ClosedWindow(Window):
     events: int
     losses: Counter[tuple[str, str]]  # by probe and name
     last: bool
+    rows: dict[str, Rows] = field(default_factory=dict)  # those that earlier row builders made, by table
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Threads:
     def __init__(
         self, threads: Mapping[str, Array], names: Mapping[str, Array], cgroup_path: CgroupPath
     ) -> None:
-        self._names, self._cgroup_path = names, cgroup_path
+        self._threads, self._names, self._cgroup_path = threads, names, cgroup_path
         self.id, self.pid, self.tid = threads["id"], threads["pid"], threads["tid"]  # 0 in a free slot
         self.name = threads["name"]  # stands for a comm and a cgroup; see `texts`
         self.kernel, self.state = threads["kernel"], threads["state"]
@@ -49,6 +49,15 @@ class Threads:
         """Unlike `name`, it can be compared with an earlier window's."""
         serial: Array = self._names["serial"].take(self.name)
         return serial
+
+    def families(self, names: Array) -> Array:
+        """For forked workers, the process that they were forked from; else 0."""
+        families: Array = self._names["family"].take(names)
+        return families
+
+    @property
+    def nbytes(self) -> int:
+        return sum(values.nbytes for values in (*self._names.values(), *self._threads.values()))
 
     def columns(self, slots: Array) -> dict[str, Array | Text]:
         """The columns that name these threads in a table."""

@@ -122,7 +122,7 @@ class Census:
 
     def _feed_names(self, accountant: Accountant, answer: Array) -> None:
         """The states in a late answer are out of date, but a name is better than none."""
-        names = answer[np.isin(answer["kind"], (Kind.IDENTITY, Kind.NAME))]
+        names = answer[np.isin(answer["kind"], (Kind.IDENTITY, Kind.NAME, Kind.FAMILY))]
         names = names[np.isin(names["tid"], list(self._unsure()[0]))]
         names["time"] = accountant.position
         accountant.feed(names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import socket
 import sys
@@ -47,6 +48,16 @@ class KeeperClient:
             with suppress(OSError):  # the answer says that the keeper has gone
                 channel.send(self._socket, [operation, arguments])
             return self._answer()
+
+    def map(self, name: str, length: int, offset: int = 0, writable: bool = False) -> mmap.mmap:
+        """Part of one of the probes' maps, as memory."""
+        descriptor = self.call("probes.share", name)
+        try:
+            return mmap.mmap(
+                descriptor, length, prot=mmap.PROT_READ | mmap.PROT_WRITE * writable, offset=offset
+            )
+        finally:
+            os.close(descriptor)
 
     def _answer(self) -> Any:
         try:

@@ -26,16 +26,9 @@ class RingFeed:
     def __init__(
         self, keeper: KeeperClient, layout: Layout, context: Context, clock: Clock, bell: Bell
     ) -> None:
-        def mapped(name: str, length: int) -> mmap.mmap:
-            descriptor = keeper.call("probes.share", name)
-            try:
-                return mmap.mmap(descriptor, length, prot=mmap.PROT_READ)
-            finally:
-                os.close(descriptor)
-
         self._clock, self.live_from = clock, clock.now()
-        records = np.frombuffer(mapped("rings", (layout.count * EVENT.itemsize) << layout.shift), EVENT)
-        states = np.frombuffer(mapped("cpus", layout.possible_cpus * CPU_STATE_BYTES), np.int64)
+        records = np.frombuffer(keeper.map("rings", (layout.count * EVENT.itemsize) << layout.shift), EVENT)
+        states = np.frombuffer(keeper.map("cpus", layout.possible_cpus * CPU_STATE_BYTES), np.int64)
         self._counters = states.reshape(layout.possible_cpus, -1)
         self.rings = Rings(records.reshape(layout.count, -1), self._counters[:, 0], self.live_from)
         context.core.limit(cpus=layout.possible_cpus)

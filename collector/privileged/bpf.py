@@ -6,13 +6,15 @@ import ctypes
 import errno
 import os
 import struct
+from contextlib import suppress
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
-_MAP_LOOKUP, _MAP_UPDATE, _PROG_LOAD = 1, 2, 5
+_MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 3, 4, 5
 _OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
 _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_TYPE_TRACING = 26
+_SLEEPABLE = 1 << 4
 _ATTACH_TYPES = {"tracepoint": 23, "fentry": 24, "fexit": 25, "iterator": 28}
 _PER_CPU_MAP_TYPES = (5, 6, 10)
 _PROGRAM_INFO = struct.Struct("=208xQ")  # struct bpf_prog_info, up to recursion_misses
@@ -34,15 +36,15 @@ def _call(command: int, layout: str, *values: int | bytes) -> tuple[int, bytes]:
     return result, attributes.raw
 
 
-def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: int) -> int:
+def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: int, sleeps: bool) -> int:
     """Raises OSError, with the verifier's last words as its `filename`."""
     instructions, licence = _buffer(code), _buffer(b"GPL")
 
     def load(log_level: int, log_size: int, log_address: int) -> int:
         program = (_PROG_TYPE_TRACING, len(code) // 8, _address(instructions), _address(licence))
-        attachment = (name.encode()[:15], _ATTACH_TYPES[kind], target_id, module_btf)
+        attachment = (_SLEEPABLE * sleeps, name.encode()[:15], _ATTACH_TYPES[kind], target_id, module_btf)
         return _call(
-            _PROG_LOAD, "=IIQQIIQ8x16s4xI36xII", *program, log_level, log_size, log_address, *attachment
+            _PROG_LOAD, "=IIQQIIQ4xI16s4xI36xII", *program, log_level, log_size, log_address, *attachment
         )[0]
 
     try:
@@ -117,6 +119,7 @@ class Map:
         self.descriptor = descriptor
         self.key_size = int(info["key_size"])
         self.value_size = int(info["value_size"])
+        self._most = int(info["max_entries"])
 
     def _element(self, command: int, key: bytes, value: ctypes.Array[ctypes.c_char]) -> bool:
         if len(key) != self.key_size:
@@ -136,3 +139,17 @@ class Map:
 
     def update(self, key: bytes, value: bytes) -> None:
         self._element(_MAP_UPDATE, key, _buffer(value.ljust(self.value_size, b"\0")))
+
+    def delete(self, key: bytes) -> None:
+        with suppress(FileNotFoundError):
+            key_buffer = _buffer(key)
+            _call(_MAP_DELETE, "=I4xQ", self.descriptor, _address(key_buffer))
+
+    def listed(self) -> list[bytes]:
+        """The keys of a hash map. If one is deleted meanwhile, the kernel begins again."""
+        key, keys = _buffer(self.key_size), {}
+        with suppress(FileNotFoundError):
+            for step in range(2 * self._most):
+                _call(_MAP_NEXT_KEY, "=I4xQQ", self.descriptor, step and _address(key), _address(key))
+                keys[key.raw] = True
+        return list(keys)

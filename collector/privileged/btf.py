@@ -45,16 +45,21 @@ class Btf:
 
     def member(self, path: str) -> tuple[int, int] | None:
         """The offset and size in bytes of `struct.member.member`. Bit fields are not found."""
+        found = self.bit_offset(path, bit_fields=False)
+        return found and (found[0] // 8, self._size(found[1]))
+
+    def bit_offset(self, path: str, bit_fields: bool = True) -> tuple[int, int] | None:
+        """With the member's type."""
         name, *members = path.split(".")
         for type_id in self._find(STRUCT, name):
             bits = 0
             for member in members:
-                found = self._member(type_id, member.encode())
+                found = self._member(type_id, member.encode(), bit_fields)
                 if found is None:
                     break
                 bits, type_id = bits + found[0], found[1]
             else:
-                return bits // 8, self._size(type_id)
+                return bits, type_id
         return None
 
     def enumerator(self, name: str) -> int | None:
@@ -107,17 +112,19 @@ class Btf:
             type_id = self._type(type_id)[2]
         return type_id
 
-    def _member(self, type_id: int, name: bytes) -> tuple[int, int] | None:
+    def _member(self, type_id: int, name: bytes, bit_fields: bool) -> tuple[int, int] | None:
         type_id = self._plain(type_id)
         kind, info, _, _ = self._type(type_id)
         if kind not in (STRUCT, UNION):
             return None
         for name_at, member_type, bits in self._members(type_id):
             if info >> 31 and bits >> 24:
-                continue
+                if not bit_fields:
+                    continue
+                bits &= 0xFFFFFF
             if self._string(name_at) == name:
                 return bits, member_type
-            inner = None if name_at else self._member(member_type, name)
+            inner = None if name_at else self._member(member_type, name, bit_fields)
             if inner:
                 return bits + inner[0], inner[1]
         return None

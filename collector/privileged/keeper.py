@@ -51,6 +51,9 @@ class Keeper:
                 (self.links if what == "link" else self.programs)[probe, name] = descriptor
         return loaded
 
+    def option(self, probe: str, name: str) -> str:
+        return self._specs[probe]["options"][name]
+
     def attaches_to_modules(self) -> bool:
         return any("module" in program for spec in self._specs.values() for program in spec["programs"])
 

@@ -104,7 +104,7 @@ def _attach(module: Any, spec: ProbeSpec, plan: Plan, maps: dict[str, int], desc
             code = code.replace(_PLACEHOLDER.to_bytes(4, "little"), program["constant"].to_bytes(4, "little"))
         try:
             module_btf = bpf.module_btf(program["module"]) if "module" in program else 0
-            loaded = bpf.load_program(function, kind, code, type_id, module_btf)
+            loaded = bpf.load_program(function, kind, code, type_id, module_btf, program.get("sleeps", False))
             descriptors[("program", *held_as)] = loaded
             walked = descriptors["map", spec["name"], program["map"]] if "map" in program else None
             descriptors[("link", *held_as)] = bpf.attach(kind, loaded, walked)

@@ -50,8 +50,15 @@ class KernelTypes:
 
     def plan(self, spec: ProbeSpec) -> Plan:
         plan = Plan({f"PROBE_{spec['name'].upper()}": 1, **spec["defines"]}, [], [])
+        for symbol in spec["symbols"]:
+            try:
+                plan.values.update(self._values(symbol))
+            except Refused:
+                if not symbol["optional"]:
+                    raise
+                plan.skipped.append(symbol["macro"])
         for program in spec["programs"]:
-            if f"ARGS_{program.get('unless')}" in plan.values:
+            if f"ARGS_{program.get('unless')}" in plan.values or program.get("needs") in plan.skipped:
                 continue
             try:
                 type_id, plan.values[f"ARGS_{program['target']}"] = self._target(program)
@@ -60,13 +67,6 @@ class KernelTypes:
                 if not program.get("optional"):
                     raise
                 plan.skipped.append(program["target"])
-        for symbol in spec["symbols"]:
-            try:
-                plan.values.update(self._values(symbol))
-            except Refused:
-                if not symbol["optional"]:
-                    raise
-                plan.skipped.append(symbol["macro"])
         return plan
 
     def _target(self, program: Program) -> tuple[int, int]:
@@ -86,6 +86,9 @@ class KernelTypes:
             if path.startswith("enum:"):
                 if (value := types.enumerator(path[5:])) is not None:
                     return {macro: value}
+            elif path.startswith("bit:"):
+                if found := types.bit_offset(path[4:]):
+                    return {macro: found[0]}
             elif path.startswith("sizeof:"):
                 if found := types.member(path[7:]):
                     return {macro: found[1]}

@@ -29,6 +29,8 @@ class Program(_Program, total=False):
     module: str
     optional: bool
     unless: str  # the target of an earlier, optional program that takes its place
+    needs: str  # an optional macro, without which it is left out
+    sleeps: bool  # an iterator that may wait for a page
     map: str  # the map that a bpf_map_elem iterator walks
     shares_target: bool  # with another of its probe's programs
     constant: int  # what program_constant() returns, so that one function can serve many targets
@@ -43,7 +45,8 @@ def label(program: Program) -> str:
 class Symbol(TypedDict):
     macro: str
     # Alternatives, first found wins: `struct.member.member` is an offset and also defines
-    # <macro>_SIZE; `enum:NAME` is that enumerator's value, and `sizeof:struct` that struct's size.
+    # <macro>_SIZE; `enum:NAME` is that enumerator's value, `sizeof:struct` that struct's size, and
+    # `bit:struct.member` a bit field's offset in bits.
     paths: list[str]
     module: str  # empty for the kernel itself
     optional: bool
@@ -59,6 +62,7 @@ class ProbeSpec(TypedDict):
     programs: list[Program]
     maps: list[str]
     defines: dict[str, int]
+    options: dict[str, str]  # for the keeper's operations
 
 
 class Loaded(TypedDict):

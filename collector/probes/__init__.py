@@ -46,6 +46,7 @@ class Probe:
         symbols: Sequence[Symbol] = (),
         maps: Sequence[str] = (),
         defines: Mapping[str, int] = {},
+        options: Mapping[str, str] = {},
     ) -> ProbeSpec:
         """`sources` are relative to its folder, and `maps` are those that the collector reads.
 
@@ -61,6 +62,7 @@ class Probe:
             programs=[*traced, *programs],
             maps=list(maps),
             defines=dict(defines),
+            options=dict(options),
         )
 
     def start(self, session: Session) -> Sequence[RowBuilder]:

@@ -10,10 +10,12 @@
 #define KERNEL_NEW 0x800
 #define KERNEL_RTLOCK_WAIT 0x1000
 #define PF_IO_WORKER 0x10
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 #define CALL_TYPE 0xF0
 #define CALL_WAKES_TASK 0x30 /* CSD_TYPE_TTWU */
 #define FIRST_FAIR_PRIO 100
+#define MOST_FORKS 4 /* between a worker and the process that ran its program */
 
 INLINE u32 tid_of(void *task) { return FIELD(u32, task, TASK_TID); }
 INLINE u32 pid_of(void *task) { return FIELD(u32, task, TASK_PID); }
@@ -117,6 +119,19 @@ INLINE void read_identity(void *task, struct event *event)
 #ifdef CPU_CONTROLLER
 	event->words[3] = controller_cgroup_id(set, CPU_CONTROLLER);
 #endif
+}
+
+/* For a process that was forked and has run no other program: the pid of the ancestor that ran this one. */
+INLINE u32 family_of(void *task)
+{
+	void *process = FIELD(void *, task, TASK_LEADER);
+
+	for (int forks = 0; forks <= MOST_FORKS; forks++) {
+		if ((FIELD(u32, process, TASK_FLAGS) & (PF_FORKNOEXEC | PF_KTHREAD)) != PF_FORKNOEXEC)
+			return forks && pid_of(process) != 1 ? pid_of(process) : 0; /* 1 adopts orphans */
+		process = FIELD(void *, FIELD(void *, process, TASK_PARENT), TASK_LEADER);
+	}
+	return 0;
 }
 
 INLINE void read_comm(void *task, struct event *event)

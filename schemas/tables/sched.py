@@ -101,6 +101,7 @@ THREAD_WINDOWS = Table(
         Column("longest_wait_offset_ns", "Int64", "when that wait began, after `time`; negative if before"),
         Column("longest_block_ns", "UInt64", "the same for uninterruptible sleep"),
         Column("longest_block_offset_ns", "Int64", "when that sleep began, after `time`; negative if before"),
+        Column("family", "UInt32", "for a forked worker, the process that ran its program; else 0", since=3),
     ),
     nested=(
         Nested(
@@ -115,6 +116,7 @@ THREAD_WINDOWS = Table(
                 Column("cgroup", "Text", "a task's cgroup"),
                 Column("ns", "UInt64", "time taken"),
                 Column("count", "UInt32", "times it held the CPU"),
+                Column("related", "Bool", "whether it and the victim were forked from one program", since=3),
             ),
         ),
         Nested("irqs", "the interrupts that hit it while it ran", _IRQ_STATS),

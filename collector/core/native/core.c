@@ -11,7 +11,9 @@ void core_init(struct core *core)
 					.spare_thieves = 1 << 18,
 					.thieves_each = 128,
 					.followed_items = 1 << 14,
+					.stays = 1 << 13,
 					.cpus = MOST_CPUS };
+	core->sums.history.tick_ns = core->sums.history.shortest_sleep_ns = INT64_MAX;
 	threads_init(&core->state);
 	cpus_include(&core->state, 1);
 }
@@ -236,6 +238,8 @@ void core_close_window(struct core *core, i64 start, struct output *out)
 			stacks_export(core, start, out);
 		if (core->state.follows_work)
 			work_export(core, out);
+		if (sums->history.tick_ns != INT64_MAX)
+			history_export(core, out);
 		export_counts(&sums->counts, out);
 	}
 #define CLEAR_TABLE(table) CLEAR(sums->table)

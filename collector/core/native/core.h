@@ -16,6 +16,7 @@ struct limits {
 	size_t spare_thieves; /* lists of thieves grow freely while all together have less room than this */
 	size_t thieves_each; /* and then each up to this */
 	size_t followed_items;
+	size_t stays; /* of each sort in a window's history, and a thirty-second as many more for each CPU */
 	size_t cpus; /* an event that names any other is corrupt */
 };
 
@@ -91,7 +92,7 @@ struct core {
 	X(queue.events), X(queue.overlap), X(queue.runs), X(queue.tree), X(queue.checks), X(queue.wakings),  \
 		X(long_waits), X(recent_tids), X(places), X(owners), X(packed), X(pending_items.entries),    \
 		X(running_items.entries), X(sums.threads), X(sums.cpus), X(sums.slow), X(sums.rest),         \
-		X(sums.near)
+		X(sums.near), X(sums.history.samples), X(sums.history.sleeps), X(sums.history.retried)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {
@@ -159,6 +160,7 @@ void interrupts_forget(struct state *state, u32 cpu);
 void throttles_follow(struct core *core);
 void throttles_forget(struct state *state, u32 cpu);
 size_t throttles_after(const struct slice *slice, u32 queue, i64 time);
+i64 throttles_during(const struct slice *slice, const struct interval *wait);
 
 /* thefts.c, crowds.c and thieves.c */
 void thefts_begin(struct core *core);
@@ -180,6 +182,12 @@ void stalls_find(struct core *core, struct output *out);
 void stalls_note_oldest(struct core *core);
 void stalls_find_work(struct core *core);
 void stalls_export(const struct stall *stalls, size_t count, struct output *out);
+
+/* history.c */
+void history_begin(struct history *history);
+void history_sample(struct core *core, const struct interval *interval);
+void history_note_sleep(struct core *core, const struct interval *sleep);
+void history_export(struct core *core, struct output *out);
 
 /* stacks.c */
 void stacks_follow(struct core *core, struct output *out);

@@ -1,21 +1,6 @@
 /* A slice as the columns of its detail. Names are left to Python. */
 #include "core.h"
 
-static i64 throttled_ns(const struct slice *slice, const struct interval *wait)
-{
-	u32 queue = (u32)wait->cpu << 16 | wait->record->group;
-	i64 ns = 0;
-
-	for (size_t at = throttles_after(slice, queue, wait->start); at < slice->throttles.count; at++) {
-		const struct throttle *throttle = &slice->throttles.at[at];
-
-		if (throttle->queue != queue || throttle->start >= wait->end)
-			break;
-		ns += MIN(throttle->end, wait->end) - MAX(throttle->start, wait->start);
-	}
-	return ns;
-}
-
 static bool is_stored(const struct interval *interval)
 {
 	return interval->state < DEAD && interval->end > interval->start;
@@ -61,7 +46,7 @@ static void export_intervals(struct core *core, struct output *out)
 	COLUMN_OF(out, "irq_ns", rows,
 		  (u64)(row->state == RUN ? slice->timelines.at[row->cpu].segments.at[row->link].irq_ns : 0));
 	COLUMN_OF(out, "throttled_ns", rows,
-		  (u64)(slice->throttles.count && row->state == WAIT ? throttled_ns(slice, row) : 0));
+		  (u64)(slice->throttles.count && row->state == WAIT ? throttles_during(slice, row) : 0));
 	COLUMN_OF(out, "prio", rows,
 		  (i16)(row->state == UNKNOWN ? NO_PRIO
 			: row->state == RUN   ? row->record->other_prio

@@ -18,6 +18,7 @@ enum kind {
 	FORGET,
 	CHECK,
 	WAKING,
+	FAMILY,
 	STACK_READ = 16,
 	WORK_SITE,
 	WORK_ANSWER,
@@ -27,7 +28,8 @@ enum kind {
 	WORK_END,
 	FIRST_FOREIGN_KIND, /* those that only Python knows */
 };
-enum flag { NEW = 1, KERNEL = 2, WHOLE_PROCESS = 4, IF_UNKNOWN = 8, USER = 16 };
+enum flag { NEW = 1, KERNEL = 2, WHOLE_PROCESS = 4, IF_UNKNOWN = 8, USER = 16, NO_FAMILY = 32 };
+enum futex_key { MUTEX_KEY = 0x100, TIMED_KEY = 0x200 };
 #define JOINED 2 /* a WAKEUP that has been given its WAKING's waker */
 enum task_state { TASK_R, TASK_S, TASK_D, TASK_X = 7 };
 enum layer { SOFTIRQ = 1, LAYERS = 4 };
@@ -81,8 +83,7 @@ static inline bool is_sound(const struct event *event)
 	u8 kind = event->kind;
 	u32 layer = event->ref >> LAYER_SHIFT;
 
-	if (!kind || kind == WAKING + 1 || (kind > WORK_ANSWER && kind < WORK_QUEUE) ||
-	    highest_cpu(event) >= MOST_CPUS)
+	if (!kind || (kind > WORK_ANSWER && kind < WORK_QUEUE) || highest_cpu(event) >= MOST_CPUS)
 		return false;
 	if (kind == SWITCH || kind == FOUND)
 		return event->flags <= TASK_X;

@@ -91,6 +91,11 @@ METHOD(follow_stacks, run_for_number)
 	call->core->state.follows_stacks = true;
 }
 
+METHOD(keep_history, run_for_number)
+{
+	history_begin(&call->core->sums.history);
+}
+
 METHOD(bare_blocks, run_for_columns)
 {
 	stacks_list_bare_blocks(call->core, &call->out);
@@ -140,16 +145,23 @@ static PyObject *watch(PyObject *self, PyObject *arguments)
 
 static PyObject *limit(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
-	static char *names[] = {
-		"exact_pairs",	 "named_in_crowd", "top_threads",    "top_groups", "top_interrupts",
-		"spare_thieves", "thieves_each",   "followed_items", "cpus",	   NULL
-	};
+	static char *names[] = { "exact_pairs",
+				 "named_in_crowd",
+				 "top_threads",
+				 "top_groups",
+				 "top_interrupts",
+				 "spare_thieves",
+				 "thieves_each",
+				 "followed_items",
+				 "cpus",
+				 "stays",
+				 NULL };
 	struct limits *to = &((Core *)self)->core.limits;
 
-	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nnnnnnnnn", names, &to->exact_pairs,
+	if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nnnnnnnnnn", names, &to->exact_pairs,
 					 &to->named_in_crowd, &to->top_threads, &to->top_groups,
 					 &to->top_interrupts, &to->spare_thieves, &to->thieves_each,
-					 &to->followed_items, &to->cpus))
+					 &to->followed_items, &to->cpus, &to->stays))
 		return NULL;
 	Py_RETURN_NONE;
 }
@@ -291,6 +303,7 @@ static PyMethodDef methods[] = {
 	ENTRY(skip_window),
 	ENTRY(close_window),
 	ENTRY(follow_stacks),
+	ENTRY(keep_history),
 	ENTRY(bare_blocks),
 	ENTRY(pending_work),
 	ENTRY(take_work_stall),

@@ -67,5 +67,6 @@ void names_export(const struct state *state, struct output *out)
 	COLUMN(out, state->names, named);
 	COLUMN(out, state->names, cpu_cgroup);
 	COLUMN(out, state->names, identified);
+	COLUMN(out, state->names, family);
 	COLUMN(out, state->names, serial);
 }

@@ -152,7 +152,8 @@ static bool is_shed(struct core *core, const struct event *event)
 {
 	u8 kind = event->kind;
 
-	if (!core->state.cpus.at[event->cpu].gaps || (kind >= IDENTITY && kind <= SWAP_TIDS) || is_note(kind))
+	if (!core->state.cpus.at[event->cpu].gaps || (kind >= IDENTITY && kind <= SWAP_TIDS) ||
+	    kind == FAMILY || is_note(kind))
 		return false;
 	core->sums.counts.shed += kind != FOUND && kind != RUNNING && kind != WAKING;
 	return true;

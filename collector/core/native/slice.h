@@ -69,7 +69,7 @@ struct interval {
 	i64 start, end;
 	const struct event *record; /* what began the state, even in an earlier slice or before a migration */
 	i32 slot;
-	u32 link; /* a run's segment, or the interval before a migration */
+	u32 link; /* a run's segment, the interval before a migration, or the event that ended a sleep */
 	u16 cpu;
 	u8 state, began, ended;
 	bool carried; /* it goes on from the last slice */

@@ -47,6 +47,7 @@ struct name {
 	char comm[16];
 	u32 named, cpu_cgroup; /* as in IDENTITY */
 	u32 identified; /* whether those are known */
+	u32 family; /* as in FAMILY */
 	u32 serial; /* unlike its index, this never changes */
 };
 

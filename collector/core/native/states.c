@@ -124,9 +124,11 @@ static inline void wake(struct core *core, const struct event *event, i32 slot)
 		return;
 	}
 	struct interval *open = open_interval(&core->slice, thread, slot);
-	if (open->state != RUN && open->state != WAIT)
-		begin(&core->slice, thread, open, event, event->arg, WAIT,
-		      event->flags & NEW ? BY_FORK : BY_WAKEUP);
+	if (open->state == RUN || open->state == WAIT)
+		return;
+	if (open->state != UNKNOWN)
+		open->link = event - core->slice.events.at;
+	begin(&core->slice, thread, open, event, event->arg, WAIT, event->flags & NEW ? BY_FORK : BY_WAKEUP);
 }
 
 static void migrate(struct core *core, const struct event *event, i32 slot)

@@ -32,7 +32,7 @@ struct longest {
 	i64 ns, origin;
 };
 
-#define NOTED_BUCKETS 18
+#define NOTED_BUCKETS 15
 
 /* On a large host each cache line that a switch touches is a miss, so all that it needs fits in two. */
 struct thread_sums {
@@ -48,6 +48,10 @@ struct thread_sums {
 	u32 thief_room, thief_count;
 	u32 preemptions, migrations;
 	u32 near; /* its place in `sums.near`, from 1; a short-lived thread never needs one */
+	/* The task that last woke it, how many times in a row, and the bucket of those sleeps' usual length.
+	 * These outlast the window. */
+	u32 waker;
+	u8 streak, usual_sleep;
 	u16 buckets[NOTED_BUCKETS]; /* to be counted when there are so many: histogram << 8 | bucket */
 };
 _Static_assert(sizeof(struct thread_sums) == 2 * CACHE_LINE, "see above");
@@ -109,6 +113,33 @@ struct pool_row {
 	bool used;
 };
 
+/* A stay that the history keeps, or a piece of one. history.c says which. */
+struct stay {
+	i64 start, end;
+	u32 tid;
+	u32 waker; /* the task that ended a sleep; for a run or a wait, its CPU */
+	u16 syscall, retries;
+	u8 state : 3, task_state : 3;
+	bool is_mutex : 1, by_interrupt : 1;
+	u8 taken; /* of 255, the part of a run that interrupts took, or of a wait that was throttled */
+	u8 streak, usual_sleep; /* as in `thread_sums`, before this sleep */
+};
+
+_Static_assert(sizeof(struct stay) == 32, "stalls/history.py has this layout");
+
+/* Timeouts on one futex, each followed at once by the next wait on it. */
+struct retried_sleep {
+	i64 start, end;
+	u32 tid, place; /* in `history.sleeps` */
+	u16 key, retries;
+};
+
+struct history {
+	i64 tick_ns, shortest_sleep_ns; /* both are powers of two, or INT64_MAX if no history is kept */
+	VECTOR(struct stay) samples, sleeps;
+	VECTOR(struct retried_sleep) retried; /* by slot */
+};
+
 struct counts {
 	i64 events, late, shed, corrupt, unreported, irq_unreported, work_unreported, work_shed;
 };
@@ -128,6 +159,7 @@ struct sums {
 	VECTOR(struct item) slow; /* some of the slow items that have ended, the slowest among them */
 	size_t prune_slow_at;
 	i64 slow_items;
+	struct history history;
 	struct counts counts;
 };
 

@@ -85,8 +85,28 @@ static inline void add_wait(struct core *core, struct thread_sums *sums, const s
 		thefts_charge(core, wait);
 }
 
+/* Follows the thread's exchange with its waker. Timers and devices are no part of one. */
+static inline void end_sleep(struct core *core, struct thread_sums *sums, const struct interval *sleep)
+{
+	i64 ns = sleep->end - origin_of(sleep);
+	u32 waker = core->slice.events.at[sleep->link].other, bucket = bucket_of(ns);
+
+	if (RARELY(ns >= core->sums.history.shortest_sleep_ns || sleep->record->group))
+		history_note_sleep(core, sleep);
+	if (waker == sums->waker) {
+		sums->streak += sums->streak < UINT8_MAX;
+		sums->usual_sleep += (bucket > sums->usual_sleep) - (bucket < sums->usual_sleep);
+	} else if (waker) {
+		sums->waker = waker;
+		sums->streak = 1;
+		sums->usual_sleep = bucket;
+	}
+}
+
 static inline void add_sleep(struct core *core, struct thread_sums *sums, const struct interval *sleep)
 {
+	if (sleep->ended == BY_WAKEUP)
+		end_sleep(core, sums, sleep);
 	if (sums->syscall != sleep->record->arg) {
 		file_sleep(core, sleep->slot);
 		sums->syscall = sleep->record->arg;
@@ -119,6 +139,7 @@ void thread_sums_add(struct core *core)
 	const struct interval *interval = core->slice.intervals.at;
 	struct thread_sums *threads = core->sums.threads.at;
 	size_t unfetched = core->sums.threads.count > CACHED_THREADS ? PREFETCH_AHEAD : SIZE_MAX;
+	i64 tick_ns = core->sums.history.tick_ns;
 
 	core->slice.long_stays.count = 0;
 	for (size_t left = core->slice.intervals.count; left; left--, interval++) {
@@ -141,6 +162,8 @@ void thread_sums_add(struct core *core)
 			sums->preemptions += interval->began == BY_PREEMPT;
 		}
 		sums->ns[state] += interval->end - interval->start;
+		if (RARELY((interval->start ^ interval->end) >= tick_ns) && state != SLEEP)
+			history_sample(core, interval);
 		if (RARELY(sums->noted > NOTED_BUCKETS - 2))
 			count_noted(core, sums, interval->slot);
 	}
@@ -221,7 +244,10 @@ void thread_sums_export(struct core *core, struct output *out)
 	sums->rest.count = sums->near.count = 0;
 	EACH(thread, sums->threads)
 		*thread = (struct thread_sums){ .left_cpu = thread->left_cpu,
-						.has_left_cpu = thread->has_left_cpu };
+						.has_left_cpu = thread->has_left_cpu,
+						.waker = thread->waker,
+						.streak = thread->streak,
+						.usual_sleep = thread->usual_sleep };
 	SORT(sums->sleeps.rows, by_key);
 	out->table = "sleeps";
 	COLUMN_OF(out, "owner", sums->sleeps.rows, (i32)(row->key >> 32));

@@ -97,6 +97,15 @@ static void rename_thread(struct state *state, struct thread *thread, const stru
 
 	memset(name.comm, 0, sizeof(name.comm));
 	memcpy(name.comm, event->text, strnlen(event->text, sizeof(event->text)));
+	name.family = event->flags & NO_FAMILY ? 0 : name.family;
+	names_set(state, thread, name);
+}
+
+static void set_family(struct state *state, struct thread *thread, u32 family)
+{
+	struct name name = state->names.at[thread->name];
+
+	name.family = family;
 	names_set(state, thread, name);
 }
 
@@ -169,6 +178,8 @@ static void identify_unusual(struct core *core, u32 index)
 	actors->subject = actor(core, event->tid);
 	if (event->kind == NAME && event->tid) {
 		rename_thread(state, thread_at(core, actors->subject), event);
+	} else if (event->kind == FAMILY && event->tid) {
+		set_family(state, thread_at(core, actors->subject), event->other);
 	} else if (event->kind == THROTTLE) {
 		*PUSH(slice->throttle_events) = index;
 	} else if (event->kind >= FIRST_FOREIGN_KIND) {
@@ -203,7 +214,7 @@ void threads_identify(struct core *core)
 		u32 other = event->other & -(u32)(kind <= RUNNING);
 		actors->subject = actor(core, event->tid);
 		actors->other = RARELY(other == UNKNOWN_TID) ? NOBODY : actor(core, other);
-		if (detailed && kind == WAKEUP)
+		if (detailed && kind == WAKEUP && !event->ref)
 			find_other(core, index);
 		if (RARELY(event->flags == TASK_X) && kind == SWITCH && event->tid) {
 			map_set(&state->exited, event->tid, actors->subject);
@@ -276,7 +287,7 @@ void threads_release(struct core *core)
 			bind(core, thread->tid, IDLE);
 		*thread = VACANT;
 		if (slot < core->sums.threads.count)
-			core->sums.threads.at[slot].has_left_cpu = false;
+			core->sums.threads.at[slot] = (struct thread_sums){ 0 };
 	}
 	EACH(cpu, state->cpus)
 		if (cpu->holder > IDLE && !thread_at(core, cpu->holder)->id)

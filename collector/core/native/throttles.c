@@ -64,3 +64,18 @@ size_t throttles_after(const struct slice *slice, u32 queue, i64 time)
 	}
 	return low;
 }
+
+i64 throttles_during(const struct slice *slice, const struct interval *wait)
+{
+	u32 queue = (u32)wait->cpu << 16 | wait->record->group;
+	i64 ns = 0;
+
+	for (size_t at = throttles_after(slice, queue, wait->start); at < slice->throttles.count; at++) {
+		const struct throttle *throttle = &slice->throttles.at[at];
+
+		if (throttle->queue != queue || throttle->start >= wait->end)
+			break;
+		ns += MIN(throttle->end, wait->end) - MAX(throttle->start, wait->start);
+	}
+	return ns;
+}

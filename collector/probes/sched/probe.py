@@ -48,6 +48,8 @@ _FIELDS = {
     "TASK_FLAGS": ["task_struct.flags"],
     "TASK_COMM": ["task_struct.comm"],
     "TASK_START": ["task_struct.start_time"],
+    "TASK_LEADER": ["task_struct.group_leader"],
+    "TASK_PARENT": ["task_struct.real_parent"],
     "TASK_CGROUPS": ["task_struct.cgroups"],
     "TASK_WAKE_CALL": ["task_struct.wake_entry"],
     "CALL_FLAGS": ["__call_single_data.node.u_flags"],

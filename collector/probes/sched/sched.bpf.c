@@ -34,6 +34,10 @@ int on_switch(u64 *ctx)
 		event.arg = syscall_of(prev);
 		if (task_state == STATE_R)
 			event.group = note_throttle(&here, prev, here.cpu);
+#ifdef PROBE_WAITS
+		else if (event.arg == CALL_futex)
+			event.group = futex_key(prev);
+#endif
 #ifdef PROBE_STACKS
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
 #endif
@@ -54,6 +58,9 @@ INLINE void note_waker(struct here *here, struct event *event)
 	event->ref = inside[LAYER_DEVICE] ?: inside[LAYER_VECTOR] ?: inside[LAYER_SOFTIRQ];
 	if (!event->ref)
 		event->other = tid_of(bpf_get_current_task_btf());
+#ifdef PROBE_WAITS
+	note_sender(event);
+#endif
 #endif
 }
 
@@ -110,7 +117,11 @@ int on_wakeup(u64 *ctx)
 	if (FIELD(u8, ARGUMENT(0), TASK_ON_CPU))
 		return 0;
 	note_waker(&here, &event);
-	return report_wakeup(&here, ARGUMENT(0), 0, &event);
+	report_wakeup(&here, ARGUMENT(0), 0, &event);
+#ifdef PROBE_WAITS
+	note_wakeup(ARGUMENT(0));
+#endif
+	return 0;
 }
 
 int on_wakeup_new(u64 *ctx)
@@ -144,6 +155,9 @@ int on_fork(u64 *ctx)
 	emit(&here, EVENT_IDENTITY, FLAG_NEW | (is_kernel_thread(task) ? FLAG_KERNEL : 0), tid_of(task), &identity);
 	read_comm(task, &name);
 	emit(&here, EVENT_NAME, 0, tid_of(task), &name);
+	struct event family = { .other = family_of(task) };
+	if (family.other)
+		emit(&here, EVENT_FAMILY, 0, tid_of(task), &family);
 	return 0;
 }
 
@@ -156,7 +170,7 @@ int on_rename(u64 *ctx)
 		return 0;
 	confirm_running(&here, bpf_get_current_task_btf()); /* an exec may just have changed its tid */
 	bpf_probe_read_kernel_str(name.wide, sizeof(name.wide), ARGUMENT(1));
-	emit(&here, EVENT_NAME, 0, tid_of(ARGUMENT(0)), &name);
+	emit(&here, EVENT_NAME, family_of(ARGUMENT(0)) ? 0 : FLAG_NO_FAMILY, tid_of(ARGUMENT(0)), &name);
 	return 0;
 }
 
@@ -221,6 +235,9 @@ INLINE int list_thread(u64 *ctx, bool even_if_asleep)
 		events[2].prio = prio_of(task);
 	}
 	bpf_seq_write(output, events, sizeof(events));
+	struct event family = { events[0].time, event_header(cpu, EVENT_FAMILY, 0, tid), .other = family_of(task) };
+	if (family.other)
+		bpf_seq_write(output, &family, sizeof(family));
 	return 0;
 }
 

@@ -50,7 +50,12 @@ def thief_columns(thieves: Columns, threads: Threads, host: Host) -> dict[str, A
     slot = number * (sort == _Sort.THREAD.value)  # the idle task's slot is blank, and stands in for the rest
     kind = _KIND_BY_SORT[sort]
     kind[is_interrupt & is_softirq(number)] = ThiefKind.SOFTIRQ
-    comm, cgroup = threads.texts(np.where(is_group, number, threads.name[slot]))
+    names = np.where(is_group, number, threads.name[slot])
+    comm, cgroup = threads.texts(names)
+    family, victims_family = threads.families(names), threads.families(threads.name[victim])
+    # The process that the workers were forked from is one of them.
+    root = np.where(family, family, threads.pid[slot])
+    same_root = root == np.where(victims_family, victims_family, threads.pid[victim])
     name = overlaid(comm, is_interrupt, named(number[is_interrupt], host.interrupt_name))
     return {
         "owner": victim,
@@ -62,4 +67,5 @@ def thief_columns(thieves: Columns, threads: Threads, host: Host) -> dict[str, A
         "cgroup": cgroup,
         "ns": thieves["ns"],
         "count": thieves["count"],
+        "related": same_root & ((family | victims_family) != 0),
     }

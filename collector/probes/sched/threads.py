@@ -25,6 +25,7 @@ class ThreadSummary(RowBuilder):
         columns: dict[str, Any] = {
             **window_columns(window, len(slots)),
             **threads.columns(slots),
+            "family": threads.families(threads.name[slots]),
             "kernel_thread": threads.kernel[slots],
             **{name: values[slots] for name, values in tables["totals"].items()},
             **nested("thieves", slots, thief_columns(tables["thieves"], threads, host)),

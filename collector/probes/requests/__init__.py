@@ -1,0 +1,1 @@
+"""Open requests on sockets."""

@@ -1,0 +1,74 @@
+"""The requests probe. The waits probe makes its rows, since a chain runs through the facts of both."""
+
+from __future__ import annotations
+
+import time
+
+from stallscope.collector.live import topology
+from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.probes import Probe, symbols
+from stallscope.collector.probes.waits import endpoints
+from stallscope.collector.settings import Settings
+from stallscope.collector.stalls.facts import USUAL_AFTER
+from stallscope.schemas.waits import UNUSUAL_TIMES
+
+_CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
+_FIELDS = {
+    "SOCKET_TYPE": ["sock.sk_type"],
+    "SOCKET_PROTOCOL": ["sock.sk_protocol"],
+    "SOCKET_BACKLOG": ["sock.sk_max_ack_backlog"],
+    "SOCKET_QUEUED": ["sock.sk_receive_queue.qlen"],
+    "SOCK_SOCKET": ["sock.sk_socket"],
+    "SOCKET_FILE": ["socket.file"],
+    "TCP_RECEIVED_AT": ["inet_connection_sock.icsk_ack.lrcvtime"],
+    "TCP_RECEIVED_TO": ["tcp_sock.rcv_nxt"],
+    "TCP_WRITTEN_TO": ["tcp_sock.write_seq"],
+    "TCP_ACKED_TO": ["tcp_sock.snd_una"],
+}
+_BEFORE_TRACEPOINTS = {
+    "tcp_sendmsg": "on_tcp_send",
+    "tcp_recvmsg": "on_tcp_receive",
+    "unix_stream_sendmsg": "on_unix_send",
+    "unix_stream_recvmsg": "on_unix_receive",
+}
+_PROGRAMS = [
+    Program(function="on_send", kind="tracepoint", target="sock_send_length", optional=True),
+    Program(function="on_receive", kind="tracepoint", target="sock_recv_length", optional=True),
+    *(
+        Program(function=f, kind="fexit", target=target, unless="sock_send_length", optional="unix" in target)
+        for target, f in _BEFORE_TRACEPOINTS.items()
+    ),
+    Program(function="on_tcp_state", kind="tracepoint", target="inet_sock_set_state"),
+    Program(function="list_open_requests", kind="iterator", target="task_file"),
+]
+
+
+class RequestsProbe(Probe):
+    name = "requests"
+    purpose = "open requests on sockets, and each service's latency"
+    requires = ("sched", "waits")
+
+    def spec(self, settings: Settings) -> ProbeSpec:
+        cpus = len(topology.cpus("present"))
+        return self.make_spec(
+            ["requests.bpf.c"],
+            programs=_PROGRAMS,
+            symbols=symbols(_FIELDS),
+            maps=["endpoints", "request_epoch"],
+            defines={
+                "MOST_ENDPOINTS": 512 + 64 * cpus,
+                "MOST_SOCKETS": min(8192 + 1024 * cpus, 1 << 17),
+                "ENDPOINT_BYTES": endpoints.ENDPOINT.itemsize,
+                "FIRST_REQUEST_BUCKET": endpoints.FIRST_BUCKET,
+                "REQUEST_BUCKETS": endpoints.BUCKET_COUNT,
+                "TICK_NS": round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e9),
+                "USUAL_AFTER": USUAL_AFTER,
+                "UNUSUAL_TIMES": UNUSUAL_TIMES,
+            },
+        )
+
+    def limits(self, settings: Settings, skipped: list[str]) -> str:
+        return "this kernel does not show Unix sockets" if "unix_stream_sendmsg" in skipped else ""
+
+
+PROBE = RequestsProbe()

@@ -1,0 +1,360 @@
+/* Requests on stream sockets, from the times of sends and receives alone.
+ *
+ * A client's request is open from its send until an answer arrives. A server's is open from when its data
+ * arrived until the server sends. */
+
+#define STREAM 1
+#define PROTOCOL_TCP 6
+#define TCP_ESTABLISHED 1
+#define TCP_CLOSE_WAIT 8
+#define TURN_NS 200000 /* the parts of one message follow each other more closely */
+#define SENT_SLOTS 8192
+#define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
+#define ANSWERING_SLOTS 1024
+
+enum role { UNDECIDED, CLIENT, SERVER };
+
+struct exchange {
+	u64 opened; /* of the open request; 0 if there is none */
+	u64 read_at; /* when a server read it, or when a client last sent or received */
+	u64 usual, service, object, peer;
+	u64 slow_start, slow_lost; /* requests that are too short to report alone, but far from usual */
+	u32 slow_count, answers, tid, pid, answered_before, name;
+	u32 inode; /* tells its socket from an earlier one at that address */
+	u32 out_of_turn; /* a client's sends and receives that fit no request */
+	u8 role, is_tcp, unused[6];
+};
+
+struct endpoint_key {
+	u64 service;
+	u32 cpu, epoch;
+};
+struct endpoint {
+	u64 service, sum, longest, address[2];
+	char comm[16];
+	u32 cgroups[2], pid, name;
+	u16 port;
+	u8 is_server, is_tcp;
+	u32 unused, buckets[REQUEST_BUCKETS];
+};
+_Static_assert(sizeof(struct endpoint) == ENDPOINT_BYTES, "waits/endpoints.py has this size");
+
+struct exchange_bytes { u64 words[sizeof(struct exchange) / 8]; };
+struct endpoint_bytes { u64 words[sizeof(struct endpoint) / 8]; };
+struct answer_count { u64 words[8]; };
+/* By the socket's address. No event tells of a Unix socket's end, so its entry stays until that is reused. */
+BPF_TABLE("lru_hash", u64, struct exchange_bytes, exchanges, MOST_SOCKETS);
+BPF_HASH(endpoints, struct endpoint_key, struct endpoint_bytes, MOST_ENDPOINTS);
+BPF_ARRAY(blank_endpoint, struct endpoint_bytes, 1);
+BPF_ARRAY(request_epoch, u32, 1);
+BPF_ARRAY(sent, u64, SENT_SLOTS); /* when a Unix socket was last sent to; TCP knows that itself */
+BPF_ARRAY(answer_counts, struct answer_count, ANSWERING_SLOTS); /* by a tid's low bits */
+
+INLINE u64 *sent_to(u64 end)
+{
+	u32 slot = (end >> 8) % SENT_SLOTS;
+
+	return sent.lookup(&slot);
+}
+
+INLINE u64 *answers_of(u32 tid)
+{
+	u32 slot = tid % ANSWERING_SLOTS;
+
+	return (u64 *)answer_counts.lookup(&slot);
+}
+
+/* When the latest data came. TCP counts in ticks, so a wait of less than two does not show. */
+INLINE u64 arrival(void *socket, struct exchange *exchange, u64 now)
+{
+	if (exchange->is_tcp) {
+		u32 ticks = (u32)bpf_jiffies64() - PEEK(u32, socket, TCP_RECEIVED_AT);
+
+		return (int)ticks > 1 ? now - (ticks - 1) * (u64)TICK_NS : now;
+	}
+	u64 *slot = sent_to(exchange->object), time = slot ? *slot : 0;
+	return time && time < now && !((time ^ exchange->object) & SENT_TAG) ? time : now;
+}
+
+/* The listener's side of the connection, and the process that is using it. */
+INLINE u64 describe_endpoint(struct endpoint *to, u64 socket, struct exchange *exchange)
+{
+	struct fact ends = {};
+	struct event identity = {};
+	void *task = bpf_get_current_task_btf();
+	bool is_server = exchange->role == SERVER;
+
+	describe_ends(&ends, socket);
+	read_identity(task, &identity);
+	u64 comm[2] = {}, high = is_server ? ends.address[0] : ends.peer_address[0];
+	u64 low = is_server ? ends.address[1] : ends.peer_address[1];
+	u16 port = is_server ? ends.port : ends.peer_port;
+	bpf_probe_read_kernel_str(comm, sizeof(comm), (char *)PEEK(u64, task, TASK_LEADER) + TASK_COMM);
+	if (to) {
+		to->address[0] = high;
+		to->address[1] = low;
+		to->port = port;
+		to->name = exchange->name;
+		to->is_server = is_server;
+		to->is_tcp = exchange->is_tcp;
+		to->cgroups[0] = identity.words[2];
+		to->cgroups[1] = identity.words[3];
+		__builtin_memcpy(to->comm, comm, sizeof(comm));
+	}
+	exchange->object = ends.object;
+	exchange->peer = ends.peer;
+	u64 service = mix(mix(mix(0, comm[0]), comm[1]), identity.wide[1]);
+	return mix(mix(mix(service, high), low), (u64)exchange->name << 32 | port << 1 | is_server);
+}
+
+/* An accepted socket has its listener's backlog, or its path. Of a pair, the client is who sends first. */
+INLINE u8 role_of(u64 socket, bool is_tcp, bool sends)
+{
+	if (is_tcp)
+		return PEEK(u32, socket, SOCKET_BACKLOG) ? SERVER : CLIENT;
+#ifdef UNIX_PEER
+	bool bound = bound_address(socket), peer_bound = bound_address(PEEK(u64, socket, UNIX_PEER));
+	return (bound == peer_bound ? sends : peer_bound) ? CLIENT : SERVER;
+#else
+	return sends ? CLIENT : SERVER;
+#endif
+}
+
+INLINE struct exchange *exchange_of(void *socket, bool sends, u64 ids)
+{
+	u16 family = FIELD(u16, socket, SOCKET_FAMILY);
+	bool is_tcp = (family == FAMILY_INET || family == FAMILY_INET6) && FIELD(u16, socket, SOCKET_PROTOCOL) == PROTOCOL_TCP;
+
+	if (FIELD(u16, socket, SOCKET_TYPE) != STREAM || !(is_tcp || family == FAMILY_UNIX))
+		return NULL;
+	void *file = FIELD(void *, FIELD(void *, socket, SOCK_SOCKET), SOCKET_FILE);
+	u32 inode = FIELD(u32, FIELD(void *, file, FILE_INODE), INODE_NUMBER);
+	if (!inode)
+		return NULL; /* the kernel's own */
+	u64 address = (u64)socket;
+	struct exchange *exchange = (struct exchange *)exchanges.lookup(&address);
+	if (!exchange || exchange->inode != inode) {
+		struct exchange fresh = { .inode = inode };
+
+		exchanges.update(&address, (struct exchange_bytes *)&fresh);
+		if (!(exchange = (struct exchange *)exchanges.lookup(&address))) {
+			count_loss(LOST_REQUEST);
+			return NULL;
+		}
+	}
+	if (exchange->pid != ids >> 32) {
+		address = PEEK(u64, &socket, 0);
+		exchange->pid = ids >> 32;
+		exchange->is_tcp = is_tcp;
+		exchange->role = exchange->role ?: role_of(address, is_tcp, sends);
+		exchange->name = name_socket(address);
+		exchange->service = describe_endpoint(NULL, address, exchange);
+	}
+	return exchange;
+}
+
+/* As bucket_of in schemas/histogram.py, from FIRST_REQUEST_BUCKET on. */
+INLINE u32 request_bucket(u64 ns)
+{
+	u64 rest = ns | 4, power = 0;
+
+	for (u32 step = 32; step; step /= 2) {
+		u64 shift = -(rest >> step) >> 63 ? step : 0;
+
+		rest >>= shift;
+		power += shift;
+	}
+	s64 bucket = power * 4 + (ns >> (power - 2) & 3) - FIRST_REQUEST_BUCKET;
+	return bucket < 0 ? 0 : bucket >= REQUEST_BUCKETS ? REQUEST_BUCKETS - 1 : bucket;
+}
+
+INLINE void count_request(void *socket, struct exchange *exchange, u64 ns)
+{
+	u32 only = 0, *epoch = request_epoch.lookup(&only);
+	struct endpoint_key key = { exchange->service, bpf_get_smp_processor_id(), epoch ? *epoch : 0 };
+	struct endpoint *endpoint = (struct endpoint *)endpoints.lookup(&key);
+
+	if (!endpoint) {
+		struct endpoint_bytes *blank = blank_endpoint.lookup(&only);
+
+		if (blank)
+			endpoints.insert(&key, blank);
+		if (!(endpoint = (struct endpoint *)endpoints.lookup(&key))) {
+			count_loss(LOST_REQUEST);
+			return;
+		}
+		endpoint->service = key.service;
+		describe_endpoint(endpoint, PEEK(u64, &socket, 0), exchange);
+	}
+	u64 bucket = request_bucket(ns);
+	asm volatile("" : "+r"(bucket));
+	if (bucket < REQUEST_BUCKETS)
+		endpoint->buckets[bucket]++;
+	endpoint->sum += ns;
+	endpoint->pid = exchange->pid;
+	if (ns > endpoint->longest)
+		endpoint->longest = ns;
+}
+
+INLINE void describe_request(struct fact *fact, u64 socket, struct exchange *exchange)
+{
+	bool is_server = exchange->role == SERVER;
+	u64 *answered = answers_of(exchange->tid);
+
+	describe_ends(fact, socket);
+	fact->kind = is_server ? FACT_SERVED : FACT_REQUEST;
+	fact->pid = exchange->pid;
+	fact->other = exchange->tid;
+	fact->tid = fact->tid ?: exchange->tid;
+	fact->usual = exchange->usual;
+	fact->answers = exchange->answers;
+	fact->service = exchange->service;
+	fact->name = exchange->name;
+	if (exchange->out_of_turn > exchange->answers / 4 + 1)
+		fact->flags |= MARK_STREAM;
+	if (is_server && answered && fact->read_at)
+		fact->meanwhile = (u32)*answered - exchange->answered_before;
+	/* Where the request ends in the stream, which is the same at both ends whatever their clocks say. */
+	if (exchange->is_tcp)
+		fact->sequence = PEEK(u32, socket, is_server ? TCP_RECEIVED_TO : TCP_WRITTEN_TO);
+}
+
+INLINE void close_request(void *socket, struct exchange *exchange, u64 end, u32 tid, u8 flags)
+{
+	u64 start = exchange->opened, ns = end > start ? end - start : 0, usual = exchange->usual;
+	bool is_new = exchange->answers < USUAL_AFTER, is_slow = !is_new && ns >= MILLISECOND && ns > UNUSUAL_TIMES * usual;
+	u64 lost = ns;
+	u32 count = 1;
+
+	exchange->opened = 0;
+	if (is_slow && ns < REPORTED_NS) {
+		if (!exchange->slow_lost || start - exchange->slow_start > 2 * exchange->slow_lost + DESCRIBED_NS) {
+			exchange->slow_start = start;
+			exchange->slow_lost = exchange->slow_count = 0;
+		}
+		start = exchange->slow_start;
+		lost = exchange->slow_lost += ns;
+		count = ++exchange->slow_count;
+	}
+	if (lost >= (is_slow ? REPORTED_NS / 2 : REPORTED_NS) && (is_slow || is_new || take_spare_room(end))) {
+		struct fact fact = { start, end, lost, .count = count, .flags = flags };
+
+		if (exchange->role == SERVER) {
+			fact.tid = tid;
+			fact.read_at = count > 1 ? 0 : exchange->read_at;
+		}
+		describe_request(&fact, PEEK(u64, &socket, 0), exchange);
+		tell(&fact);
+		exchange->slow_lost = 0;
+	}
+	if (flags)
+		return;
+	/* It falls quickly and rises slowly, so that a stall does not become the usual while it lasts. */
+	if (ns < usual)
+		exchange->usual -= (usual - ns) / 4;
+	else
+		exchange->usual += is_new ? ns - usual : is_slow ? usual / 256 + 1 : (ns - usual) / 8;
+	exchange->answers += exchange->answers != ~0U;
+	count_request(socket, exchange, ns);
+}
+
+INLINE int on_transfer(void *socket, int bytes, bool sends)
+{
+	if (bytes <= 0 || !socket)
+		return 0;
+	u64 ids = bpf_get_current_pid_tgid();
+	struct exchange *exchange = exchange_of(socket, sends, ids);
+	if (!exchange)
+		return 0;
+	u64 now = bpf_ktime_get_ns(), *slot;
+	if (sends && !exchange->is_tcp && (slot = sent_to(exchange->peer)))
+		*slot = (now & ~SENT_TAG) | (exchange->peer & SENT_TAG);
+	u64 time = sends ? now : arrival(socket, exchange, now), *answered = answers_of(ids);
+	if (!answered)
+		return 0;
+	if (exchange->role == CLIENT) {
+		exchange->out_of_turn += sends == !!exchange->opened && now - exchange->read_at > TURN_NS;
+		exchange->read_at = now;
+	}
+	if ((exchange->role == CLIENT) != sends) {
+		if (!exchange->opened)
+			return 0;
+		close_request(socket, exchange, time, ids, 0);
+		*answered += sends;
+		return 0;
+	}
+	/* Further sends are pipelined only on a socket that gets answers. Else they are more of one request. */
+	if (!sends || !exchange->opened || exchange->answers < USUAL_AFTER)
+		exchange->opened = time;
+	exchange->read_at = now;
+	exchange->tid = ids;
+	exchange->answered_before = *answered;
+	return 0;
+}
+
+#ifdef ARGS_sock_send_length
+int on_send(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[1], true); }
+int on_receive(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[1], false); }
+#else
+/* Before Linux 6.3 these have no tracepoints. A function's result follows its arguments. */
+#define SOCK(n) FIELD(void *, ARGUMENT(n), SOCKET_SOCK)
+int on_tcp_send(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[ARGS_tcp_sendmsg], true); }
+int on_tcp_receive(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[ARGS_tcp_recvmsg], false); }
+#ifdef ARGS_unix_stream_sendmsg
+int on_unix_send(u64 *ctx) { return on_transfer(SOCK(0), ctx[ARGS_unix_stream_sendmsg], true); }
+int on_unix_receive(u64 *ctx) { return on_transfer(SOCK(0), ctx[ARGS_unix_stream_recvmsg], false); }
+#endif
+#endif
+
+/* A client that gives up has waited too, and so has the request that its server never answered. */
+int on_tcp_state(u64 *ctx)
+{
+	if (((int)ctx[1] != TCP_ESTABLISHED && (int)ctx[1] != TCP_CLOSE_WAIT) || (int)ctx[2] == TCP_CLOSE_WAIT)
+		return 0;
+	u64 socket = PEEK(u64, ctx, 0);
+	struct exchange *exchange = (struct exchange *)exchanges.lookup(&socket);
+	if (!exchange || !exchange->opened || !exchange->is_tcp)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	struct fact fact = { exchange->opened, now, now - exchange->opened, .count = 1, .flags = MARK_UNANSWERED };
+	fact.read_at = exchange->role == SERVER ? exchange->read_at : 0;
+	exchange->opened = 0;
+	if (fact.lost < REPORTED_NS)
+		return 0;
+	describe_request(&fact, socket, exchange);
+	tell(&fact);
+	return 0;
+}
+
+int list_open_requests(u64 *ctx)
+{
+	void *task = ARGUMENT(1);
+	u64 file = PEEK(u64, ctx, 24);
+
+	if (!task || type_of(file) != FILE_SOCKET)
+		return 0;
+	u64 socket = socket_of(file);
+	struct exchange *exchange = (struct exchange *)exchanges.lookup(&socket);
+	if (!exchange || exchange->pid != pid_of(task) || exchange->inode != PEEK(u32, PEEK(u64, file, FILE_INODE), INODE_NUMBER))
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	struct fact fact = { .end = now, .count = 1, .flags = MARK_ONGOING };
+	bool has_unread = PEEK(u32, socket, SOCKET_QUEUED);
+	fact.start = exchange->opened;
+	if (exchange->role == CLIENT) {
+		if (has_unread)
+			return 0; /* it has its answer */
+		if (exchange->is_tcp && PEEK(u32, socket, TCP_ACKED_TO) != PEEK(u32, socket, TCP_WRITTEN_TO))
+			fact.flags |= MARK_UNACKNOWLEDGED;
+	} else if (exchange->opened) {
+		fact.read_at = exchange->read_at;
+	} else if (exchange->role == SERVER && has_unread) {
+		fact.start = arrival((void *)socket, exchange, now);
+	}
+	fact.lost = now - fact.start;
+	if (!fact.start || (s64)fact.lost < (s64)REPORTED_NS)
+		return 0;
+	describe_request(&fact, socket, exchange);
+	bpf_seq_write(ITERATOR(ctx), &fact, sizeof(fact));
+	return 0;
+}

@@ -1,0 +1,1 @@
+"""What long sleeps wait on, and the records of stalls that are made from that."""

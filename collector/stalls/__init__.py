@@ -1,0 +1,8 @@
+"""Makes a window's stall records: who waited long, for what, and who held that up. docs/why.md has the rules.
+
+history  what each thread did lately, from the core and the probes' facts
+finding  the waits in that which may be stalls
+chains   from one wait to its holder, and on to the first that waited for nobody
+judging  whether a chain is a stall, and who its culprit is
+records  joins them across windows, and bounds the rows
+"""

@@ -1,0 +1,352 @@
+"""Follows a wait to its holder, and that one's to the next, up to the first that waited for nobody."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from stallscope.collector.core.events import TaskState
+from stallscope.collector.stalls import facts
+from stallscope.collector.stalls.delays import Delays
+from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind, Mark
+from stallscope.collector.stalls.history import IS_MUTEX, History, Spent, Stay, Thread
+from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.steps import CALLS, Chain, Step, is_busy, is_held_up
+from stallscope.schemas.tables.sched import State
+from stallscope.schemas.waits import NAPS, Doing, Resource
+
+MOST_STEPS = 8
+_MOST_THREADS = 4  # of one process, of each sort
+_STARVED_FROM = 0.4  # of the time that it wanted a CPU
+_MOVED_ON_AFTER = 32  # other answers, after which a server is taken to have set a request aside
+_FOR_CHILDREN = ("wait4", "waitid")
+_FOR_THREADS = ("futex", "futex_waitv", "futex_wait", "semop", "semtimedop")
+_STOPPED = (TaskState.T, TaskState.TRACED)
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    above: tuple[Step, ...] = ()  # the steps that waited for this time
+    usual_run_ns: int | None = None  # how long the requests in it would usually take
+
+    @property
+    def ns(self) -> int:
+        return self.end - self.start
+
+    def shared(self, start: int, end: int) -> int:
+        return max(0, min(end, self.end) - max(start, self.start))
+
+    def under(self, step: Step, start: int, end: int) -> Span:
+        return Span(max(start, self.start), min(end, self.end), (*self.above, step))
+
+    def within(self, start: int, end: int) -> Span:
+        return replace(self, start=max(start, self.start), end=min(end, self.end))
+
+
+class Chains:
+    def __init__(self, history: History, lookups: Lookups, delays: Delays) -> None:
+        self._history, self._lookups, self.delays = history, lookups, delays
+
+    def of_thread(self, tid: int, span: Span) -> Chain:
+        """From what it did for the most time."""
+        history, thread = self._history, self._history.thread(tid)
+        span = span.within(history.start, history.end)
+        if again := [at for at, step in enumerate(span.above) if step.thread.tid == tid]:
+            is_cycle = all(step.doing in (*CALLS, Doing.REQUESTING) for step in span.above[again[0] :])
+            is_cycle &= any(step.doing in CALLS for step in span.above[again[0] :])
+            return [Step(thread, Doing.DEADLOCKED)] if is_cycle else []
+        if span.ns <= 0 or len(span.above) >= MOST_STEPS or not thread.id:
+            return [Step(thread, Doing.UNKNOWN)]
+        own = history.facts_of(tid, (Kind.LOCK_POLLED, *RECLAIMS), span.start, span.end)
+        for fact in own[::-1]:
+            if fact.kind == Kind.LOCK_POLLED and 2 * span.shared(fact.start, fact.end) >= span.ns:
+                return self.of_polling(fact, span)
+        spent, (slept_ns, sleep) = history.spent(tid, span.start, span.end), self._main_sleep(tid, span)
+        on_cpu = spent.run + spent.interrupted + spent.wait + spent.throttled
+        most = max(on_cpu, spent.blocked, slept_ns, spent.on_mutex, spent.unknown)
+        if 4 * most < span.ns:  # it took turns, in sleeps too short to be kept
+            return self._outbound(thread, span) or [Step(thread, Doing.ASLEEP)]
+        if most == spent.unknown:
+            return [Step(thread, Doing.UNKNOWN)]
+        if most == spent.blocked:
+            return self.of_blocks(thread, spent.blocked, span)
+        if most == slept_ns and sleep:
+            return self.of_sleep(sleep, span)
+        if most == spent.on_mutex:
+            return self.of_short_mutex_waits(thread, span)
+        reclaims = [fact for fact in own if fact.kind in RECLAIMS]
+        if reclaims and 2 * sum(fact.lost for fact in reclaims) >= spent.run:
+            return self.delays.of_reclaim(thread, reclaims[-1], span.start, span.end)
+        if _is_starved(spent, span):
+            return self.delays.of_cpu(thread, spent, span.start, span.end)
+        return [Step(thread, Doing.COMPUTING)]
+
+    def of_processes(self, pids: Sequence[int], span: Span) -> Chain:
+        """If the holder's thread is not known: one that was held up, else one that was busy, else the first."""
+        history, chains = self._history, []
+        for pid in pids[:_MOST_THREADS]:
+            tids = history.tids_of(pid)
+            waiting = history.facts_of(
+                0, (Kind.FILE_LOCK, Kind.LOCK_POLLED, Kind.MUTEX), span.start, span.end
+            )
+            chosen = [pid, *history.busiest(tids, span.start, span.end, _MOST_THREADS)]
+            chosen += list({fact.tid for fact in waiting if fact.pid == pid})[:_MOST_THREADS]
+            for tid in dict.fromkeys(chosen):
+                if chain := self.of_thread(tid, span):
+                    chains.append([replace(chain[0], is_process=len(tids) > 1), *chain[1:]])
+        return max(chains, key=lambda chain: (is_held_up(chain), is_busy(chain)), default=[])
+
+    def _main_sleep(self, tid: int, span: Span) -> tuple[int, Stay | None]:
+        """The time in its commonest sort of sleep, and the longest of those."""
+        groups: defaultdict[tuple[int, bool], list[tuple[int, Stay]]] = defaultdict(list)
+        for sleep in self._history.sleeps(tid, span.start, span.end):
+            if not sleep.is_blocked:
+                key = sleep.syscall, sleep.task_state in _STOPPED
+                groups[key].append((span.shared(sleep.start, sleep.end), sleep))
+        sums = [(sum(ns for ns, _ in group), max(group)[1]) for group in groups.values()]
+        return max(sums) if sums else (0, None)
+
+    def of_blocks(self, thread: Thread, blocked_ns: int, span: Span) -> Chain:
+        blocks = [
+            sleep for sleep in self._history.sleeps(thread.tid, span.start, span.end) if sleep.is_blocked
+        ]
+        sleep = max(blocks, key=lambda block: span.shared(block.start, block.end), default=None)
+        fact = sleep and self._history.described(sleep)
+        if sleep and fact and fact.kind == Kind.FROZEN:
+            return self.delays.of_stop(thread, sleep, fact)
+        chain = self.delays.of_block(thread, sleep, blocked_ns, span.start, span.end)
+        if chain[0].resource_kind not in (Resource.KERNEL_LOCK, Resource.OTHER) or not sleep:
+            return chain
+        doing = Doing.LOCKING if chain[0].resource_kind is Resource.KERNEL_LOCK else Doing.WAITING
+        held = self._to_waker(replace(chain[0], doing=doing), sleep, span)
+        # A kernel thread that only did its part, such as ending a grace period, held nobody up.
+        return held if len(held) > 1 and (is_busy(held[1:]) or not held[1].thread.kernel) else chain
+
+    def of_short_mutex_waits(self, thread: Thread, span: Span) -> Chain:
+        """The holder changes too often to follow, so this names who released it most."""
+        step = Step(thread, Doing.LOCKING, "futex", Resource.FUTEX)
+        wakers = self._history.samples_of(thread.tid, State.SLEEP, span.start, span.end)["waker"].tolist()
+        holder = max(set(wakers) - {0}, key=wakers.count, default=0)
+        spent = self._history.spent(holder, span.start, span.end)
+        if not holder or not _is_starved(spent, span):
+            return [step, Step(self._history.thread(holder), Doing.COMPUTING)][: 1 + bool(holder)]
+        return [step, *self.delays.of_cpu(self._history.thread(holder), spent, span.start, span.end)]
+
+    def of_sleep(self, sleep: Stay, span: Span, as_stream: bool = False) -> Chain:
+        """`as_stream` if it is known to have been waiting for its waker."""
+        history, lookups = self._history, self._lookups
+        thread, call, fact = history.thread(sleep.tid), history.call(sleep.syscall), history.described(sleep)
+        kind = fact.kind if fact else None
+        step = Step(thread, Doing.IDLE, call, since=sleep.start)
+        if sleep.task_state in _STOPPED or kind == Kind.FROZEN:
+            return self.delays.of_stop(thread, sleep, fact)
+        if call in NAPS or kind == Kind.NAP:
+            return [replace(step, doing=Doing.NAPPING)]
+        if call in _FOR_CHILDREN:
+            return self._of_parent(replace(step, doing=Doing.PARENTING), sleep, span)
+        if fact and kind in (Kind.FILE_LOCK, Kind.PIPE_WRITE, Kind.SOCKET_WRITE, Kind.CONNECT):
+            return self._of_call(step, sleep, fact, span)
+        if call in _FOR_THREADS or kind == Kind.EVENTS:
+            return self._of_futex(step, sleep, fact, span)
+        if not as_stream and (outbound := self._outbound(thread, span)):
+            return [replace(outbound[0], syscall=call), *outbound[1:]]
+        if fact and kind == Kind.PIPE_READ:
+            step = replace(step, resource_kind=Resource.PIPE, resource=f"pipe:[{fact.object}]")
+        elif fact and kind == Kind.SOCKET_READ:
+            step = replace(step, resource_kind=Resource.SOCKET, resource=lookups.socket(fact))
+        else:
+            step = replace(step, resource_kind=Resource.OTHER, resource=call)
+        if as_stream:
+            return self._to_waker(replace(step, doing=Doing.READING), sleep, span, by_packet=True)
+        # An event loop hands work to its own threads, and a program to one behind a pipe.
+        if kind == Kind.PIPE_READ or history.thread(sleep.waker).pid == thread.pid:
+            chain = self._to_waker(replace(step, doing=Doing.READING), sleep, span)
+            if len(chain) > 1 and (is_busy(chain[1:]) or chain[1].doing is Doing.REQUESTING):
+                return chain
+        return [replace(step, resource_kind=Resource.NONE, resource="")]
+
+    def _of_parent(self, step: Step, sleep: Stay, span: Span) -> Chain:
+        """It answers for its child, unless something else held that up."""
+        chain = self._to_waker(step, sleep, span)
+        return chain if is_held_up(chain[1:] or [step]) else [step]
+
+    def _of_futex(self, step: Step, sleep: Stay, fact: Fact | None, span: Span) -> Chain:
+        if step.syscall.startswith("futex"):
+            step = replace(step, resource_kind=Resource.FUTEX, resource=hex(fact.object) if fact else "")
+        else:
+            step = replace(step, resource_kind=Resource.OTHER, resource=step.syscall)
+        is_mutex = bool(sleep.bits & IS_MUTEX or (fact and fact.kind == Kind.MUTEX))
+        step = replace(step, doing=Doing.LOCKING if is_mutex else Doing.WAITING)
+        if fact and is_mutex and fact.other:
+            return [step, *self.of_thread(fact.other, span.under(step, sleep.start, sleep.end))]
+        if sleep.by_interrupt:
+            return [Step(step.thread, Doing.NAPPING, step.syscall)]
+        if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_mutex:
+            return chain
+        return [replace(step, doing=Doing.ASLEEP)]
+
+    def _of_call(self, step: Step, sleep: Stay, fact: Fact, span: Span) -> Chain:
+        lookups = self._lookups
+        if fact.kind == Kind.FILE_LOCK:
+            step = _locking(step, lookups.path(fact.name))
+        elif fact.kind == Kind.PIPE_WRITE:
+            step = replace(
+                step, doing=Doing.WRITING, resource_kind=Resource.PIPE, resource=f"pipe:[{fact.object}]"
+            )
+        else:
+            doing = Doing.CONNECTING if fact.kind == Kind.CONNECT else Doing.WRITING
+            step = replace(step, doing=doing, resource_kind=Resource.SOCKET, resource=lookups.socket(fact))
+        if len(chain := self._to_waker(step, sleep, span, fact)) > 1:
+            return chain
+        below = span.under(step, sleep.start, sleep.end)
+        if fact.kind == Kind.FILE_LOCK:
+            return _past_other_waiters([step, *self._lock_holder(fact, below)])
+        pids = lookups.owners(fact.object if fact.kind == Kind.PIPE_WRITE else fact.peer)
+        if not pids and fact.kind == Kind.CONNECT and fact.is_local:
+            pids = lookups.owners(fact.listener)
+        if not pids and not fact.is_local:
+            return [step, self._remote(fact)]
+        # The shell that made a pipe may still have it open, and is older than the reader.
+        others = sorted((pid for pid in pids if pid != fact.pid), reverse=True)
+        return [step, *self.of_processes(others or pids, below)]
+
+    def of_polling(self, fact: Fact, span: Span) -> Chain:
+        step = _locking(Step(self._history.thread(fact.tid), Doing.LOCKING), self._lookups.path(fact.name))
+        return [step, *self._lock_holder(fact, span.under(step, fact.start, fact.end))]
+
+    def _lock_holder(self, fact: Fact, span: Span) -> Chain:
+        """A lock outlives the process that took it, while another has its file open."""
+        if not fact.other:
+            return []
+        heirs = () if self._history.is_alive(fact.other) else sorted(self._lookups.owners(fact.peer))
+        return self.of_processes(heirs[:1] or [fact.other], span)
+
+    def _to_waker(
+        self, step: Step, sleep: Stay, span: Span, fact: Fact | None = None, by_packet: bool = False
+    ) -> Chain:
+        if not sleep.waker or (sleep.by_interrupt and not by_packet) or (fact and fact.has(Mark.SIGNALLED)):
+            return [step]
+        return _past_other_waiters(
+            [step, *self.of_thread(sleep.waker, span.under(step, sleep.start, sleep.end))]
+        )
+
+    def _outbound(self, thread: Thread, span: Span, any_thread: bool = False) -> Chain:
+        """The request of its own that was open over most nearly the same time."""
+        requests = self._history.requests
+        own = requests["pid"] == thread.pid if any_thread else requests["tid"] == thread.tid
+        sent = list(facts.each(requests[own & (requests["kind"] == Kind.REQUEST.value)]))
+
+        def likeness(fact: Fact) -> float:
+            union = max(min(fact.end, self._history.end), span.end) - (
+                min(fact.start, span.start) if any_thread or _is_usual(fact) else span.start
+            )
+            return span.shared(fact.start, fact.end) / (union if any_thread or _is_usual(fact) else span.ns)
+
+        best = max(reversed(sent), key=likeness, default=None)
+        return self.of_request(best, span) if best and likeness(best) >= 0.5 else []
+
+    def of_request(self, fact: Fact, span: Span) -> Chain:
+        """From a client to its server."""
+        history, lookups = self._history, self._lookups
+        resource = lookups.socket(fact)
+        step = Step(history.thread(fact.tid), Doing.REQUESTING, "", Resource.SOCKET, resource, request=fact)
+        below = replace(span.under(step, fact.start, fact.end), usual_run_ns=span.usual_run_ns)
+        requests = history.requests
+        other_end = requests[(requests["object"] == fact.peer) & (requests["kind"] == Kind.SERVED.value)]
+        found = sorted(facts.each(other_end), key=lambda each: (below.shared(each.start, each.end), each.end))
+        if fact.count == 1 and found and 2 * below.shared(found[-1].start, found[-1].end) >= below.ns:
+            return [step, *self.of_served(found[-1], below)]
+        if found:
+            return [step, *self.of_thread(found[-1].tid, below)]
+        if not fact.is_local and not lookups.owners(fact.peer):
+            return [step, self._remote(fact)]
+        if fact.count > 1:
+            wakers = [
+                sleep.waker for sleep in history.sleeps(fact.tid, below.start, below.end) if sleep.waker
+            ]
+            if wakers:
+                return [step, *self.of_thread(max(set(wakers), key=wakers.count), below)]
+        pids = lookups.owners(fact.peer) or [pid for pid in [lookups.server(fact.listener)] if pid]
+        chain = self.of_processes(pids or lookups.owners(fact.listener), below)
+        # Had the server read it, there would be a fact of that.
+        unread = fact.count == 1 and fact.has(Mark.ONGOING)
+        return [step, *(replace(first, unread=unread) for first in chain[:1]), *chain[1:]]
+
+    def _remote(self, fact: Fact) -> Step:
+        address = "" if self._lookups.redact else facts.address_text(fact.peer_address, fact.peer_port)
+        reason = "unacknowledged" if fact.has(Mark.UNACKNOWLEDGED) else ""
+        return Step(Thread(), Doing.REMOTE, resource=address, reason=reason, request=fact)
+
+    def of_served(self, fact: Fact, span: Span) -> Chain:
+        """What a server did while a request was open: before it read it, or after, whichever was longer."""
+        history = self._history
+        read_at = fact.read_at or (fact.end if fact.count == 1 else fact.start)
+        before, after = span.within(fact.start, read_at), span.within(read_at, fact.end)
+        if unread := before.ns > after.ns:
+            chain = self.of_thread(fact.other, before)
+            if not chain or chain[-1].doing in (Doing.IDLE, Doing.ASLEEP, Doing.UNKNOWN):
+                others = self.of_processes([fact.pid], before)
+                chain = (
+                    others if is_busy(others or chain or [Step(Thread(), Doing.IDLE)]) or not chain else chain
+                )
+        elif not (chain := self._outbound(history.thread(fact.other), after, any_thread=True)):
+            chain = self._of_serving(fact, after)
+        if not chain:
+            return []
+        workers = self._busy_workers(fact, before) if unread else 0
+        return [replace(chain[0], unread=unread, workers=workers, served=fact), *chain[1:]]
+
+    def _of_serving(self, fact: Fact, span: Span) -> Chain:
+        if fact.meanwhile >= _MOVED_ON_AFTER:
+            return [Step(self._history.thread(fact.other), Doing.IDLE)]
+        chain = self.of_thread(fact.other, span)
+        if fact.tid != fact.other and not (chain and is_busy(chain)):
+            handed_over = self.of_thread(fact.tid, span)
+            if handed_over and (is_busy(handed_over) or handed_over[0].since >= span.start):
+                return handed_over
+        return chain
+
+    def _busy_workers(self, fact: Fact, span: Span) -> int:
+        """How many threads were serving others at that endpoint, if its own was one of several."""
+        requests = self._history.requests
+        others = requests[(requests["service"] == fact.service) & (requests["read_at"] > 0)]
+        busy: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        for other in facts.each(others):
+            busy[other.other].append((other.read_at, other.end))
+        workers = {tid for tid, spans in busy.items() if 2 * _covered(spans, span) >= span.ns}
+        return len(workers) if len(workers) > 1 and fact.other in workers else 0
+
+
+def _covered(spans: list[tuple[int, int]], span: Span) -> int:
+    covered, position = 0, span.start
+    for start, end in sorted(spans):
+        covered += span.shared(max(start, position), end)
+        position = max(position, end)
+    return covered
+
+
+def _is_usual(fact: Fact) -> bool:
+    return fact.answers > 0 and fact.lost < 2 * fact.usual * fact.count
+
+
+def _is_starved(spent: Spent, span: Span) -> bool:
+    lost = spent.wait + spent.throttled + spent.interrupted
+    if span.usual_run_ns is not None:  # the work that was more than usual is the other suspect
+        return lost > 0 and lost >= 1.5 * (spent.run - span.usual_run_ns) and 4 * lost >= spent.run
+    return lost > 0 and lost >= _STARVED_FROM * (lost + spent.run)
+
+
+def _locking(step: Step, path: str) -> Step:
+    return replace(step, doing=Doing.LOCKING, resource_kind=Resource.FILE_LOCK, resource=path)
+
+
+def _past_other_waiters(chain: Chain) -> Chain:
+    """One that was only ahead in the same queue is not who held the lock."""
+    if len(chain) > 2 and chain[0].resource and chain[2].doing is not Doing.DEADLOCKED:
+        first, second = ((step.doing, step.resource_kind, step.resource) for step in chain[:2])
+        if first == second and first[1] in (Resource.FILE_LOCK, Resource.FUTEX):
+            return [chain[0], *chain[2:]]
+    return chain

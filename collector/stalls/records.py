@@ -1,0 +1,210 @@
+"""The stall_windows table: joins a window's stalls to those that went before, and bounds its rows."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stallscope.collector.core.slices import ClosedWindow
+from stallscope.collector.row_builder import Context
+from stallscope.collector.stalls import facts, finding, history
+from stallscope.collector.stalls.chains import Chains
+from stallscope.collector.stalls.delays import Delays, sender_of
+from stallscope.collector.stalls.facts import Kind, Mark
+from stallscope.collector.stalls.finding import ONGOING_FROM_NS, Burst, Source, Wait
+from stallscope.collector.stalls.history import STAY, Chunk, History, Thread
+from stallscope.collector.stalls.judging import Judge, Judged, culprit_of
+from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.steps import Step
+from stallscope.schemas.rows import Array, Rows
+from stallscope.schemas.tables.stalls import STALL_WINDOWS
+from stallscope.schemas.waits import Doing, Resource
+
+MOST_ROWS, MOST_JUDGED = 48, 128  # in a window
+# The summaries tell of these too, or they may be idleness, so the rest of them are no loss.
+MOST_ROWS_OF = {Source.CPU: 8, Source.BLOCK: 16, Source.STREAM: 12}
+MOST_UNEVIDENCED = 4
+_MOST_SENDERS = 256
+
+
+@dataclass
+class _Stall:
+    number: int
+    thread: Thread
+    start: int
+    judged: Judged
+    judged_ns: int = 0  # the length of the wait that that is of
+    lost: int = 0
+    count: int = 0
+    last: Wait | None = None
+
+    def add(self, burst: Burst) -> None:
+        for wait in burst.waits:
+            counted_to = self.last.end if self.last else wait.start
+            if wait.start < counted_to:  # it is the one that was going on
+                self.lost += min(wait.lost, max(0, wait.end - counted_to))
+            else:
+                self.lost += wait.lost
+                self.count += wait.count
+            self.last = wait
+
+    def reconsider(self, judged: Judged, ns: int) -> None:
+        """How a wait ended, as by a kill, may say less than was seen while it lasted."""
+
+        def worth(each: Judged) -> tuple[bool, ...]:
+            return each.stalled, each.chain[-1].doing is Doing.DEADLOCKED, each.has_culprit
+
+        if (worth(judged), 2 * ns) >= (worth(self.judged), self.judged_ns):
+            self.judged, self.judged_ns = judged, max(ns, self.judged_ns)
+
+
+class StallRecords:
+    def __init__(self, context: Context, lookups: Lookups, threshold_ns: int) -> None:
+        self._context, self._lookups, self._threshold_ns = context, lookups, threshold_ns
+        self._chunks: list[Chunk] = []
+        self._open: dict[tuple[int, ...], _Stall] = {}
+        self._short: list[Wait] = []  # too little so far, but the next window may add to them
+        self._senders: dict[int | str, Step] = {}
+        self._numbers = itertools.count(1)
+        context.core.keep_history()
+
+    def close_window(self, window: ClosedWindow, found: Array, later: Array) -> Iterable[Rows]:
+        """`found` are the window's facts, and `later` those since, with a look at what still goes on."""
+        self._chunks.append(Chunk(window, found))
+        past = History(
+            self._chunks, window.tables["open_sleeps"]["record"].view(STAY), later, self._context.host
+        )
+        self._note_senders(past)
+        stalls = self._judge(past, list(self._candidates(past)))
+        ended = [s for s in self._open.values() if s.last and s.last.ongoing and s not in stalls]
+        records = [_record(window, stall, stall in stalls, self._lookups) for stall in stalls + ended]
+        self._open = {
+            key: stall
+            for key, stall in self._open.items()
+            if stall.last and stall not in ended and finding.reach(stall.last) >= window.end
+        }
+        self._chunks = history.kept(self._chunks)
+        return [Rows.from_records(STALL_WINDOWS, records)] if records else ()
+
+    def _note_senders(self, past: History) -> None:
+        for fact in facts.each(facts.of_kinds(past.newest.facts, (Kind.SIGNAL, Kind.FREEZE))):
+            for key in [fact.pid] if fact.kind == Kind.SIGNAL else [self._lookups.text(fact.name), ""]:
+                self._senders.pop(key, None)
+                self._senders[key] = sender_of(past, fact)
+        for key in list(self._senders)[:-_MOST_SENDERS]:
+            del self._senders[key]
+
+    def _continued(self, burst: Burst) -> _Stall | None:
+        stall = self._open.get(burst.longest.key)
+        return stall if stall and stall.last and burst.start <= finding.reach(stall.last) else None
+
+    def _candidates(self, past: History) -> Iterator[Burst]:
+        waits, self._short = [*self._short, *finding.find(past, self._lookups, self._threshold_ns)], []
+        for burst in finding.bursts(waits):
+            last = burst.waits[-1]
+            # A sample is a piece of its window, but anything else that goes on is found whole in the next.
+            is_whole = last.sleep or last.fact
+            young = last.ongoing and is_whole and len(burst.waits) == 1 and last.lost < ONGOING_FROM_NS
+            if self._continued(burst) or (burst.lost >= self._threshold_ns and not young):
+                yield burst
+            elif finding.reach(last) >= past.end:
+                self._short += [wait for wait in burst.waits if not (wait.ongoing and is_whole)]
+
+    def _judge(self, past: History, bursts: list[Burst]) -> list[_Stall]:
+        if not bursts:
+            return []
+        chains = Chains(past, self._lookups, Delays(past, self._lookups, self._senders))
+        judge = Judge(past, self._lookups, chains, self._threshold_ns)
+        stalls: list[_Stall] = []
+        chosen: list[tuple[Burst, Judged]] = []
+        rows: Counter[Source | None] = Counter()
+        judged_count = 0
+        for burst in _worst_of_each_first(past, bursts):
+            source, earlier = burst.longest.source, self._continued(burst)
+            if rows[source] >= MOST_ROWS_OF.get(source, MOST_ROWS):
+                continue
+            if len(chosen) >= MOST_ROWS or judged_count >= MOST_JUDGED:
+                self._context.losses["waits", "stall_bound"] += source <= Source.UNUSUAL_REQUEST
+                continue
+            judged_count += 1
+            judged = judge(burst, bool(earlier and earlier.judged.stalled))
+            if not judged and earlier and earlier.last and burst.start < earlier.last.end:
+                judged = earlier.judged
+            if judged and not judged.stalled and not judged.evidence and not earlier:
+                rows[None] += 1
+                judged = judged if rows[None] <= MOST_UNEVIDENCED else None
+            if judged:
+                rows[source] += 1
+                chosen.append((burst, judged))
+        for burst, judged in sorted(chosen, key=lambda pair: pair[0].start):
+            if (stall := self._add(past, burst, judged)) not in stalls:
+                stalls.append(stall)
+        return stalls
+
+    def _add(self, past: History, burst: Burst, judged: Judged) -> _Stall:
+        stall = self._continued(burst)
+        if not stall or (
+            stall.judged.stalled != judged.stalled and stall.last and burst.start >= stall.last.end
+        ):
+            stall = _Stall(next(self._numbers), past.thread(burst.longest.tid), burst.start, judged)
+        self._open[burst.longest.key] = stall
+        stall.add(burst)
+        stall.reconsider(judged, burst.longest.lost)
+        if judged.request and judged.request.kind == Kind.SERVED and stall.judged is judged:
+            stall.thread = judged.chain[0].thread
+        return stall
+
+
+def _worst_of_each_first(past: History, bursts: list[Burst]) -> list[Burst]:
+    """Each service's worst, then each one's second, and so on. What may be idleness comes last."""
+    seen: Counter[tuple[object, ...]] = Counter()
+    ranked = []
+    for burst in sorted(bursts, key=lambda burst: -burst.lost)[: 8 * MOST_JUDGED]:
+        source, process = burst.longest.source, past.thread(past.thread(burst.longest.tid).pid)
+        tier = max(source, Source.STREAM)
+        ranked.append(((tier > Source.CPU, seen[tier, process.comm, process.cgroup], source), burst))
+        seen[tier, process.comm, process.cgroup] += 1
+    return [burst for _, burst in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _record(window: ClosedWindow, stall: _Stall, is_current: bool, lookups: Lookups) -> dict[str, Any]:
+    assert stall.last
+    judged, first, request = stall.judged, stall.judged.chain[0], stall.judged.request
+    row = {
+        "time": window.time,
+        "window_ns": window.length,
+        "stall": stall.number,
+        **stall.thread._asdict(),
+        "thread": stall.thread.id,
+        "began_offset_ns": stall.start - window.start,
+        "span_ns": stall.last.end - stall.start,
+        "lost_ns": max(0, stall.lost),
+        "waits": min(stall.count, 2**32 - 1),
+        "ongoing": is_current and stall.last.ongoing,
+        "stalled": judged.stalled,
+        "evidence": judged.evidence,
+        "resource_kind": first.resource_kind,
+        "resource": first.resource,
+        "usual_ns": judged.usual_ns,
+        "steps": [step.record() for step in judged.chain],
+    }
+    if judged.stalled or judged.chain[-1].doing is Doing.REMOTE:
+        row |= culprit_of(judged.chain)
+    if request and request.kind == Kind.SERVED:
+        row["role"] = "server"
+        if not first.resource_kind:
+            row |= {"resource_kind": Resource.SOCKET, "resource": lookups.socket(request, accepted=True)}
+        if not request.is_local:
+            row |= {"connection": request.peer, "sequence": request.sequence}
+    elif request:
+        row["role"] = "client"
+    if (
+        (leaving := judged.chain[-1].request)
+        and judged.chain[-1].doing is Doing.REMOTE
+        and leaving.has(Mark.INET)
+    ):
+        row |= {"connection": leaving.object, "sequence": leaving.sequence}
+    return row

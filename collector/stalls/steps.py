@@ -1,0 +1,63 @@
+"""A step of a chain: one thread, and what it was doing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from stallscope.collector.stalls.facts import Fact
+from stallscope.collector.stalls.history import Thread
+from stallscope.schemas.waits import Doing, Resource
+
+# The call itself says that the thread had work to do.
+CALLS = (Doing.LOCKING, Doing.WRITING, Doing.CONNECTING)
+HELD_UP = (
+    Doing.STARVED,
+    Doing.THROTTLED,
+    Doing.INTERRUPTED,
+    Doing.BLOCKED,
+    Doing.RECLAIMING,
+    Doing.STOPPED,
+    Doing.DEADLOCKED,
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    thread: Thread
+    doing: Doing
+    syscall: str = ""
+    resource_kind: Resource = Resource.NONE
+    resource: str = ""
+    reason: str = ""
+    percent: int = 0
+    unread: bool = False
+    workers: int = 0
+    # These are not stored.
+    since: int = 0  # when its sleep began
+    is_process: bool = False  # only its process is known to be the holder
+    is_ordinary: bool = False  # I/O that neither others nor the device made slow
+    request: Fact | None = None  # the one that it sent, or for REMOTE the one that left the host
+    served: Fact | None = None
+
+    def record(self) -> dict[str, Any]:
+        return {**self.thread._asdict(), **vars(self)}
+
+
+Chain = list[Step]
+
+
+def last_waiter(chain: Chain) -> Step:
+    return chain[-2] if chain[-1].doing is Doing.CAUSING else chain[-1]
+
+
+def is_held_up(chain: Chain) -> bool:
+    """Whether somebody in it plainly could not go on."""
+    end = last_waiter(chain)
+    return (end.doing in HELD_UP and not end.is_ordinary) or any(
+        step.doing is Doing.LOCKING for step in chain
+    )
+
+
+def is_busy(chain: Chain) -> bool:
+    return is_held_up(chain) or last_waiter(chain).doing in (Doing.COMPUTING, Doing.BLOCKED)

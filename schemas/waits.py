@@ -1,0 +1,93 @@
+"""The words in which a stall is recorded, and the rules that the collector and `why` share."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Evidence(enum.StrEnum):
+    """How it is known that a sleeping thread had work to do."""
+
+    NONE = ""
+    CALL = "call"
+    REQUEST = "request"
+    RHYTHM = "rhythm"
+
+
+class Resource(enum.StrEnum):
+    NONE = ""
+    FILE_LOCK = "file_lock"
+    FUTEX = "futex"
+    SOCKET = "socket"
+    PIPE = "pipe"
+    DISK = "disk"
+    MEMORY = "memory"
+    STOPPED = "stopped"
+    KERNEL_LOCK = "kernel_lock"
+    OTHER = "other"
+
+
+class Doing(enum.StrEnum):
+    """What a step of a chain was doing."""
+
+    # Waiting for the next step, if that is known.
+    LOCKING = "locking"  # the call says that it wanted a lock
+    WAITING = "waiting"  # on a futex, for a signal or in the kernel, until the next step woke it
+    REQUESTING = "requesting"
+    WRITING = "writing"
+    READING = "reading"
+    CONNECTING = "connecting"
+    # Waiting for nobody.
+    COMPUTING = "computing"
+    NAPPING = "napping"
+    IDLE = "idle"
+    PARENTING = "parenting"  # waiting for a child to exit
+    ASLEEP = "asleep"  # for nothing that is known
+    UNKNOWN = "unknown"
+    # Held up. A further step, whose doing is CAUSING, says by whom.
+    STARVED = "starved"
+    THROTTLED = "throttled"
+    INTERRUPTED = "interrupted"
+    BLOCKED = "blocked"
+    RECLAIMING = "reclaiming"
+    STOPPED = "stopped"
+    CAUSING = "causing"
+    DEADLOCKED = "deadlocked"  # it is an earlier step again
+    REMOTE = "remote"  # it is on another host
+
+
+# The reasons of stack_windows for which a thread waits for a disk, or for memory.
+DISK_REASONS = (
+    "block I/O",
+    "block I/O throttling",
+    "block queue full",
+    "direct I/O drain",
+    "journal",
+    "page lock",
+    "page read",
+    "page writeback",
+)
+DIRTY_THROTTLING = "dirty page throttling"
+MEMORY_RESOURCES = {
+    "memory reclaim": "reclaim",
+    "memory compaction": "compaction",
+    "swap": "swap-in",
+    DIRTY_THROTTLING: "dirty throttling",
+}
+CGROUP_LIMIT = "the limit of "  # before a cgroup's path
+# Blocks that a thread chose.
+CHOSEN_REASONS = ("child process", "timer", "idle kernel thread")
+# Whoever ends one of these cuts it short; the sleeper was not waiting for them.
+NAPS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", "rt_sigtimedwait")
+
+UNUSUAL_TIMES = 8  # the usual, from which a request or a sleep is far longer
+SLOW_DISK_NS = 10 * 10**6  # for a request
+
+
+def is_filled(own_ns: int, others_ns: int, blocked_ns: int) -> bool:
+    """Whether others' requests, by their time in flight, account for a wait for a disk."""
+    return others_ns > 0 and others_ns >= max(own_ns, blocked_ns)
+
+
+def is_slow(flight_ns: int, requests: int) -> bool:
+    return requests > 0 and flight_ns >= SLOW_DISK_NS * requests
