@@ -1,0 +1,1 @@
+"""The disk probe: whose requests each block device held, summed in the kernel."""
