@@ -40,9 +40,14 @@ def write(result: Result, renderer: Renderer, format: str, page: Page) -> None:
 
 
 def print_result(
-    result: Result, renderer: Renderer, format: str, only: str | None = None, store: str = DEFAULT_STORE
+    result: Result,
+    renderer: Renderer,
+    format: str,
+    only: str | None = None,
+    store: str = DEFAULT_STORE,
+    top: int = 0,
 ) -> None:
-    write(result, renderer, format, Page(result, sys.stdout, only, store))
+    write(result, renderer, format, Page(result, sys.stdout, only, store, top))
 
 
 def format_for(path: Path | None) -> str:

@@ -58,9 +58,14 @@ class Page:
     """One result on one stream. With `only`, everything but that table is left out."""
 
     def __init__(
-        self, result: Result, stream: TextIO, only: str | None = None, store: str = DEFAULT_STORE
+        self,
+        result: Result,
+        stream: TextIO,
+        only: str | None = None,
+        store: str = DEFAULT_STORE,
+        top: int = 0,
     ) -> None:
-        self.stream, self.only, self.store = stream, only, store
+        self.stream, self.only, self.store, self._top = stream, only, store, top
         self.tables, self._range, self._left_out = result.tables(), result.range, result.left_out_of
         self._started = False
         self._width = max(WIDTH, shutil.get_terminal_size().columns if stream.isatty() else 0)
@@ -116,7 +121,9 @@ class Page:
             self._block([*self._wrapped(title), *_grid(rows, columns, self._width)])
 
     def histogram(self, name: str, title: str, rows: Sequence[Row]) -> None:
-        """Rows of from_ns, to_ns and count, as bars."""
+        """Rows of from_ns, to_ns and count, as bars. Unless it is the only table, it is merged to fit --top."""
+        if self.only is None and 0 < self._top < len(rows):
+            rows, title = _merged(rows, self._top), f"{title} (rows merged; --top 0 shows all)"
         most = max((row["count"] for row in rows), default=0)
         columns = [
             Column("FROM", "from_ns", units.duration),
@@ -145,6 +152,16 @@ def span(covered: Range) -> str:
 def service_column() -> Column:
     """Of the rows that are tasks."""
     return Column("CGROUP", lambda row: service_of(row["unit"]) * (row["kind"] == "task"), hide_empty=True)
+
+
+def _merged(buckets: Sequence[Row], most: int) -> list[Row]:
+    """Each row takes as many buckets as the next, so that their bars compare. The last may have fewer."""
+    size = -(-len(buckets) // most)
+    groups = (buckets[first : first + size] for first in range(0, len(buckets), size))
+    return [
+        {"from_ns": group[0]["from_ns"], "to_ns": group[-1]["to_ns"], "count": sum(b["count"] for b in group)}
+        for group in groups
+    ]
 
 
 def _grid(rows: Sequence[Row], columns: Sequence[Column], limit: int | None) -> list[str]:

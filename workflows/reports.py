@@ -51,12 +51,12 @@ def print_report(
             for result in report.watch(request, answer_if_any):
                 if format == "table":
                     sys.stdout.write(_CLEAR_SCREEN if sys.stdout.isatty() else "\n")
-                print_result(result, renderer, format, request.table, location)
+                print_result(result, renderer, format, request.table, location, request.selection.top)
         return
     # The file comes first, so that a trace is not made only to find that it cannot be kept.
     with destination(path) as stream:
         result = answer(request)
-        write(result, renderer, format, Page(result, stream, request.table, location))
+        write(result, renderer, format, Page(result, stream, request.table, location, request.selection.top))
     if path:
         say(f"Wrote {path}: {renderer.summary(result)}")
 
