@@ -12,7 +12,8 @@ from stallscope.analysis.shared.coverage import (
     coverage,
     overlapping_hosts,
 )
-from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.shared.queries import flag
+from stallscope.analysis.shared.scope import SQL, Scope
 from stallscope.common import times
 from stallscope.common.text import counted, listed
 from stallscope.common.units import duration
@@ -21,12 +22,19 @@ from stallscope.schemas.tables.health import LOSSES, ProbeStatus
 
 # A host that has been gone for longer is taken to be retired, unless --host names it.
 _MISSED_FOR = times.DAY
+# Some kernels lose a few events in these ways on every recording.
+_STRAY = ("unreported", "late", "recursion")
+_NOTABLE_SHARE = 0.01
+# So long a stall could be the answer, however long the range.
+_NOTABLE_NS = times.SECOND
+
+_Losses = dict[tuple[str, str], Counter[str]]  # by probe and name, each host's count
 
 
 def loss_warnings(
     scope: Scope, probes: Collection[str], tier: Tier = Tier.SUMMARY, hosts: dict[str, Coverage] | None = None
 ) -> list[str]:
-    """One line for each kind of loss that touches what these probes stored in this tier, over all hosts.
+    """One line for each kind of loss that could change what these probes stored in this tier, on any host.
 
     `hosts` is the scope's coverage, if the caller has read it already.
     """
@@ -35,7 +43,7 @@ def loss_warnings(
     return [
         *_probe_states(hosts, probes),
         *_unrecorded(hosts, probes),
-        *_lost_events(hosts, probes),
+        *_lost_events(scope, hosts, probes),
         *_lost_batches(hosts, tier),
         *_unobserved(scope, hosts),
         *(
@@ -89,17 +97,57 @@ def _unrecorded(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator
         yield f"On {listed(names)}, {reason}"
 
 
-def _lost_events(hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:
-    lost: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+def _lost_events(scope: Scope, hosts: dict[str, Coverage], probes: Collection[str]) -> Iterator[str]:
+    lost: _Losses = defaultdict(Counter)
     for name, host in hosts.items():
         for (probe, how), count in host.losses.items():
             if (probe in probes or probe == "collector") and how not in SPOOL_LOSSES:
                 lost[probe, how][name] += count
-    for (probe, how), counts in sorted(lost.items()):
+    for (probe, how), counts in sorted(_notable(scope, lost).items()):
         meaning = LOSSES.get(how, "events lost")
         if counts.total() == 1:
             meaning = re.sub(r"s\b", "", meaning, count=1)
         yield f"On {_worst_first(counts)}: {counts.total():,} {meaning} ({probe}, {how})"
+
+
+def _notable(scope: Scope, lost: _Losses) -> _Losses:
+    """Without the stray losses of hosts where they are too few to matter, and left little time unknown."""
+    stray = {(probe, how): counts for (probe, how), counts in lost.items() if how in _STRAY}
+    of_sched = {host for (probe, _), counts in stray.items() if probe == "sched" for host in counts}
+    in_doubt = _with_unknown_time(scope, of_sched)
+    # Each of these leaves its time unknown, so their number adds nothing.
+    by_count = {key: counts for key, counts in stray.items() if key != ("sched", "unreported")}
+    seen = _events_seen(scope, by_count)
+
+    def matters(probe: str, how: str, host: str, count: int) -> bool:
+        if how not in _STRAY or (probe == "sched" and host in in_doubt):
+            return True
+        return (probe, how) in by_count and count >= seen.get((host, probe), 0) * _NOTABLE_SHARE
+
+    kept = {
+        key: Counter({host: count for host, count in counts.items() if matters(*key, host, count)})
+        for key, counts in lost.items()
+    }
+    return {key: counts for key, counts in kept.items() if counts}
+
+
+def _with_unknown_time(scope: Scope, hosts: Collection[str]) -> set[str]:
+    if not hosts:
+        return set()
+    sql = SQL.unknown_of_selected if scope.selection.filters_threads else SQL.unknown_of_hosts
+    rows = scope.on_hosts(sorted(hosts)).query(sql, share=_NOTABLE_SHARE, long_ns=_NOTABLE_NS)
+    return {row["host"] for row in rows}
+
+
+def _events_seen(scope: Scope, lost: _Losses) -> dict[tuple[str, str], int]:
+    """By host and probe. A probe that is not counted here has every loss warned of."""
+    if not lost:
+        return {}
+    probes, hosts = {probe for probe, _ in lost}, {host for counts in lost.values() for host in counts}
+    rows = scope.on_hosts(sorted(hosts)).query(
+        SQL.event_counts, of_irqs=flag("irq" in probes), of_work=flag("workqueues" in probes)
+    )
+    return {(row["host"], row["probe"]): row["seen"] for row in rows}
 
 
 def _lost_batches(hosts: dict[str, Coverage], tier: Tier) -> Iterator[str]:
