@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stallscope.common import progress
 from stallscope.common.errors import UsageError
 from stallscope.common.paths import default_store
 from stallscope.schemas.batch import Batch
@@ -52,7 +53,9 @@ class Store:
         `datetime` in UTC, which holds microseconds: select `toUnixTimestamp64Nano(time)` for all of it.
         """
         with self._naming_limits():
-            return select_rows(self.connection, sql, parameters, self._caller)
+            rows = select_rows(self.connection, sql, parameters, self._caller)
+        progress.query_done()
+        return rows
 
     def user_query(self, sql: str) -> Result:
         """The result of a user's query, if it only reads. Times are ISO 8601 text, in full.

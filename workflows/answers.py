@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from stallscope.analysis.shared.report import Asked, Report
 from stallscope.analysis.shared.result import Result
+from stallscope.common import progress
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.store import Store
 from stallscope.workflows.loading import catch_up
@@ -13,6 +14,7 @@ from stallscope.workflows.loading import catch_up
 
 def up_to_date(report: Report[Asked], store: Store, request: Asked, *, quiet: bool = False) -> Result:
     warnings = catch_up(store, quiet=quiet)
+    progress.doing("Querying the store")
     try:
         result = report.run(store, request)
     except StallscopeError as error:

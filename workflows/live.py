@@ -14,6 +14,7 @@ from stallscope.collector.daemon import Collector, start_keeper
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.settings import DetailMode, Settings
 from stallscope.collector.stop import stop_on_signals
+from stallscope.common import progress
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import counted, say, warn
 from stallscope.schemas.batch import decode
@@ -75,9 +76,12 @@ def live_store(duration_ns: int, detail: bool = False, stacks: str = "default") 
         with ExitStack() as opened:
             with stop_on_signals() as stop:
                 sink = PendingSink(directory, stop)
+                progress.doing("Loading the probes")
                 with recording(settings, sink) as collector:
                     say(f"Tracing for {duration_ns / 1e9:g} s; Ctrl-C ends it early")
+                    progress.doing("Tracing", duration_ns / 1e9)
                     collector.run(stop, duration_ns)
+                    progress.doing("Loading the recording")
                 if sink.problem:
                     warn([f"The trace ended early, as {sink.problem}. Set TMPDIR to a directory with room"])
                 keep = True  # a trace that is not loaded may be of something that will not happen again

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import stat
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
@@ -12,6 +14,7 @@ from stallscope import store as stores
 from stallscope.analysis import load_report
 from stallscope.analysis.shared.report import Request
 from stallscope.analysis.shared.result import Result
+from stallscope.common import progress
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import say, warn
 from stallscope.render.output import destination, format_for, print_result, renderer_of, write
@@ -33,13 +36,15 @@ def print_report(
     renderer.check(format)
 
     def answer(asked: Request) -> Result:
+        progress.doing("Opening the store")
         with _open(location, asked) as store:  # free again before anything is printed
             return up_to_date(report, store, asked)
 
     def answer_if_any(asked: Request) -> Result | None:
         """A watch outlasts a collector's outage."""
         try:
-            return answer(asked)
+            with progress.shown():
+                return answer(asked)
         except UsageError:
             raise
         except StallscopeError as error:
@@ -54,8 +59,12 @@ def print_report(
                 print_result(result, renderer, format, request.table, location, request.selection.top)
         return
     # The file comes first, so that a trace is not made only to find that it cannot be kept.
-    with destination(path) as stream:
+    with destination(path) as stream, progress.shown(preload=request.live_ns is not None):
         result = answer(request)
+        progress.doing("Writing the report")
+        # A pipe may end on the terminal too.
+        if progress.is_on() and not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+            progress.erase()
         write(result, renderer, format, Page(result, stream, request.table, location, request.selection.top))
     if path:
         say(f"Wrote {path}: {renderer.summary(result)}")

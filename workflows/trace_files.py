@@ -16,6 +16,7 @@ from typing import IO
 from stallscope.collector.importers.detect import LONGEST_PREAMBLE_BYTES, read_trace
 from stallscope.collector.importers.lines import Unreadable
 from stallscope.collector.importers.trace import Trace
+from stallscope.common import progress as report_progress
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import counted, listed, plain
 from stallscope.common.times import iso_time
@@ -35,7 +36,9 @@ class Progress:
         self._shown = False
 
     def show(self, text: str, at_once: bool = False) -> None:
-        if (now := time.monotonic()) >= self._due or (at_once and self._shown):
+        if report_progress.is_on():  # which has the terminal's line
+            report_progress.doing(text)
+        elif (now := time.monotonic()) >= self._due or (at_once and self._shown):
             self._due, self._shown = now + (_REDRAW_S if self._on_terminal else _LOG_EVERY_S), True
             sys.stderr.write(f"\r\x1b[K{plain(text)}" if self._on_terminal else f"{plain(text)}\n")
             sys.stderr.flush()
