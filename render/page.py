@@ -121,7 +121,7 @@ class Page:
             self._block([*self._wrapped(title), *_grid(rows, columns, self._width)])
 
     def histogram(self, name: str, title: str, rows: Sequence[Row]) -> None:
-        """Rows of from_ns, to_ns and count, as bars. Unless it is the only table, it is merged to fit --top."""
+        """Rows of from_ns, to_ns and count, as bars. They are merged to fit --top, unless shown alone."""
         if self.only is None and 0 < self._top < len(rows):
             rows, title = _merged(rows, self._top), f"{title} (rows merged; --top 0 shows all)"
         most = max((row["count"] for row in rows), default=0)
