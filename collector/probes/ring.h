@@ -3,6 +3,9 @@
 
 /* Programs are BTF-typed, so the verifier checks these direct reads against the kernel's own types. */
 #define FIELD(type, base, offset) (*(type *)((char *)(base) + (offset)))
+/* For an address that is only a number to the verifier. Gives 0 if it cannot be read. */
+#define PEEK(type, base, offset) \
+	({ type value_ = 0; bpf_probe_read_kernel(&value_, sizeof(value_), (char *)(base) + (offset)); value_; })
 #define ARGUMENT(n) ((void *)ctx[n])
 #define INLINE static __always_inline
 #define barrier() asm volatile("" ::: "memory")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+
 from .. import bpf
 from ..keeper import Keeper
 
@@ -26,6 +28,19 @@ def lookup(keeper: Keeper, name: str, key: str) -> bytes:
     return keeper.maps[name].lookup(bytes.fromhex(key)) or b""
 
 
+def take_sums(keeper: Keeper, period: str, sums: str) -> bytes:
+    """Has a probe begin a new period, and takes the sums whose keys begin with the number of an earlier one."""
+    periods, table = keeper.maps[period], keeper.maps[sums]
+    now = struct.pack("=I", (struct.unpack("=I", periods.lookup(bytes(4)) or bytes(4))[0] + 1) % 2**32)
+    periods.update(bytes(4), now)
+    taken = []
+    for key in table.listed():
+        if not key.startswith(now):
+            taken.append(table.lookup(key) or b"")
+            table.delete(key)
+    return b"".join(taken)
+
+
 OPERATIONS = {
     "load": Keeper.load,
     "extend": Keeper.extend,
@@ -33,4 +48,5 @@ OPERATIONS = {
     "iterate": iterate,
     "misses": misses,
     "lookup": lookup,
+    "take_sums": take_sums,
 }

@@ -86,22 +86,4 @@ def _on_host(waiter: int, owner: int) -> int:
     return 0
 
 
-def drain_endpoints(keeper: Keeper) -> bytes:
-    """Has the probe begin new sums, and takes the old."""
-    epoch, endpoints = keeper.maps["request_epoch"], keeper.maps["endpoints"]
-    now = struct.pack("=I", (struct.unpack("=I", epoch.lookup(_ONLY) or _ONLY)[0] + 1) % 2**32)
-    epoch.update(_ONLY, now)
-    sums = []
-    for key in endpoints.listed():
-        if not key.endswith(now):
-            sums.append(endpoints.lookup(key) or b"")
-            endpoints.delete(key)
-    return b"".join(sums)
-
-
-OPERATIONS = {
-    "look": look,
-    "owners": owners,
-    "mutex_owners": mutex_owners,
-    "drain_endpoints": drain_endpoints,
-}
+OPERATIONS = {"look": look, "owners": owners, "mutex_owners": mutex_owners}

@@ -1,8 +1,5 @@
 /* Charges each block request to a process, from its creation to its completion. */
 
-#define DISK_READ(type, base, offset) \
-	({ type value_ = 0; bpf_probe_read_kernel(&value_, sizeof(value_), (void *)((u64)(base) + (offset))); value_; })
-#define DISK_OUTPUT(ctx) FIELD(void *, (ctx)[0], ITERATOR_OUTPUT)
 #define DISK_OPERATION_MASK 0xFF
 #define DISK_MAPPING_IS_NO_FILE 0x3
 #define DISK_FILE_TYPE 0170000
@@ -11,7 +8,7 @@
 
 INLINE void disk_read_process(void *task, struct disk_owner *owner)
 {
-	void *leader = FIELD(void *, task, DISK_TASK_LEADER);
+	void *leader = FIELD(void *, task, TASK_LEADER);
 
 	owner->pid = pid_of(task);
 	owner->kernel_thread = is_kernel_thread(task);
@@ -86,7 +83,7 @@ int disk_on_dirty(u64 *ctx)
 /* A tail page has its head's address or, in the newest kernels, a mask that gives it. */
 INLINE u64 disk_head_page(u64 page)
 {
-	u64 link = DISK_READ(u64, page, DISK_PAGE_HEAD);
+	u64 link = PEEK(u64, page, DISK_PAGE_HEAD);
 
 	if (!(link & 1))
 		return page;
@@ -103,17 +100,17 @@ INLINE struct disk_owner *disk_dirtier_of(void *bio)
 	if ((flags & DISK_OPERATION_MASK) != DISK_OP_WRITE || flags & (1 << DISK_IDLE_BIT | 1 << DISK_META_BIT) ||
 	    !FIELD(u32, bio, DISK_BIO_BYTES))
 		return NULL;
-	u64 vector = DISK_READ(u64, disk_address(bio), DISK_BIO_VECTORS);
+	u64 vector = PEEK(u64, disk_address(bio), DISK_BIO_VECTORS);
 	vector += FIELD(u32, bio, DISK_BIO_INDEX) * DISK_VECTOR_BYTES;
-	u64 page = disk_head_page(DISK_READ(u64, vector, DISK_VECTOR_PAGE));
-	u64 mapping = DISK_READ(u64, page, DISK_PAGE_MAPPING);
+	u64 page = disk_head_page(PEEK(u64, vector, DISK_VECTOR_PAGE));
+	u64 mapping = PEEK(u64, page, DISK_PAGE_MAPPING);
 
 	/* A journal writes its pages without marking them so. */
-	if (!(DISK_READ(u64, page, DISK_PAGE_FLAGS) >> DISK_WRITEBACK_BIT & 1) || mapping & DISK_MAPPING_IS_NO_FILE)
+	if (!(PEEK(u64, page, DISK_PAGE_FLAGS) >> DISK_WRITEBACK_BIT & 1) || mapping & DISK_MAPPING_IS_NO_FILE)
 		return NULL;
-	u64 inode = DISK_READ(u64, mapping, DISK_MAPPING_INODE);
+	u64 inode = PEEK(u64, mapping, DISK_MAPPING_INODE);
 	struct disk_file file = {
-		inode, DISK_READ(u32, inode, DISK_INODE_NUMBER), DISK_READ(u32, inode, DISK_INODE_GENERATION)
+		inode, PEEK(u32, inode, DISK_INODE_NUMBER), PEEK(u32, inode, DISK_INODE_GENERATION)
 	};
 	struct disk_key_slot *slot = (struct disk_key_slot *)&file;
 
@@ -150,11 +147,11 @@ int disk_on_merge(u64 *ctx)
 
 INLINE struct disk_sum *disk_sum_of(void *disk, struct disk_owner *owner)
 {
-	struct disk_state *state = disk_state();
+	u32 only = 0, *period = disk_period.lookup(&only);
 
-	if (!state)
+	if (!period)
 		return NULL;
-	struct disk_key key = { state->period, FIELD(u32, disk, DISK_SEQUENCE), owner->pid, bpf_get_smp_processor_id() };
+	struct disk_key key = { *period, FIELD(u32, disk, DISK_SEQUENCE), owner->pid, bpf_get_smp_processor_id() };
 	struct disk_key_slot *slot = (struct disk_key_slot *)&key;
 	void *found = disk_sums.lookup(slot);
 
@@ -209,35 +206,5 @@ int disk_on_complete(u64 *ctx)
 		if (ns > sum->longest_ns)
 			sum->longest_ns = ns;
 	}
-	return 0;
-}
-
-/* An iterator over the one state. It begins a new period, and reports how much was ever dropped. */
-int disk_turn(u64 *ctx)
-{
-	struct disk_state *state = disk_state();
-
-	if (!state || !ctx[2])
-		return 0;
-	u64 dropped = state->dropped;
-	if (!bpf_seq_write(DISK_OUTPUT(ctx), &dropped, sizeof(dropped)))
-		state->period++;
-	return 0;
-}
-
-/* An iterator that takes the sums of earlier periods. */
-int disk_drain(u64 *ctx)
-{
-	struct disk_state *state = disk_state();
-	struct disk_key key = {};
-	struct disk_key_slot *slot = (struct disk_key_slot *)&key;
-	void *current = ARGUMENT(2);
-
-	if (!state || !current || bpf_probe_read_kernel(&key, sizeof(key), current) || key.period == (u32)state->period)
-		return 0;
-	void *sum = disk_sums.lookup(slot);
-	/* With its buffer full, the kernel shows this entry again. */
-	if (sum && !bpf_seq_write(DISK_OUTPUT(ctx), sum, sizeof(struct disk_sum)))
-		disk_sums.delete(slot);
 	return 0;
 }

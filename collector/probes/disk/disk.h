@@ -54,24 +54,16 @@ struct disk_submitter {
 struct disk_submitter_slot { u64 words[16]; }; /* so that no two CPUs share a cache line */
 BPF_ARRAY(disk_submitters, struct disk_submitter_slot, POSSIBLE_CPUS);
 
-struct disk_state {
-	u64 period, dropped;
-};
-BPF_ARRAY(disk_states, struct disk_key_slot, 1);
-
-INLINE struct disk_state *disk_state(void)
-{
-	u32 first = 0;
-
-	return (struct disk_state *)disk_states.lookup(&first);
-}
+BPF_ARRAY(disk_period, u32, 1);
+BPF_F_TABLE("array", u32, u64, disk_dropped, 1, BPF_F_MMAPABLE);
 
 INLINE void disk_count_dropped(void)
 {
-	struct disk_state *state = disk_state();
+	u32 only = 0;
+	u64 *dropped = disk_dropped.lookup(&only);
 
-	if (state)
-		__sync_fetch_and_add(&state->dropped, 1);
+	if (dropped)
+		__sync_fetch_and_add(dropped, 1);
 }
 
 /* The verifier allows no multiplying of a pointer, but negating one makes it a plain number. */

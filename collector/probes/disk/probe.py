@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stallscope.collector.core.slices import Window
 from stallscope.collector.live.host import Clock
-from stallscope.collector.privileged.spec import ProbeSpec, Program
+from stallscope.collector.privileged.spec import ProbeSpec
 from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.disk.sums import SUM, Sums
 from stallscope.collector.row_builder import RowBuilder
@@ -36,7 +36,6 @@ _TRACEPOINTS = {
     "writeback_dirty_inode_enqueue": "disk_on_dirty",
 }
 _FIELDS = {
-    "DISK_TASK_LEADER": ["task_struct.group_leader"],
     "DISK_REQUEST_QUEUE": ["request.q"],
     "DISK_REQUEST_FLAGS": ["request.cmd_flags"],
     "DISK_REQUEST_BYTES": ["request.__data_len"],
@@ -80,15 +79,11 @@ class DiskProbe(Probe):
 
     def spec(self, settings: Settings) -> ProbeSpec:
         numbers = {name: number for number, name in syscall_names(os.uname().machine).items()}
-        walks = {"disk_turn": "disk_states", "disk_drain": "disk_sums"}
         return self.make_spec(
             ["disk.h", "disk.bpf.c"],
             tracepoints=_TRACEPOINTS,
-            programs=[
-                Program(function=f, kind="iterator", target="bpf_map_elem", map=m) for f, m in walks.items()
-            ],
             symbols=symbols(_FIELDS),
-            maps=list(walks.values()),
+            maps=["disk_period", "disk_sums", "disk_dropped"],
             defines={
                 "DISK_SET_SHIFT": SET_SHIFT,
                 "DISK_MOST_FILES": MOST_FILES,
@@ -115,6 +110,7 @@ class DiskRows(RowBuilder):
         self._session, self._now = session, now
         self._sums = Sums()
         self._drained_until = self._dropped = 0
+        self._dropped_so_far = session.keeper.map("disk_dropped", 8)
         self._crowded = False
         self._drain()
         self._sums = Sums()  # those came before the first window
@@ -135,15 +131,9 @@ class DiskRows(RowBuilder):
         return [rows] if len(rows) else ()
 
     def _drain(self) -> None:
-        (dropped,) = struct.unpack("=Q", self._iterate("disk_turn"))
+        drained = self._session.keeper.call("probes.take_sums", "disk_period", "disk_sums")
+        self._crowded = len(drained) >= _MANY_SUMS * SUM.size
+        self._sums.add(drained)
+        (dropped,) = struct.unpack("=Q", self._dropped_so_far)
         self._session.context.losses[PROBE.name, "map_full"] += dropped - self._dropped
         self._dropped = dropped
-        drained = self._iterate("disk_drain")
-        self._crowded = len(drained) >= _MANY_SUMS * SUM.size
-        if self._crowded:  # an iterator that deletes passes over a few entries each time its buffer fills
-            drained += self._iterate("disk_drain")
-        self._sums.add(drained)
-
-    def _iterate(self, function: str) -> bytes:
-        written: bytes = self._session.keeper.call("probes.iterate", PROBE.name, function)
-        return written

@@ -54,7 +54,7 @@ class RequestsProbe(Probe):
             ["requests.bpf.c"],
             programs=_PROGRAMS,
             symbols=symbols(_FIELDS),
-            maps=["endpoints", "request_epoch"],
+            maps=["endpoints", "request_period"],
             defines={
                 "MOST_ENDPOINTS": 512 + 64 * cpus,
                 "MOST_SOCKETS": min(8192 + 1024 * cpus, 1 << 17),

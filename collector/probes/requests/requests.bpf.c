@@ -26,8 +26,8 @@ struct exchange {
 };
 
 struct endpoint_key {
+	u32 period, cpu;
 	u64 service;
-	u32 cpu, epoch;
 };
 struct endpoint {
 	u64 service, sum, longest, address[2];
@@ -46,7 +46,7 @@ struct answer_count { u64 words[8]; };
 BPF_TABLE("lru_hash", u64, struct exchange_bytes, exchanges, MOST_SOCKETS);
 BPF_HASH(endpoints, struct endpoint_key, struct endpoint_bytes, MOST_ENDPOINTS);
 BPF_ARRAY(blank_endpoint, struct endpoint_bytes, 1);
-BPF_ARRAY(request_epoch, u32, 1);
+BPF_ARRAY(request_period, u32, 1);
 BPF_ARRAY(sent, u64, SENT_SLOTS); /* when a Unix socket was last sent to; TCP knows that itself */
 BPF_ARRAY(answer_counts, struct answer_count, ANSWERING_SLOTS); /* by a tid's low bits */
 
@@ -170,8 +170,8 @@ INLINE u32 request_bucket(u64 ns)
 
 INLINE void count_request(void *socket, struct exchange *exchange, u64 ns)
 {
-	u32 only = 0, *epoch = request_epoch.lookup(&only);
-	struct endpoint_key key = { exchange->service, bpf_get_smp_processor_id(), epoch ? *epoch : 0 };
+	u32 only = 0, *period = request_period.lookup(&only);
+	struct endpoint_key key = { period ? *period : 0, bpf_get_smp_processor_id(), exchange->service };
 	struct endpoint *endpoint = (struct endpoint *)endpoints.lookup(&key);
 
 	if (!endpoint) {

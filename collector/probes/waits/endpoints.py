@@ -36,7 +36,7 @@ ENDPOINT = np.dtype(
 
 def request_rows(session: Session, window: Window, endpoints: Endpoints, lookups: Lookups) -> Iterable[Rows]:
     """Also adds them to what is usual."""
-    sums = np.frombuffer(session.keeper.call("waits.drain_endpoints"), ENDPOINT)
+    sums = np.frombuffer(session.keeper.call("probes.take_sums", "request_period", "endpoints"), ENDPOINT)
     places = defaultdict(list)
     for place, service in enumerate(sums["service"].tolist()):
         places[service].append(place)

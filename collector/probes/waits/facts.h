@@ -1,8 +1,6 @@
 /* Facts: what a long wait was for. They are rare and large, so they have a ring of their own.
  * stalls/facts.py has the same layout, and explains each kind. */
 
-#define PEEK(type, base, offset) \
-	({ type value_ = 0; bpf_probe_read_kernel(&value_, sizeof(value_), (char *)(base) + (offset)); value_; })
 #define ITERATOR(ctx) FIELD(void *, (void *)(ctx)[0], ITERATOR_OUTPUT)
 #define MILLISECOND 1000000ULL
 #define PATH_PARTS 32
