@@ -11,8 +11,9 @@ from collections import defaultdict
 from contextlib import closing
 from typing import NamedTuple
 
-from benchmarks import measure, servers
+from benchmarks import measure, service_loads
 from benchmarks.measure import spread
+from tests import servers
 
 TRACERS = {"stallscope": measure.collector, "runqlat": measure.runqlat}
 UNTRACED = "untraced"
@@ -127,7 +128,7 @@ def main():
     if arguments.rounds < 1 or arguments.sustained < 1:
         parser.error("--rounds and --sustained must be positive")
     require_tools()
-    with servers.postgres() as pgbench, servers.redis() as redis_benchmark:
+    with service_loads.postgres() as pgbench, service_loads.redis() as redis_benchmark:
         loads = {"pgbench": pgbench, "redis-benchmark": redis_benchmark}
         found, ratios = interleaved(loads, arguments.rounds)
         for service in loads:
