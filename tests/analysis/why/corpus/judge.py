@@ -1,0 +1,100 @@
+"""Plays scenes under a default collector, and holds `why` to what is known of each case."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from stallscope import StallscopeError
+from stallscope.analysis.shared.selection import Selection
+from stallscope.store import open_store
+from tests.analysis.reports import answer
+from tests.analysis.why.corpus.case import Case, Played
+from tests.analysis.why.corpus.scene import perform
+from tests.tracing import running, stallscope
+
+_DEFAULT_WINDOW_NS = 10 * 10**9
+
+
+@dataclass(frozen=True)
+class Judgement:
+    case: Case | None  # none if it could not be played
+    mistakes: list[str]
+    verdict: dict = field(default_factory=dict)
+
+
+def play(scenes, folder, window_ns=None):
+    """Leaves the collector's batches and cases.json in the folder."""
+    options = ["--window", f"{window_ns // 10**6}ms"] if window_ns else []
+    environment = os.environ | {"STALLSCOPE_INSPECT": f"pid:{os.getpid()}"}
+    with running("collect", "--output", folder / "batches", *options, env=environment):
+        played = perform(scenes, window_ns or _DEFAULT_WINDOW_NS)
+    played.save(folder / "cases.json")
+
+
+def judge(scenes, folder):
+    """The judgement of each of these scenes' cases that was played, by name. No capture helps."""
+    played = Played.load(folder / "cases.json")
+    if not (folder / "store").exists():
+        stallscope("import", *sorted(folder.glob("batches/*summary*.batch")), "--store", folder / "store")
+    judgements = {}
+    with open_store(str(folder / "store")) as store:
+        for name in (name for scene in scenes for name in scene.cases):
+            if name in played.cases:
+                judgements[name] = _ask(store, played.cases[name])
+            elif name in played.failures:
+                judgements[name] = Judgement(None, [f"not played: {played.failures[name]}"])
+    return judgements
+
+
+def _ask(store, case):
+    try:
+        report = answer("why", store, Selection(**case.victim, since=case.since, until=case.until, top=0))
+    except StallscopeError as error:
+        return Judgement(case, [f"no verdict: {error}"])
+    return Judgement(case, list(_mistakes(case, report)), report["verdict"][0])
+
+
+def _mistakes(case, report):
+    status = report["verdict"][0]["status"]
+    if not case.culprit:
+        if status == "stalled":
+            yield "it was not stalled"
+        return
+    if not case.delay.is_real:
+        yield f"the scene is at fault, as its client saw no real delay: {case.delay}"
+    if status == "stalled":
+        yield from _misplaced_blame(case.culprit, report)
+    elif not (status == "unclear" and case.culprit.may_be_unclear):
+        yield f"status is {status}"
+
+
+def _misplaced_blame(culprit, report):
+    verdict = report["verdict"][0]
+
+    def is_named(row):
+        return re.fullmatch(culprit.name, row.get("name") or "")
+
+    if not is_named(verdict):
+        yield f"name is {verdict.get('name')}, not {culprit.name}"
+    for key, right in (
+        ("relation", culprit.relations),
+        ("culprit_pid", culprit.pids),
+        ("culprit_tid", culprit.tids),
+        ("resource_kind", culprit.resource_kinds),
+    ):
+        if right and verdict.get(key) not in right:
+            yield f"{key} is {verdict.get(key)}, not {' or '.join(map(str, right))}"
+    if culprit.resource and not re.search(culprit.resource, verdict.get("resource") or ""):
+        yield f"resource is {verdict.get('resource')}, not {culprit.resource}"
+    if culprit.resource_kinds and not verdict.get("evidence"):
+        yield "there is no evidence"
+    if culprit.ongoing and not verdict.get("ongoing"):
+        yield "it is not said to be ongoing"
+    for word in culprit.words:
+        if not re.search(word, verdict["text"]):
+            yield f"the text lacks {word}"
+    chain = report["culprits"][0]["chain"] if report["culprits"] else []
+    if culprit.through and culprit.through not in (step["comm"] for step in chain):
+        yield f"the chain does not go through {culprit.through}"
+    if (listed := sum(1 for stall in report["stalls"] if is_named(stall))) < culprit.stalls:
+        yield f"{listed} of its stalls are listed, not {culprit.stalls} or more"

@@ -1,0 +1,25 @@
+"""From a default collector's summaries, `why` names the culprit of each fault, and accuses nobody else."""
+
+import pytest
+
+from tests.analysis.why.corpus.catalog import SCENES
+from tests.analysis.why.corpus.judge import judge, play
+
+pytestmark = pytest.mark.kernel
+
+
+@pytest.fixture(scope="module")
+def judgements(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    play(SCENES, folder)
+    return judge(SCENES, folder)
+
+
+@pytest.mark.parametrize("name", [name for scene in SCENES for name in scene.faults])
+def test_a_fault_is_blamed_on_its_culprit(judgements, name):
+    assert judgements[name].mistakes == [], judgements[name].verdict.get("text")
+
+
+@pytest.mark.parametrize("name", [name for scene in SCENES for name in scene.healthy])
+def test_a_healthy_or_idle_program_is_not_called_stalled(judgements, name):
+    assert judgements[name].mistakes == [], judgements[name].verdict.get("text")
