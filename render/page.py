@@ -92,6 +92,11 @@ class Page:
         if self.shows(table):
             self._block(self._wrapped(text))
 
+    def verdict(self, sentence: str, lines: Sequence[str]) -> None:
+        if self.shows("verdict"):
+            under = [piece for line in lines for piece in self._wrapped(line, hanging=True)]
+            self._block([*self._wrapped(sentence), *under])
+
     def lines(self, name: str, lines: Sequence[str]) -> None:
         """Lines that stand for the table of this name. One that is too long goes on under itself."""
         if self.shows(name):

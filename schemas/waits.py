@@ -54,6 +54,7 @@ class Doing(enum.StrEnum):
     CAUSING = "causing"
     DEADLOCKED = "deadlocked"  # it is an earlier step again
     REMOTE = "remote"  # it is on another host
+    PROMPT = "prompt"  # and answered in good time, as `why` finds
 
 
 # The reasons of stack_windows for which a thread waits for a disk, or for memory.
@@ -91,3 +92,8 @@ def is_filled(own_ns: int, others_ns: int, blocked_ns: int) -> bool:
 
 def is_slow(flight_ns: int, requests: int) -> bool:
     return requests > 0 and flight_ns >= SLOW_DISK_NS * requests
+
+
+def is_at_limit(reason: str, frames: str) -> bool:
+    """Whether a block in reclaim was for a cgroup's limit, and not for the host's memory."""
+    return reason == "memory reclaim" and ("mem_cgroup" in frames or "over_high" in frames)

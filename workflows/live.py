@@ -63,13 +63,13 @@ def loaded_store(location: str, sink: PendingSink, *, serve: bool = False) -> It
 
 
 @contextmanager
-def live_store(duration_ns: int, detail: bool = False, stacks: str = "default") -> Iterator[Store]:
+def live_store(duration_ns: int, detail: bool, stacks: str, inspect: str) -> Iterator[Store]:
     """A temporary store that holds a trace of this host, of so long or until Ctrl-C."""
     require_privileges()
     if importlib.util.find_spec("chdb") is None:
         load_chdb()  # says how to install it
     mode = DetailMode.ALWAYS if detail else DetailMode.OFF
-    settings = Settings(socket.gethostname(), detail=mode, keep=True, stacks=stacks)
+    settings = Settings(socket.gethostname(), detail=mode, keep=True, stacks=stacks, inspect=inspect)
     directory = os.path.realpath(tempfile.mkdtemp(prefix="stallscope-"))
     keep = False
     try:

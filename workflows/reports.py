@@ -75,4 +75,4 @@ def _open(location: str, request: Request) -> AbstractContextManager[stores.Stor
         return stores.open_store(location)
     from stallscope.workflows.live import live_store  # it loads the collector
 
-    return live_store(request.live_ns, request.needs_detail(), request.stack_rules())
+    return live_store(request.live_ns, request.needs_detail(), request.stack_rules(), request.inspect)

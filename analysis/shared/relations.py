@@ -11,13 +11,13 @@ RELATION_OF = {
 }
 
 
-def is_own(same_process: bool, same_name: bool, selected: bool) -> bool:
-    """A task is its victim's own if it is in the victim's process. Forked workers are own too: those that
-    have the victim's name, and that the thread filters select as well. Any other task is a neighbour.
+def is_own(same_process: bool, same_name: bool, related: bool, selected: bool) -> bool:
+    """A task is its victim's own if it is in the victim's process. So is one that has the victim's name, if
+    both were forked from one program, or the thread filters select it as well. Any other task is a neighbour.
 
     The condition `own` in sql/parts.sql applies this to stored thieves.
     """
-    return same_process or (same_name and selected)
+    return same_process or (same_name and (related or selected))
 
 
 def relation(kind: str, own: bool) -> str:

@@ -13,6 +13,7 @@ from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection
 from stallscope.common import times
 from stallscope.common.errors import UsageError
 from stallscope.common.options import (
+    INSPECT,
     Option,
     Parameter,
     duration,
@@ -47,6 +48,7 @@ class Request:
     limits: Limits = field(default_factory=Limits)
     live_ns: int | None = None
     watch: bool = False
+    inspect: str = "all"  # for the collector that --live runs
 
     def needs_detail(self) -> bool:
         return False
@@ -68,6 +70,7 @@ class _SharedOptions:
     until: Annotated[str | None, Option("The end of the range.", "TIME")] = None
     tz: Annotated[str, Option("The zone of times, typed and shown.", "ZONE")] = "local"
     live: Annotated[int | None, duration_option(_LIVE, command_line_only=True)] = None
+    inspect: Annotated[str, replace(INSPECT, command_line_only=True)] = "all"
     top: Annotated[int, Option("Rows in each table; 0 is all.", "N")] = DEFAULT_TOP
     max_time: Annotated[int, duration_option("Fail if a query runs for longer.")] = duration(
         f"{Limits.seconds}s"
@@ -138,7 +141,7 @@ class Report(Generic[Asked]):
         shared = [
             replace(each, default=self.top) if each.name == "top" else each
             for each in parameters_of(_SharedOptions)
-            if each.name not in self.without
+            if ("live" if each.name == "inspect" else each.name) not in self.without
         ]
         table = choice("table", self.tables, None, "Print only this table.")
         return [
@@ -158,7 +161,9 @@ class Report(Generic[Asked]):
         selection = shared.selection()
         if watch and (shared.live is not None or selection.until is not None):
             raise UsageError("--watch follows a store with no end", "Drop --live and --until")
-        return self.request(selection, format, table, shared.limits(), shared.live, watch, **own)
+        return self.request(
+            selection, format, table, shared.limits(), shared.live, watch, shared.inspect, **own
+        )
 
     def run(self, store: Store, request: Asked) -> Result:
         with store.limited(request.limits) as limited:

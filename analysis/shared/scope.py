@@ -103,7 +103,7 @@ class Scope:
             **unless(labelled=chosen.labels, labelled_run=chosen.labels),
             **unless(**filters, **{f"thief_{name}": values for name, values in filters.items()}),
             **unless(victim=chosen.filters_threads, candidate=chosen.filters_threads),
-            **({} if chosen.filters_threads else {"own": PARTS["same_process"]}),
+            **({} if chosen.filters_threads else {"own": PARTS["same_program"]}),
         }
 
     @property

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from stallscope.analysis.shared.relations import RELATION_OF, relation
 from stallscope.analysis.shared.result import Row
 from stallscope.schemas.services import unit_of
 
 # Lost time that names something to act on. A task's relation is `neighbour` or `own`.
-ACCUSABLE = ("task", "irq", "softirq", "throttled", "other", "blocked", "work", "rds", "steal")
+ACCUSABLE = ("task", "irq", "softirq", "throttled", "other", "blocked", "work", "rds", "steal", "memory")
 # Time that may have been lost, but is nobody's doing as far as the trace shows.
 UNEXPLAINED = ("wakeup", "unknown")
 
@@ -24,6 +24,12 @@ class Blame:
     tid: int | None = None
     kernel_of: str | None = None  # a ksoftirqd's or kworker's host: on each it works for something else
     real_time: bool = False
+    via: str = ""  # its relation, if it held the thread up through a resource
+    resource_kind: str = ""
+    resource: str = ""
+    percent: int = field(default=0, compare=False)  # of a disk, that it took
+    host: str | None = field(default=None, compare=False)
+    largest: tuple[int, int] = field(default=(0, 0), compare=False)  # of several tasks: its pid and tid
 
     @property
     def accusable(self) -> bool:
@@ -32,6 +38,8 @@ class Blame:
     @property
     def relation(self) -> str:
         """The small thieves count as tasks here, so that they add to their relation."""
+        if self.via:
+            return self.via
         if self.kind in ("task", "other"):
             return relation("task", self.own)
         return RELATION_OF.get(self.kind, self.kind)
@@ -55,6 +63,7 @@ RUNNING = Blame("run", "running")
 WAKEUP = Blame("wakeup", "waking an idle CPU")
 UNKNOWN = Blame("unknown", "events lost")
 STEAL = Blame("steal", "hypervisor")
+IDLE_THREADS = Blame("sleep", "idle threads")
 SMALL_THIEVES = "small thieves"
 
 

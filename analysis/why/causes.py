@@ -14,12 +14,18 @@ from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.result import CauseRow
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR
 
+_IDLE_UNDER = 0.001  # of its time, that a thread was not asleep
+
 
 @dataclass
 class Split:
     threads: list[Row]  # of thread_totals.sql
     ns: Counter[Blame]
     stacks: dict[Blame, Row]  # for a blocked cause, the `syscall` and `frames` of its largest stack
+
+    @property
+    def active_ns(self) -> int:
+        return self.ns.total() - self.ns[blame.IDLE_THREADS]
 
     def total(self, *kinds: str) -> int:
         return sum(ns for cause, ns in self.ns.items() if cause.kind in kinds)
@@ -32,6 +38,9 @@ def split(scope: Scope) -> Split:
     found = Split(threads, _stolen(scope), {})
     found.ns[blame.RUNNING] += sum(row["ran"] for row in threads)
     found.ns[blame.UNKNOWN] += sum(row["lost"] for row in threads)
+    idle = _idle(scope, threads)
+    scope = scope.binding(idle=[(row["host"], row["run"], row["thread"]) for row in idle])
+    found.ns[blame.IDLE_THREADS] += sum(row["all_sleep"] for row in idle)
     calls = scope.query(SQL.sleeps)
     _add_sleeps(scope, found, calls)
     _add_blocks(scope, found, calls)
@@ -39,18 +48,37 @@ def split(scope: Scope) -> Split:
     return found
 
 
+def awake_ns(thread: Row) -> int:
+    return int(sum(thread[part] or 0 for part in ("ran", "interrupted", "waited", "blocked", "lost")))
+
+
+def _idle(scope: Scope, threads: list[Row]) -> list[Row]:
+    """Those that would only dilute the others' shares. None, if all are."""
+    idle = [
+        row
+        for row in threads
+        if awake_ns(row) < _IDLE_UNDER * row["all_sleep"]
+        and (row["host"], row["run"], row["thread"]) not in scope.bound["stalled_threads"]
+    ]
+    return idle if len(idle) < len(threads) else []
+
+
 def cause_rows(found: Split, top: int) -> tuple[list[CauseRow], int]:
     """Beyond `top`, causes are folded into one row, so that the sum holds. Also returns how many were."""
-    ranked = sorted(_over_hosts(found.ns).items(), key=lambda item: (-item[1], item[0].kind, item[0].name))
+    active = _over_hosts(found.ns)
+    del active[blame.IDLE_THREADS]
+    ranked = sorted(active.items(), key=lambda item: (-item[1], item[0].kind, item[0].name))
     folded = ranked[top:] if top and len(ranked) > top + 1 else []
     if folded:
         rest = Blame("rest", f"{len(folded):,} smaller causes"), sum(ns for _, ns in folded)
         ranked = sorted([*ranked[:top], rest], key=lambda item: -item[1])
-    whole, no_stack = found.ns.total(), {"syscall": None, "frames": None}
+    whole, no_stack = found.active_ns, {"syscall": None, "frames": None}
     rows = [
         shaped(CauseRow, cause.fields() | found.stacks.get(cause, no_stack), ns=ns, share=share(ns, whole))
         for cause, ns in ranked
     ]
+    if ns := found.ns[blame.IDLE_THREADS]:
+        rows.append(shaped(CauseRow, blame.IDLE_THREADS.fields() | no_stack, ns=ns, share=None))
     return rows, len(folded)
 
 
@@ -74,7 +102,8 @@ def _thief(row: Row) -> Blame:
     kind, name, own = row["kind"], row["name"], bool(row["is_own"])
     if kind == "task":
         pid, tid, kernel_of = (row[key] or None for key in ("only_pid", "only_tid", "kernel_of"))
-        return Blame(kind, name, row["path"] or None, own, pid, tid, kernel_of)
+        host, *ids = row["largest"]
+        return Blame(kind, name, row["path"] or None, own, pid, tid, kernel_of, host=host, largest=tuple(ids))
     if kind == "other":
         return Blame(kind, blame.SMALL_THIEVES, own=own)
     if kind == "throttled":
@@ -86,6 +115,7 @@ def _add_sleeps(scope: Scope, found: Split, calls: list[Row]) -> None:
     for call in calls:
         found.ns[blame.asleep(call["syscall"])] += call["asleep"]
     rowless = sum(row["all_sleep"] for row in found.threads) - sum(call["asleep"] for call in calls)
+    rowless -= found.ns[blame.IDLE_THREADS]
     if rowless <= 0:
         return
     for call in scope.query(SQL.slept_through):

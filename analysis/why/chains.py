@@ -14,12 +14,11 @@ from stallscope.analysis.why.blame import Blame, Chain, Step
 from stallscope.analysis.why.detail import Detail, Loaded, Span, overlap
 from stallscope.analysis.why.holders import CpuHolders, CpuSpan
 from stallscope.analysis.why.queries import SQL
+from stallscope.schemas.waits import NAPS
 
 MOST_WAKERS = 6  # in one chain
 MOST_FOLLOWED = 2000  # sleeps at each level; the longest are
 MOST_CPU_SPANS = 10_000  # waits and interrupted runs whose holders are looked up; the longest are
-# Whoever ends one of these cuts it short; the sleeper was not waiting for them.
-CHOSEN_SLEEPS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", "rt_sigtimedwait")
 _FLUSH_BARRIER = "wq_barrier_func"
 _WAKEUP_LAG_NS = 10**7
 
@@ -165,7 +164,7 @@ class _Walk:
             dependency.interval.cause = cause
         waker = wakeup["waker_kind"] if wakeup else "none"
         ns = dependency.counted(span.start, span.end)
-        if wakeup and waker == "task" and piece["syscall"] not in CHOSEN_SLEEPS:
+        if wakeup and waker == "task" and piece["syscall"] not in NAPS:
             if len(chain) <= MOST_WAKERS:
                 followed = span._replace(key=wakeup["waker_thread"])
                 self._next.append(

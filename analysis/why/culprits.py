@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from stallscope.analysis.shared.result import shaped
+from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame, causes, sampling, steal
+from stallscope.analysis.why import blame, causes, disks, sampling, steal
 from stallscope.analysis.why import kernel_threads as kernel_threads
 from stallscope.analysis.why import rds_sends as rds_sends
 from stallscope.analysis.why.blame import Blame, Chain
@@ -15,6 +15,7 @@ from stallscope.analysis.why.episodes import OF_WANTED, is_stall
 from stallscope.analysis.why.result import ChainStep, Steal
 
 FULL_DETAIL = 0.99
+STEADY_NS = 5 * 10**9
 
 
 @dataclass
@@ -29,6 +30,23 @@ class Culprit:
         through = self.chains.total()
         return self.chains.most_common(1)[0][0] if through > self.ns - through else ()
 
+    def fields(self) -> Row:
+        """What a verdict and a stall say of it."""
+        cause = self.cause
+        pid, tid = _ids(cause)
+        on_waker = len(self.chain) > 1
+        return {
+            **{key: getattr(cause, key) for key in ("kind", "name", "relation")},
+            "resource_kind": cause.resource_kind or None,
+            "resource": cause.resource or None,
+            "evidence": "call"
+            if cause.resource_kind or (cause.kind in ("blocked", "rds") and not on_waker)
+            else None,
+            "culprit_host": cause.host,
+            "culprit_pid": pid or None,
+            "culprit_tid": tid or None,
+        }
+
     def steps(self) -> list[ChainStep]:
         return [shaped(ChainStep, vars(step)) for step in self.chain]
 
@@ -42,6 +60,7 @@ class Evidence:
     steal: list[Steal] | None
     steal_ns: int | None
     culprits: list[Culprit] = field(default_factory=list)
+    ordinary_ns: int = 0  # blocked for I/O that nobody delayed
 
     @property
     def lost_ns(self) -> int:
@@ -56,6 +75,20 @@ class Evidence:
         """Idle threads beside a stalled one must not dilute it, so this is never more than the range."""
         return min(self.split.ns.total(), self.scope.end - self.scope.start)
 
+    def blind_hosts(self) -> dict[str, float]:
+        """Those with neither stall records nor detail for the whole range, and the share that has detail."""
+        resolving = self.scope.bound["resolving_hosts"]
+        return {
+            host: part for host, part in self.detail.items() if part < FULL_DETAIL and host not in resolving
+        }
+
+    @property
+    def weight_ns(self) -> int:
+        """A steady loss weighs what its first relation cost one thread in a few seconds."""
+        first = self.culprits[0].cause.relation
+        lost_ns = sum(each.ns for each in self.culprits if each.cause.relation == first)
+        return lost_ns * min(STEADY_NS, self.elapsed_ns) // max(1, self.split.active_ns)
+
     @property
     def stalled(self) -> bool:
         """By one relation alone: small losses of several kinds add up to no culprit."""
@@ -64,7 +97,7 @@ class Evidence:
         first = self.culprits[0]
         lost_ns = sum(each.ns for each in self.culprits if each.cause.relation == first.cause.relation)
         # What wakers lost is weighed against what they got done.
-        useful_ns = self.run_ns + (_wakers_run_ns(self.followed) if first.chain else 0)
+        useful_ns = self.run_ns + self.ordinary_ns + (_wakers_run_ns(self.followed) if first.chain else 0)
         return is_stall(lost_ns, useful_ns, self.elapsed_ns)
 
 
@@ -101,11 +134,11 @@ def _ranked(parts: Iterable[Culprit]) -> list[Culprit]:
     """
     found: dict[Blame, Culprit] = {}
     totals: Counter[str] = Counter()
-    for part in (part for part in parts if part.ns > 0):
+    for part in sorted((part for part in parts if part.ns > 0), key=lambda part: -part.ns):
         culprit = found.setdefault(part.cause.anonymous(), Culprit(part.cause))
         if culprit.cause.tid != part.cause.tid or culprit.cause.pid != part.cause.pid:
             pid = part.cause.pid if culprit.cause.pid == part.cause.pid else None
-            culprit.cause = replace(part.cause, pid=pid, tid=None)
+            culprit.cause = replace(culprit.cause, pid=pid, tid=None, largest=_ids(culprit.cause))
         culprit.ns += part.ns
         culprit.chains += part.chains
         totals[part.cause.relation] += part.ns
@@ -113,6 +146,10 @@ def _ranked(parts: Iterable[Culprit]) -> list[Culprit]:
         found.values(),
         key=lambda c: (-totals[c.cause.relation], c.cause.kind == "other", -c.ns, c.cause.name),
     )
+
+
+def _ids(cause: Blame) -> tuple[int, int]:
+    return cause.largest if cause.largest[0] else (cause.pid or 0, cause.tid or 0)
 
 
 def _culprits(evidence: Evidence) -> list[Culprit]:
@@ -132,8 +169,13 @@ def _culprits(evidence: Evidence) -> list[Culprit]:
             culprit = found.setdefault(cause, Culprit(cause))
             culprit.ns += ns
             culprit.chains[chain] += ns
+    refined = []
+    for cause, parts in disks.refined(evidence.scope, split).items():
+        left = found.pop(cause).ns
+        refined += [Culprit(part, ns * left // split.ns[cause]) for part, ns in parts.items()]
+        evidence.ordinary_ns += left - parts.total() * left // split.ns[cause]
     better = kernel_threads.better_names(evidence.scope, list(found), any(evidence.detail.values()))
-    return _ranked(replace(part, cause=better.get(cause, cause)) for cause, part in found.items())
+    return _ranked([*refined, *(replace(part, cause=better.get(c, c)) for c, part in found.items())])
 
 
 def _wakers_run_ns(followed: sampling.Followed) -> int:

@@ -13,7 +13,7 @@ from stallscope.analysis.shared.relations import is_own
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.why import blame
 from stallscope.analysis.why.blame import Blame
-from stallscope.analysis.why.detail import Detail, Run, Span
+from stallscope.analysis.why.detail import MOST_ROWS, Detail, Run, Span
 from stallscope.analysis.why.queries import SQL
 
 
@@ -30,6 +30,9 @@ class CpuHolders:
         self._scope = detail.scope
         self._runs, self._known = detail.load(SQL.runs, waits), detail.load(SQL.known_cpus, waits)
         self._interrupts = detail.load(SQL.interrupts, (part.span for part in parts))
+        names = {part.piece["comm"] for part in parts if part.piece["state"] == "wait"}
+        rows = self._scope.query(SQL.families, names=names, most=MOST_ROWS) if names else []
+        self._families = {(row["host"], row["run"], row["pid"]): row["family"] for row in rows}
         self._holders = cache(self._holders_of)
 
     def shares(self, part: CpuSpan) -> Counter[Blame]:
@@ -54,9 +57,15 @@ class CpuHolders:
         if not run:
             return blame.WAKEUP if self._runs.complete else blame.UNKNOWN
         selected = self._scope.selection.filters_threads and bool(run["selected"])
-        own = is_own(0 != run["pid"] == victim["pid"], run["comm"] == victim["comm"], selected)
+        related = self._root(run) == self._root(victim)
+        own = is_own(0 != run["pid"] == victim["pid"], run["comm"] == victim["comm"], related, selected)
         host = run["host"] if self._is_kernel(run, *KERNEL_NAMES) else None
-        return Blame("task", run["comm"], run["cgroup"] or None, own, run["pid"] or None, run["tid"], host)
+        ids = run["pid"] or None, run["tid"]
+        return Blame("task", run["comm"], run["cgroup"] or None, own, *ids, host, host=run["host"])
+
+    def _root(self, row: Row) -> int:
+        """The process that a worker was forked from, or else its own."""
+        return int(self._families.get((row["host"], row["run"], row["pid"])) or row["pid"] or -row["tid"])
 
     def _is_kernel(self, run: Row, *names: str) -> bool:
         thread = run["host"], run["run"], run["thread"]

@@ -1,30 +1,21 @@
 """Where a thread's time went, and whose fault it was. docs/why.md has the rules and every field."""
 
-import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 
 from stallscope.analysis.shared import victims
-from stallscope.analysis.shared.coverage import latest_health
+from stallscope.analysis.shared.coverage import Coverage, coverage
 from stallscope.analysis.shared.impostors import with_impostors
-from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
-from stallscope.analysis.why import causes, stalls, verdict
-from stallscope.analysis.why.culprits import (
-    FULL_DETAIL,
-    Culprit,
-    Evidence,
-    counts_as_stall,
-    gather,
-    of_interval,
-)
+from stallscope.analysis.why import causes, records, remote, stalls, verdict
+from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall, gather, of_interval
 from stallscope.analysis.why.episodes import LONG_STALL, worst_episodes
+from stallscope.analysis.why.queries import SQL
+from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
-from stallscope.analysis.why.sampling import SAMPLE
-from stallscope.common.text import listed
-from stallscope.common.units import percent
+from stallscope.analysis.why.warnings import hosts_with, warnings
 
 MOST_EPISODES = 30  # each costs a whole explanation
 
@@ -34,106 +25,155 @@ class WhyRequest(Request):
         return True
 
 
+@dataclass(frozen=True)
+class _Judged:
+    verdict: Verdict
+    culprits: list[Culprit]
+    weight_ns: int = 0
+
+
 def why(store: Queryable, request: Request) -> Why:
     """With no thread filter, the verdict is about the worst stall."""
     scope = victims.with_threads_found(resolve(store, request.selection))
-    if not scope.selection.filters_threads:
-        return _fleet(scope)
-    if "victims" not in scope.bound:
+    if scope.selection.filters_threads and "victims" not in scope.bound:
         raise victims.too_many_threads(scope)
+    hosts, recorded = coverage(scope), remote.followed(scope, records.load(scope))
+    scope = scope.binding(
+        resolving_hosts=hosts_with(hosts, "waits"),
+        disk_hosts=hosts_with(hosts, "disk"),
+        stalled_threads={record.thread for record in recorded if record.stalled or record.row["evidence"]},
+    )
+    if not scope.selection.filters_threads:
+        return _fleet(scope, hosts, recorded)
     evidence = gather(with_impostors(scope, scope.bound["victim_hosts"]))
-    return _result(scope, [evidence], *_judge(evidence), stalls.longest_stalls(evidence))
+    judged = _worse(evidence, _from_summaries(evidence), records.by_culprit(recorded))
+    judged = judged or _Judged(verdict.not_stalled(evidence, recorded), [])
+    return _result(
+        scope, hosts, [evidence], judged, stalls.longest_stalls(evidence, recorded, judged.verdict)
+    )
 
 
-def _judge(evidence: Evidence) -> tuple[Verdict, list[Culprit]]:
+def _from_summaries(evidence: Evidence) -> _Judged | None:
     """A range that is well on the whole may still hold bad minutes, or one long stall."""
     scope = evidence.scope
     if evidence.stalled:
-        return verdict.stalled(evidence, whole_range=True), evidence.culprits
+        return _Judged(verdict.stalled(evidence, whole_range=True), evidence.culprits, evidence.weight_ns)
     longest = max(filter(counts_as_stall, evidence.followed.weights), key=lambda s: s.lost_ns, default=None)
     once_ns = longest.lost_ns if longest else 0
     for episode in worst_episodes(scope, 1):
         # A single interval says more than the windows around it do, if it is most of their loss.
-        if once_ns < max(LONG_STALL, episode["lost_ns"] // 2):
-            during = _during(scope, episode)
-            return verdict.stalled(during, whole_range=False), during.culprits
+        if once_ns < max(LONG_STALL, episode["lost_ns"] // 2) and _is_lost(during := _during(scope, episode)):
+            return _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
     if longest and once_ns >= LONG_STALL:
-        return verdict.stalled_once(evidence, longest), of_interval(longest)
-    return verdict.not_stalled(evidence), []
+        return _Judged(verdict.stalled_once(evidence, longest), of_interval(longest), once_ns)
+    return None
 
 
 def _during(scope: Scope, episode: Row) -> Evidence:
     return gather(causes.only_thread(scope, episode, episode["first"], episode["last"]))
 
 
-def _fleet(scope: Scope) -> Why:
-    episodes = worst_episodes(scope, min(scope.selection.top or MOST_EPISODES, MOST_EPISODES))
-    if not episodes:
-        nothing, warnings = [verdict.none_stalled(scope)], _warnings(scope, [])
-        return Why(
-            nothing, [], [], [], [], range=scope.range(), omitted={}, warnings=warnings, targeted=False
+def _is_lost(episode: Evidence) -> bool:
+    """One that was found by its blocked time may turn out to be ordinary I/O."""
+    return not episode.ordinary_ns or (episode.stalled and episode.lost_ns >= LONG_STALL)
+
+
+def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _Judged | None:
+    """Of one culprit, the summaries have the exact time and a record has the fuller story."""
+    if not found:
+        return steady
+    first = found[0]
+    if steady and (_says_more(steady, first) or steady.weight_ns > first.weight_ns):
+        named = {(each.cause.relation, each.cause.name) for each in steady.culprits}
+        others = [each for each in found if (each.worst.cause.relation, each.worst.cause.name) not in named]
+        return replace(
+            steady, culprits=[*steady.culprits, *(_culprit(s) for s in others if not s.worst.is_direct)]
         )
-    scope = with_impostors(scope, {episode["host"] for episode in episodes})
-    found = [_during(scope, episode) for episode in episodes]
-    judged, rows = verdict.stalled(found[0], whole_range=False), list(map(stalls.episode_row, found))
-    result = _result(scope, found, judged, found[0].culprits, rows)
-    return replace(result, omitted={**(result.omitted or {}), "stalls": left_out(episodes)})
+    direct = [each for each in evidence.culprits if not each.chain and not each.cause.resource_kind]
+    named = {(each.worst.cause.relation, each.worst.cause.name) for each in found}
+    if first.worst.is_direct or first.worst.links[0].resource_kind == "kernel_lock":
+        direct = [each for each in direct if each.cause.kind != "blocked"]  # or that time would count twice
+    rest = [each for each in direct if (each.cause.relation, each.cause.name) not in named]
+    return _Judged(verdict.recorded(evidence, first), [*map(_culprit, found), *rest], first.weight_ns)
+
+
+def _says_more(steady: _Judged, series: Series) -> bool:
+    """Whether both are of the thread's own waits for a CPU or a disk, or detail has followed a block."""
+    top, worst = steady.culprits[0], series.worst
+    is_same = (top.cause.relation, top.cause.name) == (worst.cause.relation, worst.cause.name)
+    if worst.links[0].resource_kind == "other" and worst.links[0].reason:
+        return bool(top.chain) or top.cause.kind == "work"
+    return (worst.is_direct and (is_same or not worst.row["evidence"])) or (top.cause.kind == "rds")
+
+
+def _culprit(series: Series) -> Culprit:
+    chain = series.worst.chain()
+    return Culprit(series.worst.cause, series.lost_ns, Counter({chain: series.lost_ns} if chain else {}))
+
+
+def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record]) -> Why:
+    count = min(scope.selection.top or MOST_EPISODES, MOST_EPISODES)
+    episodes, processes = worst_episodes(scope, count), dict[tuple[object, ...], list[Record]]()
+    for record in recorded:
+        processes.setdefault(_process(record.row), []).append(record)
+    worst = {key: ranked[0] for key, each in processes.items() if (ranked := records.by_culprit(each))}
+    omitted = left_out(episodes)
+    scope = with_impostors(scope, {row["host"] for row in episodes} | {str(key[0]) for key in worst})
+    entries: list[tuple[int, Stall, Evidence | Series]] = []
+    for episode in episodes:
+        if not _is_lost(during := _during(scope, episode)):
+            continue
+        steady = _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
+        series = worst.get(key := _process(during.split.threads[0]))
+        if not series or _says_more(steady, series) or during.lost_ns > 2 * series.weight_ns:
+            worst.pop(key, None)
+            entries.append((during.lost_ns, stalls.episode_row(during), during))
+    entries += [(each.weight_ns, stalls.record_row(scope, each.worst), each) for each in worst.values()]
+    if not entries:
+        nothing, lines = [verdict.none_stalled(scope)], warnings(scope, hosts, [])
+        return Why(nothing, [], [], [], [], range=scope.range(), omitted={}, warnings=lines, targeted=False)
+    entries.sort(key=lambda entry: -entry[0])
+    found = [each for _, _, each in entries[:count] if isinstance(each, Evidence)]
+    if isinstance(first := entries[0][2], Series):
+        found.insert(0, _around(scope, first.worst))
+        judged = _Judged(verdict.recorded(found[0], first), [_culprit(first)])
+    else:
+        judged = _Judged(verdict.stalled(first, whole_range=False), first.culprits)
+    result = _result(scope, hosts, found, judged, [row for _, row, _ in entries[:count]])
+    return replace(result, omitted={**(result.omitted or {}), "stalls": omitted + len(entries[count:])})
+
+
+def _process(row: Row) -> tuple[object, ...]:
+    return row["host"], row["run"], row["pid"] or -row["tid"]
+
+
+def _around(scope: Scope, record: Record) -> Evidence:
+    """Of its thread, in the windows that it touches."""
+    span = {"begins": record.row["begins"], "ends": record.ends}
+    (windows,) = scope.on_hosts([record.row["host"]]).query(SQL.windows_around, **span)
+    return gather(causes.only_thread(scope, record.row, windows["first"], windows["last"]))
 
 
 def _result(
-    scope: Scope, found: list[Evidence], judged: Verdict, culprits: list[Culprit], rows: list[Stall]
+    scope: Scope, hosts: dict[str, Coverage], found: list[Evidence], judged: _Judged, rows: list[Stall]
 ) -> Why:
     """The tables are of the first evidence, and the warnings of all."""
-    top, lost = Top(scope.selection.top), sum(culprit.ns for culprit in culprits)
+    top, lost = Top(scope.selection.top), sum(culprit.ns for culprit in judged.culprits)
     cause_rows, top.omitted["causes"] = causes.cause_rows(found[0].split, scope.selection.top)
     culprit_rows = [
         shaped(CulpritRow, each.cause.fields(), ns=each.ns, share=share(each.ns, lost), chain=each.steps())
-        for each in culprits
+        for each in judged.culprits
     ]
     return Why(
-        [judged],
+        [judged.verdict],
         cause_rows,
         top.of("culprits", culprit_rows),
         top.of("stalls", rows),
         top.of("steal", found[0].steal or []),
         range=scope.range(),
         omitted=top.omitted,
-        warnings=_warnings(scope, found),
+        warnings=warnings(scope, hosts, found),
         targeted=scope.selection.filters_threads,
-    )
-
-
-def _warnings(scope: Scope, found: list[Evidence]) -> list[str]:
-    probes = ["sched", "irq"]
-    if any(evidence.split.total("blocked") for evidence in found):
-        probes += ["stacks", "workqueues"]
-    warnings = loss_warnings(scope, probes)
-    # Lost detail batches show as detail that is missing.
-    warnings += _missing_detail(scope, {host: part for e in found for host, part in e.detail.items()})
-    if any(evidence.followed.sampled for evidence in found):
-        warnings.append(f"Time lost through wakers is estimated from a sample of {SAMPLE} sleeps and blocks")
-    if any(evidence.followed.cut_short for evidence in found):
-        warnings.append("Some wake-up chains were too deep or too busy to follow to their end")
-    return warnings
-
-
-def _missing_detail(scope: Scope, shares: dict[str, float]) -> Iterator[str]:
-    lacking = sorted(host for host, part in shares.items() if part < FULL_DETAIL)
-    if not lacking:
-        return
-    host = lacking[0]
-    have = (
-        f"Detail covers only {percent(shares[host])} of the range" if shares[host] else "There is no detail"
-    )
-    health = latest_health(scope.on_hosts([host])).get(host, {})
-    fix = (
-        "Its collector keeps none: run it with `--detail triggered`, then use"
-        if health.get("detail") == "off"
-        else "While it stalls, or just after, run"
-    )
-    yield (
-        f"{have} for {listed(lacking)}, and wake-ups can be followed only in detail. {fix} "
-        f"`stallscope capture --nats URL --host {shlex.quote(host)} --last 30s --next 10s`"
     )
 
 

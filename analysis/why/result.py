@@ -22,6 +22,15 @@ class Verdict(TypedDict):
     observed_ns: int | None
     lost_ns: int | None
     steal_ns: int | None
+    resource_kind: str | None
+    resource: str | None
+    evidence: str | None
+    culprit_host: str | None
+    culprit_pid: int | None
+    culprit_tid: int | None
+    ongoing: bool | None
+    steps: list[str]
+    advice: str | None
 
 
 class ChainStep(TypedDict):
@@ -67,6 +76,13 @@ class Stall(TypedDict):
     relation: str | None
     chain: list[ChainStep]
     verdict: str
+    resource_kind: str | None
+    resource: str | None
+    evidence: str | None
+    culprit_host: str | None
+    culprit_pid: int | None
+    culprit_tid: int | None
+    ongoing: bool | None
 
 
 class Steal(TypedDict):

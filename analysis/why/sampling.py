@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from stallscope.analysis.shared.queries import FALSE, TRUE
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why.chains import CHOSEN_SLEEPS, Interval, follow
+from stallscope.analysis.why.chains import Interval, follow
 from stallscope.analysis.why.detail import LOOK_AHEAD, Detail, Span
 from stallscope.analysis.why.queries import SQL
 from stallscope.common.times import sql_time
+from stallscope.schemas.waits import NAPS
 
 SAMPLE = 300  # sleeps and blocks; if there are no more than this, nothing is estimated
 LONGEST = 30  # of each state
@@ -30,7 +31,7 @@ def detail_shares(scope: Scope) -> dict[str, float]:
 
 def followed(scope: Scope) -> Followed:
     """Priority sampling: an interval's chance grows with its length, and its weight makes up for that."""
-    ahead = scope.binding(to_time=sql_time(scope.end + LOOK_AHEAD), chosen=CHOSEN_SLEEPS)
+    ahead = scope.binding(to_time=sql_time(scope.end + LOOK_AHEAD), chosen=NAPS)
     sample = ahead.query(SQL.ranked_intervals, sampled=TRUE, most=SAMPLE + 1)[: SAMPLE + 1]
     threshold = sample.pop()["rank"] if len(sample) > SAMPLE else 0
     rows = {_key(row): (row, 0.0) for row in ahead.query(SQL.ranked_intervals, sampled=FALSE, most=LONGEST)}

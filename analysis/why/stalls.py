@@ -1,28 +1,57 @@
 """The rows of the `stalls` table."""
 
+from collections.abc import Sequence
+
 from stallscope.analysis.shared.result import Row, shaped
-from stallscope.analysis.why import sampling, verdict
+from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.why import narration, sampling, verdict
 from stallscope.analysis.why.chains import Interval
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall
 from stallscope.analysis.why.queries import SQL
-from stallscope.analysis.why.result import Stall
+from stallscope.analysis.why.records import Record
+from stallscope.analysis.why.result import ChainStep, Stall, Verdict
 from stallscope.common.units import duration
 
 SHORTEST = 10**6
 
 
-def longest_stalls(evidence: Evidence) -> list[Stall]:
-    """Those in the detail with their chains, and those known only from summaries without."""
+def longest_stalls(evidence: Evidence, records: Sequence[Record], judged: Verdict) -> list[Stall]:
+    """Those with a record or in the detail have their chains, and those known only from summaries do not."""
+    records = sorted((each for each in records if each.stalled), key=lambda each: -each.lost_ns)
+
+    def has_record(row: Row, middle: int) -> bool:
+        thread = row["host"], row["run"], row["thread"]
+        return any(each.thread == thread and each.row["begins"] <= middle < each.ends for each in records)
+
     found = [
         interval
         for interval in evidence.followed.weights
         if counts_as_stall(interval) and interval.ns >= SHORTEST
     ]
-    rows = [_followed_row(evidence, interval) for interval in found]
+    rows = [record_row(evidence.scope, record) for record in records[: 4 * sampling.LONGEST]]
+    rows += [_followed_row(evidence, i) for i in found if not has_record(i.row, i.row["begins"] + i.ns // 2)]
     for row in evidence.scope.query(SQL.longest_in_windows, top=sampling.LONGEST):
-        if row["ns"] >= SHORTEST and not any(_same(interval, row) for interval in found):
+        is_known = has_record(row, row["begins"] + row["ns"] // 2) or any(_same(each, row) for each in found)
+        if row["ns"] >= SHORTEST and not is_known:
             rows.append(_summary_row(evidence, row))
-    return sorted(rows, key=lambda row: (-row["duration_ns"], row["time"]))[: sampling.LONGEST]
+    rows.sort(key=lambda row: (-row["duration_ns"], row["time"]))
+    if records:  # the table begins with what the sentence is about
+        rows.sort(key=lambda row: (row["relation"], row["name"]) != (judged["relation"], judged["name"]))
+    return rows[: sampling.LONGEST]
+
+
+def record_row(scope: Scope, record: Record) -> Stall:
+    row, chain = record.row, record.chain()
+    return shaped(
+        Stall,
+        {**row, **verdict.of_record(record)},
+        pid=row["pid"] or None,
+        time=scope.iso(row["begins"]),
+        duration_ns=row["span_ns"],
+        state=record.state if row["waits"] == 1 else None,
+        chain=[shaped(ChainStep, vars(step)) for step in chain],
+        verdict=f"It was stalled {narration.how_long([record])} {narration.predicate(record)}.",
+    )
 
 
 def episode_row(evidence: Evidence) -> Stall:
@@ -70,6 +99,7 @@ def _row(
         {**verdict.first_cause(culprits), **thread, "time": time, "duration_ns": ns, "lost_ns": lost_ns},
         pid=thread["pid"] or None,
         state=state,
+        culprit_host=thread["host"] if culprits else None,
         chain=culprits[0].steps() if culprits else [],
         verdict=f"I{text[1:]}.",
     )

@@ -1,13 +1,16 @@
 """The one sentence that comes first. docs/why.md has the rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame, wording
+from stallscope.analysis.why import blame, narration, sleepers, wording
+from stallscope.analysis.why.advice import advice
 from stallscope.analysis.why.chains import Interval
-from stallscope.analysis.why.culprits import FULL_DETAIL, Culprit, Evidence, of_interval
+from stallscope.analysis.why.culprits import Culprit, Evidence, of_interval
 from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
+from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
 
@@ -20,6 +23,8 @@ _OTHERS = {
     "blocked": "blocked for other reasons",
     "work": "behind other items",
     "rds": "on other connections",
+    "disk": "behind others on disks",
+    "memory": "waiting for memory in other ways",
 }
 
 
@@ -31,7 +36,7 @@ def stalled(evidence: Evidence, whole_range: bool) -> Verdict:
 
 
 def accusation(evidence: Evidence) -> str:
-    return _accusation(evidence.culprits, evidence.split.ns.total(), len(evidence.split.threads) == 1)
+    return _accusation(evidence.culprits, evidence.split.active_ns, len(evidence.split.threads) == 1)
 
 
 def stalled_once(evidence: Evidence, interval: Interval) -> Verdict:
@@ -47,6 +52,34 @@ def stalled_once(evidence: Evidence, interval: Interval) -> Verdict:
     return shaped(Verdict, {**whole, **_who([interval.row]), **judged}, lost_ns=interval.lost_ns)
 
 
+def recorded(evidence: Evidence, series: Series) -> Verdict:
+    worst, scope = series.worst, evidence.scope
+    text = f"{narration.subject(worst)} was stalled {narration.how_long(series.of_worst_thread)} "
+    first = min(record.row["begins"] for record in series.records)
+    since, until = max(first, scope.start), min(max(record.ends for record in series.records), scope.end)
+    threads = list({record.thread: record.row for record in series.records}.values())
+    return shaped(
+        Verdict,
+        {**_row(evidence, "stalled", f"{text}{narration.predicate(worst)}."), **of_record(worst)},
+        **_who([worst.row]) | {"threads": len(threads)},
+        since=scope.iso(since),
+        until=scope.iso(until),
+        observed_ns=max((until - since) * len(threads), series.lost_ns),
+        lost_ns=series.lost_ns,
+        steps=narration.steps(worst),
+        advice=advice(
+            replace(worst.cause, resource_kind=worst.waiters[-1].resource_kind), worst.waiters[-1].doing
+        ),
+    )
+
+
+def of_record(record: Record) -> Row:
+    """The fields that a verdict and a stall share."""
+    named = first_cause([Culprit(record.cause)] if record.stalled else [])
+    waited = {key: record.row[key] or None for key in ("resource_kind", "resource", "evidence")}
+    return {**named, **waited, "ongoing": bool(record.row["ongoing"])}
+
+
 def named_in(interval: Interval) -> list[Culprit]:
     """None, if nearly all of it was a slow wake-up or has no record."""
     return of_interval(interval) if interval.lost_ns >= OF_WANTED * interval.ns else []
@@ -59,9 +92,13 @@ def of_one_interval(interval: Interval) -> str:
     return f"it spent {duration(ns)} of {duration(interval.ns)} {wording.story(chain, cause)}"
 
 
-def not_stalled(evidence: Evidence) -> Verdict:
+def not_stalled(evidence: Evidence, records: Sequence[Record]) -> Verdict:
     split = evidence.split
-    who, whole = wording.subject(split.threads), split.ns.total()
+    who, whole = wording.subject(split.threads), split.active_ns
+    if doubtful := [record for record in records if not record.stalled and record.lost_ns]:
+        worst = max(doubtful, key=lambda record: (bool(record.row["evidence"]), record.lost_ns))
+        text = f"{narration.subject(worst)} {narration.doubt(worst)}."
+        return shaped(Verdict, {**_row(evidence, "unclear", text), **of_record(worst)})
     unexplained = split.total(*blame.UNEXPLAINED)
     if is_stall(unexplained, evidence.run_ns, evidence.elapsed_ns):
         cause = max((blame.WAKEUP, blame.UNKNOWN), key=lambda cause: split.ns[cause])
@@ -70,13 +107,19 @@ def not_stalled(evidence: Evidence) -> Verdict:
     if is_stall(evidence.lost_ns, evidence.run_ns + split.total("sleep"), evidence.elapsed_ns):
         lost = f"{duration(evidence.lost_ns)} of {duration(whole)}"
         return _row(evidence, "unclear", f"{who} lost {lost}, but to no cause that stands out.")
+    if hidden := sleepers.hidden_sleep(evidence.scope, split):
+        return _row(evidence, "unclear", f"{who} {hidden}, which may be idleness or a hidden wait.")
     parts = [f"ran for {_part(evidence.run_ns, whole)}"]
-    sleeps = [cause for cause, _ in split.ns.most_common() if cause.kind == "sleep"]
+    if 100 * evidence.ordinary_ns >= whole:
+        parts.append(f"did I/O for {_part(evidence.ordinary_ns, whole)}")
+    sleeps = [c for c, _ in split.ns.most_common() if c.kind == "sleep" and c != blame.IDLE_THREADS]
     if sleeps:
         mostly = "" if len(sleeps) == 1 else "mostly "
-        parts.append(f"slept for {_part(split.total('sleep'), whole)} {mostly}in {sleeps[0].name}")
+        parts.append(
+            f"slept for {_part(sum(split.ns[c] for c in sleeps), whole)} {mostly}in {sleeps[0].name}"
+        )
     caveat = ""
-    if sleeps and min(evidence.detail.values()) < FULL_DETAIL:
+    if sleeps and evidence.blind_hosts():
         caveat = " as far as summaries show"
     lost = _part(evidence.lost_ns + unexplained, whole)
     text = f"{who} was not stalled{caveat}: of {duration(whole)} it {', '.join(parts)} and lost {lost}."
@@ -84,17 +127,18 @@ def not_stalled(evidence: Evidence) -> Verdict:
 
 
 def none_stalled(scope: Scope) -> Verdict:
-    text = f"No thread lost {duration(LONG_STALL)} or more in one stall, waiting for a CPU or blocked."
-    blank = dict.fromkeys(Verdict.__annotations__)
+    text = f"No thread was stalled on a resource, or lost {duration(LONG_STALL)} or more waiting for a CPU."
+    if not set(scope.host_names) <= set(scope.bound["resolving_hosts"]):
+        text = f"No thread lost {duration(LONG_STALL)} or more in one stall, waiting for a CPU or blocked."
+    blank: Row = {**dict.fromkeys(Verdict.__annotations__), "steps": []}
     return shaped(
         Verdict, blank, text=text, status="healthy", since=scope.iso(scope.start), until=scope.iso(scope.end)
     )
 
 
 def first_cause(culprits: Sequence[Culprit]) -> Row:
-    return {
-        key: getattr(culprits[0].cause, key) if culprits else None for key in ("kind", "name", "relation")
-    }
+    fields = (culprits[0] if culprits else Culprit(blame.UNKNOWN)).fields() | {"ongoing": None}
+    return fields if culprits else dict.fromkeys(fields)
 
 
 def _part(ns: int, whole: int) -> str:
@@ -142,9 +186,13 @@ def _who(threads: Sequence[Row]) -> Row:
 
 
 def _row(evidence: Evidence, status: str, text: str, culprits: Sequence[Culprit] = ()) -> Verdict:
+    named, who = first_cause(culprits), _who(evidence.split.threads)
     return shaped(
         Verdict,
-        {"text": text, "status": status, **first_cause(culprits), **_who(evidence.split.threads)},
+        {"text": text, "status": status, **named, **who},
+        culprit_host=(named["culprit_host"] or who["host"]) if culprits else None,
+        steps=[],
+        advice=advice(culprits[0].cause) if culprits else None,
         since=evidence.scope.iso(evidence.scope.start),
         until=evidence.scope.iso(evidence.scope.end),
         observed_ns=evidence.split.ns.total(),

@@ -21,6 +21,11 @@ def subject(threads: Sequence[Row]) -> str:
 
 def doing(cause: Blame, one_thread: bool = True) -> str:
     """What follows an amount of time: `1.2s waiting for a CPU behind ...`."""
+    if cause.resource_kind == "disk":
+        by = _named(cause) if cause.kind == "task" else ""
+        return on_disk(cause.name, cause.resource, by, cause.percent)
+    if cause.resource_kind == "memory":
+        return for_memory(cause.resource)
     if cause.kind in ("task", "other"):
         whose = "its" if one_thread else "the process's"
         if cause.own:
@@ -44,10 +49,25 @@ def doing(cause: Blame, one_thread: bool = True) -> str:
     }[cause.kind]
 
 
-def _task(cause: Blame) -> str:
+def on_disk(reason: str, disk: str, filler: str, percent: int) -> str:
+    if filler:
+        return f"waiting for the disk {disk}, {percent}% of it taken by {filler}"
+    return f"blocked ({reason})" + f" on the disk {disk}, where the device itself was slow" * bool(disk)
+
+
+def for_memory(resource: str) -> str:
+    return f"waiting for memory ({resource})"
+
+
+def _named(cause: Blame) -> str:
     unit = service_of(unit_of(cause.cgroup or ""))
-    about = ", ".join(filter(None, [f"pid {cause.pid}" if cause.pid else "", unit]))
-    return f"the {'real-time ' * cause.real_time}neighbour {cause.name}" + (f" ({about})" if about else "")
+    pid = f"pid {cause.pid}" if cause.pid else f"pid {cause.largest[0]} and others" * bool(cause.largest[0])
+    about = ", ".join(filter(None, [pid, unit]))
+    return cause.name + f" ({about})" * bool(about)
+
+
+def _task(cause: Blame) -> str:
+    return f"the {'real-time ' * cause.real_time}neighbour {_named(cause)}"
 
 
 def story(chain: Chain, cause: Blame) -> str:

@@ -85,7 +85,7 @@ class Chains:
         return [Step(thread, Doing.COMPUTING)]
 
     def of_processes(self, pids: Sequence[int], span: Span) -> Chain:
-        """If the holder's thread is not known: one that was held up, else one that was busy, else the first."""
+        """If its thread is not known: one that was held up, else one that was busy, else the first."""
         history, chains = self._history, []
         for pid in pids[:_MOST_THREADS]:
             tids = history.tids_of(pid)

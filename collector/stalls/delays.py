@@ -59,9 +59,7 @@ class Delays:
             fact = sleep and history.described(sleep)
             return self._of_disk(step, self._lookups.path(fact.name) if fact else "", blocked_ns, start, end)
         if reason in waits.MEMORY_RESOURCES:
-            return self._of_memory(
-                step, "mem_cgroup" in stack["frames"] or "over_high" in stack["frames"], start, end
-            )
+            return self._of_memory(step, waits.is_at_limit(reason, stack["frames"]), start, end)
         if reason in waits.CHOSEN_REASONS:
             return [replace(step, doing=Doing.PARENTING if reason == "child process" else Doing.NAPPING)]
         kind = Resource.KERNEL_LOCK if "lock" in reason.split() else Resource.OTHER
@@ -97,7 +95,7 @@ class Delays:
 
     def _of_memory(self, step: Step, at_limit: bool, start: int, end: int) -> Chain:
         step = replace(step, resource_kind=Resource.MEMORY, resource=waits.MEMORY_RESOURCES[step.reason])
-        if at_limit and step.reason == "memory reclaim":
+        if at_limit:
             cgroup = self._lookups.memory_cgroup(step.thread.pid) or step.thread.cgroup
             return [replace(step, resource=waits.CGROUP_LIMIT + cgroup)]
         pressed: Counter[Thread] = Counter()

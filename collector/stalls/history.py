@@ -106,8 +106,8 @@ class Chunk:
         self.tick_ns = int(window.tables["history"]["tick_ns"][0])
         self.interrupts = window.tables["cpu_irqs"]
         self.rows = {name: window.rows.get(name) for name in ("stack_windows", "disk_windows")}
-        parts = (self.samples, self.sleeps, found, self.threads, *filter(None, self.rows.values()))
-        self.nbytes = sum(part.nbytes for part in parts)
+        self.nbytes = self.samples.nbytes + self.sleeps.nbytes + found.nbytes + self.threads.nbytes
+        self.nbytes += sum(rows.nbytes for rows in self.rows.values() if rows)
 
     @cached_property
     def weights(self) -> Array:

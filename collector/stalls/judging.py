@@ -205,7 +205,8 @@ def culprit_of(chain: Chain) -> dict[str, Any]:
     if end.doing is Doing.THROTTLED:
         return _thing("throttled", end.thread.cgroup, "quota", None) | {"culprit_cgroup": end.thread.cgroup}
     if end.doing is Doing.INTERRUPTED:
-        return _thing(*end.reason.split(" ", 1), relation="interrupt", step=None)
+        kind, _, name = end.reason.partition(" ")
+        return _thing(kind, name, "interrupt", None)
     if end.doing is Doing.REMOTE:
         return _thing("remote", end.resource, "peer", None)
     if end.doing is Doing.DEADLOCKED:

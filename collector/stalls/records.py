@@ -198,7 +198,7 @@ def _record(window: ClosedWindow, stall: _Stall, is_current: bool, lookups: Look
         if not first.resource_kind:
             row |= {"resource_kind": Resource.SOCKET, "resource": lookups.socket(request, accepted=True)}
         if not request.is_local:
-            row |= {"connection": request.peer, "sequence": request.sequence}
+            row |= {"served_connection": request.peer, "served_sequence": request.sequence}
     elif request:
         row["role"] = "client"
     if (

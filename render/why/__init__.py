@@ -17,6 +17,8 @@ _LABELS = {
     "sleep": "asleep in {name}",
     "work": "work item {name}",
     "rds": "RDS {name}",
+    "memory": "memory: {name}",
+    "network": "the network from {name}",
     "steal": "steal (estimated)",
     "unknown": "unknown ({name})",
 }
@@ -24,7 +26,9 @@ _LABELS = {
 
 def show(page: Page, result: Why) -> None:
     targeted = result.targeted
-    page.note(result.verdict[0]["text"], "verdict")
+    judged = result.verdict[0]
+    advice = [f"Try: {judged['advice']}"] if judged["advice"] else []
+    page.verdict(judged["text"], [*(f"  {step}" for step in judged["steps"]), *advice])
     page.header()
     if not targeted:
         page.table(
@@ -88,6 +92,10 @@ def _stall_columns(page: Page, result: Why, heading: str, field: str) -> list[Co
 
 
 def _label(row: Row) -> str:
+    if row["kind"] == "task" and row["relation"] not in ("own", "neighbour"):
+        return str(row["name"])
+    if row["kind"] == "sleep" and row["share"] is None:
+        return f"its {row['name']}, asleep"
     return _LABELS.get(row["kind"], "{name}").format(name=row["name"], unit=row["unit"] or "its cgroup")
 
 

@@ -31,8 +31,12 @@ STALL_WINDOWS = Table(
         *_RESOURCE,
         Column("role", "Text", "client or server, if it is of a request"),
         Column("usual_ns", "UInt64", "the usual length of such a request; 0 if not known"),
-        Column("connection", "UInt64", "a hash of the TCP connection that leaves the host; else 0"),
+        Column(
+            "connection", "UInt64", "a hash of the TCP connection on which the chain leaves the host; or 0"
+        ),
         Column("sequence", "UInt32", "where on that connection the request ends"),
+        Column("served_connection", "UInt64", "the same hash, for a request that came from another host"),
+        Column("served_sequence", "UInt32", "where on that connection the request ends"),
         Column("kind", "Text", "the culprit's kind"),
         Column("name", "Text", "the culprit's name"),
         Column("relation", "Text", "what the culprit is to the thread"),

@@ -5,5 +5,6 @@ FROM (
     SELECT *, {none_spared:Bool} OR (host, comm) NOT IN {spared:Array(Tuple(String, String))} AS kept
     FROM thread_windows WHERE {windows:Bool} AND {threads:Bool})
 ARRAY JOIN `thieves.kind` AS thief_kind, `thieves.pid` AS thief_pid, `thieves.tid` AS thief_tid,
-    `thieves.name` AS thief_name, `thieves.cgroup` AS thief_cgroup, `thieves.ns` AS thief_ns
+    `thieves.name` AS thief_name, `thieves.cgroup` AS thief_cgroup, `thieves.ns` AS thief_ns,
+    `thieves.related` AS thief_related
 GROUP BY host, thief_kind, thief_name, thief_cgroup, is_own ORDER BY host, name, place, kind, is_own

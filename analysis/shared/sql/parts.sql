@@ -84,9 +84,9 @@ host IN {victim_hosts:Array(String)}
 
 -- name: own
 -- The rule of relations.py, for a victim's row that is joined with its thieves.
-{same_process:Bool} OR (thief_name = comm AND {thief_selected:Bool})
--- name: same_process
-thief_pid != 0 AND thief_pid = pid
+{same_program:Bool} OR (thief_name = comm AND {thief_selected:Bool})
+-- name: same_program
+(thief_pid != 0 AND thief_pid = pid) OR (thief_name = comm AND thief_related)
 -- name: thief_selected
 {thief_pid_listed:Bool} AND {thief_tid_listed:Bool} AND {thief_comm_matches:Bool}
     AND {thief_cgroup_matches:Bool}

@@ -11,6 +11,6 @@ FROM (
     FROM thread_windows WHERE {victim_windows:Bool})
 ARRAY JOIN `thieves.kind` AS thief_kind, `thieves.thread` AS thief_thread, `thieves.pid` AS thief_pid,
     `thieves.tid` AS thief_tid, `thieves.name` AS thief_name, `thieves.cgroup` AS thief_cgroup,
-    `thieves.ns` AS thief_ns
+    `thieves.ns` AS thief_ns, `thieves.related` AS thief_related
 GROUP BY host_bits + bitShiftRight((toUInt8(thief_kind) + {hash:UInt64}) * 0x9e3779b97f4a7c15, 20) AS key
 ORDER BY stolen_ns DESC, place LIMIT {top:UInt64}

@@ -11,6 +11,6 @@ SELECT min(host) AS first_host, uniqExact(if({across_hosts:Bool}, host, '')) AS 
 FROM thread_windows
 ARRAY JOIN `thieves.kind` AS thief_kind, `thieves.thread` AS thief_thread, `thieves.pid` AS thief_pid,
     `thieves.tid` AS thief_tid, `thieves.name` AS thief_name, `thieves.cgroup` AS thief_cgroup,
-    `thieves.ns` AS thief_ns, `thieves.count` AS thief_count
+    `thieves.ns` AS thief_ns, `thieves.count` AS thief_count, `thieves.related` AS thief_related
 WHERE {victim_windows:Bool} GROUP BY thief_kind, {group:String}
 ORDER BY stolen_ns DESC, first_host, a_name, a_tid LIMIT {top:UInt64}

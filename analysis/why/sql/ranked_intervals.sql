@@ -12,5 +12,6 @@ SELECT * FROM (
         AND (state IN ('blocked', 'sleep') OR (state = 'wait' AND NOT {sampled:Bool}))
         AND (ended IN ('switch', 'wakeup') OR (state != 'sleep' AND ends = {end:Int64}))
         AND NOT (state = 'sleep' AND (task_state != 'S' OR syscall IN {chosen:Array(String)}))
+        AND NOT (state = 'sleep' AND host IN {resolving_hosts:Array(String)})
     ORDER BY rank DESC, begins, ends DESC LIMIT 1 BY host, run, thread, begins)
 ORDER BY rank DESC, begins LIMIT {most:UInt64} BY state

@@ -22,4 +22,5 @@ LEFT JOIN (
         FROM thread_windows WHERE {victim_windows:Bool}) AS w
     ASOF JOIN spells AS s ON w.host = s.host AND w.run = s.run AND w.thread = s.thread AND w.opened >= s.began
     GROUP BY host, run, thread, began) AS r USING (host, run, thread, began)
+WHERE (host, run, thread) NOT IN {idle:Array(Tuple(String, UInt64, UInt64))}
 GROUP BY syscall ORDER BY ns DESC

@@ -5,9 +5,10 @@ SELECT toString(thief_kind) AS kind, thief_name AS name, thief_cgroup AS path, {
         AS kernel_of,
     sum(thief_ns) AS ns,
     if(min((host, run, thief_pid)) = max((host, run, thief_pid)), any(thief_pid), 0) AS only_pid,
-    if(min((host, run, thief_tid)) = max((host, run, thief_tid)), any(thief_tid), 0) AS only_tid
+    if(min((host, run, thief_tid)) = max((host, run, thief_tid)), any(thief_tid), 0) AS only_tid,
+    argMax((host, thief_pid, thief_tid), (thief_pid != 0, thief_ns, host, thief_tid)) AS largest
 FROM thread_windows
 ARRAY JOIN `thieves.kind` AS thief_kind, `thieves.thread` AS thief_thread, `thieves.pid` AS thief_pid,
     `thieves.tid` AS thief_tid, `thieves.name` AS thief_name, `thieves.cgroup` AS thief_cgroup,
-    `thieves.ns` AS thief_ns
+    `thieves.ns` AS thief_ns, `thieves.related` AS thief_related
 WHERE {victim_windows:Bool} GROUP BY thief_kind, thief_name, thief_cgroup, is_own, kernel_of

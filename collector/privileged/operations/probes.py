@@ -29,7 +29,7 @@ def lookup(keeper: Keeper, name: str, key: str) -> bytes:
 
 
 def take_sums(keeper: Keeper, period: str, sums: str) -> bytes:
-    """Has a probe begin a new period, and takes the sums whose keys begin with the number of an earlier one."""
+    """Has a probe begin a new period, and takes the sums of earlier ones. A key begins with its period."""
     periods, table = keeper.maps[period], keeper.maps[sums]
     now = struct.pack("=I", (struct.unpack("=I", periods.lookup(bytes(4)) or bytes(4))[0] + 1) % 2**32)
     periods.update(bytes(4), now)

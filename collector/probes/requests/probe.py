@@ -23,7 +23,9 @@ _FIELDS = {
     "TCP_RECEIVED_AT": ["inet_connection_sock.icsk_ack.lrcvtime"],
     "TCP_RECEIVED_TO": ["tcp_sock.rcv_nxt"],
     "TCP_WRITTEN_TO": ["tcp_sock.write_seq"],
-    "TCP_ACKED_TO": ["tcp_sock.snd_una"],
+    "TCP_SENT_AT": ["tcp_sock.lsndtime"],
+    "TCP_SEGMENTS_SENT": ["tcp_sock.data_segs_out"],
+    "TCP_RETRANSMITS": ["inet_connection_sock.icsk_retransmits"],
 }
 _BEFORE_TRACEPOINTS = {
     "tcp_sendmsg": "on_tcp_send",

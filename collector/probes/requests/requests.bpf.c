@@ -120,12 +120,18 @@ INLINE u8 role_of(u64 socket, bool is_tcp, bool sends)
 #endif
 }
 
+INLINE bool is_followed(u16 family, u16 type, u16 protocol)
+{
+	return type == STREAM &&
+	       (family == FAMILY_UNIX || ((family == FAMILY_INET || family == FAMILY_INET6) && protocol == PROTOCOL_TCP));
+}
+
 INLINE struct exchange *exchange_of(void *socket, bool sends, u64 ids)
 {
 	u16 family = FIELD(u16, socket, SOCKET_FAMILY);
-	bool is_tcp = (family == FAMILY_INET || family == FAMILY_INET6) && FIELD(u16, socket, SOCKET_PROTOCOL) == PROTOCOL_TCP;
+	bool is_tcp = family != FAMILY_UNIX;
 
-	if (FIELD(u16, socket, SOCKET_TYPE) != STREAM || !(is_tcp || family == FAMILY_UNIX))
+	if (!is_followed(family, FIELD(u16, socket, SOCKET_TYPE), FIELD(u16, socket, SOCKET_PROTOCOL)))
 		return NULL;
 	void *file = FIELD(void *, FIELD(void *, socket, SOCK_SOCKET), SOCKET_FILE);
 	u32 inode = FIELD(u32, FIELD(void *, file, FILE_INODE), INODE_NUMBER);
@@ -142,7 +148,7 @@ INLINE struct exchange *exchange_of(void *socket, bool sends, u64 ids)
 			return NULL;
 		}
 	}
-	if (exchange->pid != ids >> 32) {
+	if (exchange->pid != ids >> 32 || !exchange->service) {
 		address = PEEK(u64, &socket, 0);
 		exchange->pid = ids >> 32;
 		exchange->is_tcp = is_tcp;
@@ -326,6 +332,32 @@ int on_tcp_state(u64 *ctx)
 	return 0;
 }
 
+/* A socket that has not been used since the probe began may have a request open from before. TCP knows when
+ * it last sent and received. A Unix socket shows only that data lies unread. */
+INLINE void adopt(u64 socket, u32 inode, void *task, u64 now)
+{
+	u16 family = PEEK(u16, socket, SOCKET_FAMILY);
+	struct exchange fresh = { .inode = inode, .tid = tid_of(task), .pid = pid_of(task), .is_tcp = family != FAMILY_UNIX };
+
+	if (!is_followed(family, PEEK(u16, socket, SOCKET_TYPE), PEEK(u16, socket, SOCKET_PROTOCOL)) ||
+	    PEEK(u8, socket, SOCKET_STATE) != TCP_ESTABLISHED)
+		return;
+	fresh.role = role_of(socket, fresh.is_tcp, true);
+	if (fresh.is_tcp && fresh.role == CLIENT) {
+		u32 sent_at = PEEK(u32, socket, TCP_SENT_AT);
+
+		if (PEEK(u32, socket, TCP_SEGMENTS_SENT) && (int)(sent_at - PEEK(u32, socket, TCP_RECEIVED_AT)) > 0)
+			fresh.opened = now - (u32)(bpf_jiffies64() - sent_at) * (u64)TICK_NS;
+	}
+#ifdef UNIX_PEER
+	if (!fresh.is_tcp && bound_address(PEEK(u64, socket, UNIX_PEER)) && fresh.role == CLIENT)
+		fresh.opened = PEEK(u32, PEEK(u64, socket, UNIX_PEER), SOCKET_QUEUED) ? now : 0;
+#endif
+	fresh.name = fresh.opened ? name_socket(socket) : 0;
+	if (fresh.opened || (fresh.is_tcp && fresh.role == SERVER && PEEK(u32, socket, SOCKET_QUEUED)))
+		exchanges.update(&socket, (struct exchange_bytes *)&fresh);
+}
+
 int list_open_requests(u64 *ctx)
 {
 	void *task = ARGUMENT(1);
@@ -333,18 +365,22 @@ int list_open_requests(u64 *ctx)
 
 	if (!task || type_of(file) != FILE_SOCKET)
 		return 0;
-	u64 socket = socket_of(file);
+	u64 socket = socket_of(file), now = bpf_ktime_get_ns();
+	u32 inode = PEEK(u32, PEEK(u64, file, FILE_INODE), INODE_NUMBER);
 	struct exchange *exchange = (struct exchange *)exchanges.lookup(&socket);
-	if (!exchange || exchange->pid != pid_of(task) || exchange->inode != PEEK(u32, PEEK(u64, file, FILE_INODE), INODE_NUMBER))
+	if (!exchange || exchange->inode != inode) {
+		adopt(socket, inode, task, now);
 		return 0;
-	u64 now = bpf_ktime_get_ns();
+	}
+	if (exchange->pid != pid_of(task))
+		return 0;
 	struct fact fact = { .end = now, .count = 1, .flags = MARK_ONGOING };
 	bool has_unread = PEEK(u32, socket, SOCKET_QUEUED);
 	fact.start = exchange->opened;
 	if (exchange->role == CLIENT) {
 		if (has_unread)
 			return 0; /* it has its answer */
-		if (exchange->is_tcp && PEEK(u32, socket, TCP_ACKED_TO) != PEEK(u32, socket, TCP_WRITTEN_TO))
+		if (exchange->is_tcp && PEEK(u8, socket, TCP_RETRANSMITS))
 			fact.flags |= MARK_UNACKNOWLEDGED;
 	} else if (exchange->opened) {
 		fact.read_at = exchange->read_at;

@@ -60,7 +60,7 @@ class WaitRows(RowBuilder):
     def _look(self) -> Array:
         began, keeper = self._clock.now(), self._session.keeper
         given_up_before = self._clock.now() - facts.RETRY_WITHIN_NS
-        seen = np.frombuffer(keeper.call("waits.look", FACT.itemsize, given_up_before), FACT)
+        seen: Array = np.frombuffer(keeper.call("waits.look", FACT.itemsize, given_up_before), FACT)
         seen = seen[(seen["kind"] != 0) & ((seen["kind"] != Kind.LOCK_POLLED.value) | (seen["name"] != 0))]
         seen["flags"][seen["end"] >= given_up_before] |= Mark.ONGOING.value
         self._next_look = began + max(_LOOKS_APART_NS, _DURATIONS_APART * (self._clock.now() - began))
