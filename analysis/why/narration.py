@@ -1,10 +1,9 @@
 """A stall record in words: one sentence, and a line for each step between."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stallscope.analysis.why import wording
 from stallscope.analysis.why.records import Link, Record
-from stallscope.common.text import listed
 from stallscope.common.units import duration
 from stallscope.schemas.services import unit_of
 from stallscope.schemas.waits import Doing, Resource
@@ -20,14 +19,23 @@ _PLAIN = {
 }
 
 
-def who(link: Link, host: str) -> str:
-    """By its pid, and its tid too if it is not its process's first thread."""
+def who(link: Link, victim: Link) -> str:
+    """By the ids that tell it from the victim."""
     if link.doing == Doing.REMOTE:
         return link.resource or "another host"
-    ids = f"pid {link.pid or link.tid}" if link.tid in (0, link.pid) else f"tid {link.tid}"
-    if link.pid and link.tid not in (0, link.pid):
-        ids = f"pid {link.pid}, {ids}"
-    return f"{link.comm or 'a process that has gone'} ({ids})" + f" on {link.host}" * (link.host != host)
+    if (link.host, link.pid) == (victim.host, victim.pid) and link.tid:
+        return f"{link.comm} (tid {link.tid})"
+    ids = f"pid {link.pid or link.tid}" + f", tid {link.tid}" * bool(
+        link.pid and link.tid not in (0, link.pid)
+    )
+    return f"{link.comm or 'a process that has gone'} ({ids})" + f" on {link.host}" * (
+        link.host != victim.host
+    )
+
+
+def _both(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _server(resource: str) -> str:
@@ -68,7 +76,7 @@ def _is_waiting(link: Link) -> bool:
 
 def _doing(link: Link, cause: Link | None, own: bool) -> str:
     """What follows `was`."""
-    by = who(cause, link.host) if cause else ""
+    by = who(cause, link) if cause else ""
     if _is_waiting(link):
         return f"waiting for {_resource(link)}"
     if link.doing == Doing.STARVED:
@@ -104,63 +112,71 @@ def _pool(link: Link) -> str:
     return f"a pool of {link.workers} busy workers"
 
 
-def _is_plain_request(link: Link) -> bool:
-    return link.doing == Doing.REQUESTING
+def _lead(record: Record) -> str:
+    """What the victim itself waited on."""
+    first = record.links[0]
+    on = f"on {_resource(first)}" if _is_waiting(first) else ""
+    if record.row["role"] != "server":
+        return on
+    if first.workers:
+        return f"with a request queued for {_pool(first)}"
+    # Before it read the request, its sleep may have been only a wait for work.
+    return "with a request unread" if first.unread else on or "with a request open"
 
 
 def predicate(record: Record) -> str:
     """What follows `was stalled for 2s`."""
     first, *rest = links = record.waiters
-    end, host = links[-1], first.host
-    lead = f"on {_resource(first)}" if _is_waiting(first) else ""
-    if record.row["role"] == "server":
-        state = f"queued for {_pool(first)}" if first.workers else "unread" if first.unread else "open"
-        lead = f"with a request {state}" + (f", {lead}" if lead and not rest else "")
-        if not rest:
-            return lead if _is_waiting(first) else f"{lead}, while it was {_end(record)}"
-        if not _is_plain_request(first):
-            lead += f", on {_resource(first)}"
-    elif not rest:
-        return f"{lead}, whose holder is not known" if lead else _end(record)
+    end, lead = links[-1], _lead(record)
+    if not rest and _is_waiting(first):
+        return f"{lead}, whose holder is not known"
+    if not rest:
+        return f"{lead}, while it was {_end(record)}" if lead else _end(record)
     if end.doing == Doing.DEADLOCKED:
-        cycle = dict.fromkeys(who(link, host) for link in rest if link.tid != first.tid or link.host != host)
-        return f"{lead}, in a deadlock with {listed(cycle, 4)}"
-    if end.doing == Doing.REMOTE:
-        through = f", through {listed([who(link, host) for link in rest[:-1]], 3)}" * (len(rest) > 1)
-        silence = "did not acknowledge it" if end.reason else "has no collector to say why"
-        return f"{lead}{through}, and {who(end, host)} {silence}"
+        cycle = [who(link, first) for link in rest[:-1] if (link.host, link.tid) != (first.host, first.tid)]
+        among = "in a deadlock with" if end.tid == first.tid else "behind a deadlock of"
+        return f"{lead}, {among} {_both(cycle or ['itself'])}"
     if end.doing == Doing.PROMPT:
         return f"{lead}; the time went between the hosts {links[-2].host} and {end.host}"
-    if len(rest) == 1 and not end.workers and first.doing != Doing.REQUESTING:
-        role = {Doing.WRITING: "read by", Doing.READING: "fed by", Doing.CONNECTING: "of"}.get(
-            Doing(first.doing)
-        )
-        return f"{lead}, {role or 'held by'} {who(end, host)}, which was {_end(record)}"
-    between = [_pool(link) if link.workers else who(link, host) for link in rest[:-1]]
-    through = f", through {listed(between, 3)}" if between else ""
+    between = [_pool(link) if link.workers else who(link, first) for link in rest[:-1]]
+    through = f", through {_both(between if len(between) < 3 else [between[0], 'others'])}" if between else ""
+    if end.doing == Doing.REMOTE:
+        silence = "did not acknowledge it" if end.reason else "has no collector to say why"
+        return f"{lead}{through}, and {who(end, first)} {silence}"
+    if not between and not end.workers and first.doing != Doing.REQUESTING and lead.startswith("on "):
+        return f"{lead}{_link(first)} {who(end, first)}, which was {_end(record)}"
     pool = f", one of {_pool(end)}," if end.workers else ""
-    return f"{lead}{through}, because {who(end, host)}{pool} was {_end(record)}"
+    return f"{lead}{through}, because {who(end, first)}{pool} was {_end(record)}"
+
+
+def _link(link: Link) -> str:
+    """What comes between a resource and its holder."""
+    if link.resource_kind == Resource.OTHER or link.doing == Doing.PARENTING:
+        return " from"
+    words = {
+        Doing.REQUESTING: "served",
+        Doing.CONNECTING: "served",
+        Doing.WRITING: "read",
+        Doing.READING: "fed",
+    }
+    return f", {words.get(Doing(link.doing), 'held')} by"
 
 
 def steps(record: Record) -> list[str]:
     """Nothing, if the sentence says it all."""
-    links, host = record.waiters, record.row["host"]
-    if len(links) <= 2 and not (len(links) == 2 and (links[1].unread or links[1].doing == Doing.PROMPT)):
+    first, *rest = record.waiters
+    if len(rest) < 2 and not any(link.unread or link.doing == Doing.PROMPT for link in rest):
         return []
     lines = []
-    for link, following in zip(links[1:], [*links[2:], None], strict=True):
+    for link, following in zip(rest, [*rest[1:], None], strict=True):
         if link.doing in (Doing.DEADLOCKED, Doing.REMOTE):
             break
         before = "had yet to read the request, and " * link.unread
         before = f"was one of {_pool(link)}, and " if link.workers else before
+        doing = _doing(link, None, False) if following else _end(record)
         if following and _is_waiting(link):
-            held = {Doing.LOCKING: "held by", Doing.REQUESTING: "served by"}.get(
-                Doing(link.doing), "ended by"
-            )
-            doing = f"waiting for {_resource(link)}, {held} {who(following, host)}"
-        else:
-            doing = _doing(link, None, False) if following else _end(record)
-        lines.append(f"{who(link, host)} {before}was {doing}.")
+            doing += f"{_link(link)} {who(following, first)}"
+        lines.append(f"{who(link, first)} {before}was {doing}.")
     return lines
 
 
@@ -172,21 +188,29 @@ def how_long(records: Sequence[Record]) -> str:
     """Of one thread's stalls, the worst first."""
     worst = records[0]
     ns = duration(worst.row["lost_ns"]) + " so far" * bool(worst.row["ongoing"])
-    return f"for {ns}" if len(records) == 1 else f"{len(records):,} times, for up to {ns},"
+    if len(records) > 1:
+        return f"{'twice' if len(records) == 2 else f'{len(records):,} times'}, for up to {ns},"
+    is_episode = worst.row["waits"] > 1 and len(worst.waiters) > 1
+    return f"for {ns}" + f" in {worst.row['waits']:,} waits" * is_episode
 
 
 def doubt(record: Record) -> str:
     """Of a record that is no stall for certain."""
-    links, host, row = record.waiters, record.row["host"], record.row
+    links, row = record.waiters, record.row
     first, end, ns = links[0], links[-1], duration(row["lost_ns"]) + " so far" * bool(row["ongoing"])
     if row["role"]:
         usual = f", against a usual {duration(row['usual_ns'])}" if row["usual_ns"] else ""
         if end.doing == Doing.REMOTE or (end is first and row["role"] == "client"):
             meanwhile = f"It went to {_server(first.resource) or 'a socket'}, of which no more is known"
         else:
-            meanwhile = f"{'It' if end is first else who(end, host)} was {_end(record)}"
-        return f"had a request open for {ns}{usual}. {meanwhile}, so it may be a long poll or a hidden wait"
+            meanwhile = f"{'It' if end is first else who(end, first)} was {_end(record)}"
+        maybe = (
+            "a long poll or a hidden wait"
+            if end.doing != Doing.ASLEEP
+            else "a lock whose holder does not show"
+        )
+        return f"had a request open for {ns}{usual}. {meanwhile}, so it may be {maybe}"
     if first.doing == Doing.STOPPED:
         return f"was {_end(record)} for {ns}, but may have had no work to do"
-    woken = f" until {who(end, host)} woke it" if end is not first else ", and nobody has woken it"
+    woken = f" until {who(end, first)} woke it" if end is not first else ", and nobody has woken it"
     return f"slept in {first.syscall} for {ns}{woken}, which may be idleness or a hidden wait"

@@ -151,7 +151,20 @@ class Series:
 def load(scope: Scope) -> list[Record]:
     later = times.sql_time(scope.end + times.HOUR)
     rows = scope.query(SQL.records, to_time=later, each=_MOST_OF_EACH, most=_MOST)
-    return [Record.of(row, _lost_inside(scope, row)) for row in rows]
+    return _apart([Record.of(row, _lost_inside(scope, row)) for row in rows])
+
+
+def _apart(records: list[Record]) -> list[Record]:
+    """Requests that one thread had open together count once, by the first of them."""
+    kept: defaultdict[tuple[object, ...], list[Record]] = defaultdict(list)
+    for record in records:
+        others = kept[record.thread, record.row["relation"] == "pool"]
+        shared = (
+            min(each.ends, record.ends) - max(each.row["begins"], record.row["begins"]) for each in others
+        )
+        if 2 * max(shared, default=0) <= record.row["span_ns"]:
+            others.append(record)
+    return [record for each in kept.values() for record in each]
 
 
 def _lost_inside(scope: Scope, row: Row) -> int:
@@ -160,12 +173,26 @@ def _lost_inside(scope: Scope, row: Row) -> int:
     return int(row["lost_ns"] * max(0, inside) // max(1, row["span_ns"]))
 
 
+def _telling(record: Record) -> int:
+    """Of two that are about as long, a request or a lock says more than a broken rhythm."""
+    return -record.excess_ns // (2 if record.row["evidence"] == "rhythm" else 1)
+
+
 def by_culprit(records: Iterable[Record]) -> list[Series]:
     """Of the stalled ones, the heaviest first."""
     groups: defaultdict[Blame, list[Record]] = defaultdict(list)
-    for record in sorted(records, key=lambda record: -record.excess_ns):
+    for record in sorted(records, key=_telling):
         # The end of a stall that is mostly outside the range is not what was asked about.
         if record.stalled and record.lost_ns >= min(record.row["lost_ns"] // 2, LONG_STALL // 5):
             groups[replace(record.cause.anonymous(), host=None)].append(record)
     found = (series for series in map(Series, groups.values()) if series.stands_out)
-    return sorted(found, key=lambda series: -series.weight_ns)
+    ranked = sorted(found, key=lambda series: -series.weight_ns)
+    # A full pool passes one slow peer on to requests that never needed it, so that is the news.
+    pools = [
+        each
+        for each in ranked
+        if each.worst.cause.via == "pool" and 2 * each.weight_ns >= ranked[0].weight_ns
+    ]
+    if pools and ranked[0].worst.cause.via in ("peer", "own"):
+        ranked.sort(key=lambda series: series is not pools[0])
+    return ranked

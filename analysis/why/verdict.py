@@ -13,9 +13,11 @@ from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
 from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
+from stallscope.schemas.waits import Doing
 
 # A second relation is named too if it cost this much of what the first did.
 _RUNNER_UP = 0.5
+_WOKEN = (Doing.READING, Doing.WAITING)
 _OTHERS = {
     "neighbour": "behind other neighbours",
     "interrupt": "in other interrupts",
@@ -95,7 +97,10 @@ def of_one_interval(interval: Interval) -> str:
 def not_stalled(evidence: Evidence, records: Sequence[Record]) -> Verdict:
     split = evidence.split
     who, whole = wording.subject(split.threads), split.active_ns
-    if doubtful := [record for record in records if not record.stalled and record.lost_ns]:
+    doubtful = [record for record in records if not record.stalled and record.lost_ns]
+    if len(split.threads) > 1:  # of many idle workers, the one that has a record is nothing special
+        doubtful = [each for each in doubtful if each.row["role"] or each.links[0].doing not in _WOKEN]
+    if doubtful:
         worst = max(doubtful, key=lambda record: (bool(record.row["evidence"]), record.lost_ns))
         text = f"{narration.subject(worst)} {narration.doubt(worst)}."
         return shaped(Verdict, {**_row(evidence, "unclear", text), **of_record(worst)})

@@ -161,8 +161,9 @@ class Chains:
             step = replace(step, resource_kind=Resource.OTHER, resource=call)
         if as_stream:
             return self._to_waker(replace(step, doing=Doing.READING), sleep, span, by_packet=True)
-        # An event loop hands work to its own threads, and a program to one behind a pipe.
-        if kind == Kind.PIPE_READ or history.thread(sleep.waker).pid == thread.pid:
+        # An event loop hands work to its own threads, and a program to one behind a pipe or a socket pair.
+        is_pair = fact and kind == Kind.SOCKET_READ and not fact.name and not fact.has(Mark.INET)
+        if kind == Kind.PIPE_READ or is_pair or history.thread(sleep.waker).pid == thread.pid:
             chain = self._to_waker(replace(step, doing=Doing.READING), sleep, span)
             if len(chain) > 1 and (is_busy(chain[1:]) or chain[1].doing is Doing.REQUESTING):
                 return chain
@@ -182,7 +183,8 @@ class Chains:
         step = replace(step, doing=Doing.LOCKING if is_mutex else Doing.WAITING)
         if fact and is_mutex and fact.other:
             return [step, *self.of_thread(fact.other, span.under(step, sleep.start, sleep.end))]
-        if sleep.by_interrupt:
+        # After a timeout, one that waits again at once may be waiting for a lock.
+        if sleep.by_interrupt and not sleep.retries:
             return [Step(step.thread, Doing.NAPPING, step.syscall)]
         if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_mutex:
             return chain
@@ -285,7 +287,7 @@ class Chains:
         history = self._history
         read_at = fact.read_at or (fact.end if fact.count == 1 else fact.start)
         before, after = span.within(fact.start, read_at), span.within(read_at, fact.end)
-        if unread := before.ns > after.ns:
+        if unread := 2 * before.ns > after.ns:
             chain = self.of_thread(fact.other, before)
             if not chain or chain[-1].doing in (Doing.IDLE, Doing.ASLEEP, Doing.UNKNOWN):
                 others = self.of_processes([fact.pid], before)

@@ -114,7 +114,7 @@ class Delays:
     def of_stop(self, thread: Thread, sleep: Stay, fact: Fact | None) -> Chain:
         step = Step(thread, Doing.STOPPED, resource_kind=Resource.STOPPED)
         sender: Step | None
-        if fact and fact.kind == Kind.FROZEN:
+        if sleep.task_state not in (TaskState.T, TaskState.TRACED):
             frozen = (key for key in self._senders if isinstance(key, str))
             above = [key for key in frozen if f"{thread.cgroup}/".startswith(f"{key}/")]
             sender = self._senders.get(max(above, key=len)) if above else self._senders.get("")

@@ -12,14 +12,14 @@ from stallscope.schemas.rows import Array
 _FEWEST = 6  # requests, from which a service has a usual time
 _USUAL_SHARE = 0.25  # low, so that it holds while most requests are slow
 _HALF_LIFE_NS = 300 * 10**9
-_MOST_KEPT = 1024
+_MOST_KEPT, _MOST_NAMED = 1024, 16
 
 
 @dataclass
 class _Endpoint:
     counts: Array  # by bucket; older requests count for less
     at: int
-    server: tuple[str, str] | None  # its comm and cgroup
+    server: tuple[str, str, int] | None  # its comm and cgroup, and one of its pids
 
 
 class Endpoints:
@@ -27,7 +27,7 @@ class Endpoints:
         self._endpoints: dict[int, _Endpoint] = {}  # the least recent first
         self._servers: dict[int, int] = {}
 
-    def add(self, service: int, counts: Array, time: int, server: tuple[str, str] | None) -> None:
+    def add(self, service: int, counts: Array, time: int, server: tuple[str, str, int] | None) -> None:
         counts = counts.astype(np.float32)
         if earlier := self._endpoints.pop(service, None):
             counts += earlier.counts * 0.5 ** ((time - earlier.at) / _HALF_LIFE_NS)
@@ -53,5 +53,6 @@ class Endpoints:
     def server(self, listener: int) -> int:
         return self._servers.get(listener, 0)
 
-    def serves(self, comm: str, cgroup: str) -> bool:
-        return any(endpoint.server == (comm, cgroup) for endpoint in self._endpoints.values())
+    def servers_named(self, comm: str, cgroup: str) -> list[int]:
+        servers = (endpoint.server for endpoint in self._endpoints.values() if endpoint.server)
+        return [pid for *name, pid in servers if name == [comm, cgroup]][-_MOST_NAMED:]

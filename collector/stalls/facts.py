@@ -56,8 +56,8 @@ USUAL_AFTER = 4  # answers, from which a socket has a usual time of its own
 
 class Kind(enum.IntEnum):
     # Of a sleep. If there are several, the lowest counts.
-    FROZEN = 1
-    TRACED = 2
+    TRACED = 1
+    FROZEN = 2
     FILE_LOCK = 3
     MUTEX = 4
     PIPE_WRITE = 5

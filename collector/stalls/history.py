@@ -31,6 +31,7 @@ STAY = np.dtype(
 STATE_BITS, TASK_STATE_SHIFT, IS_MUTEX, BY_INTERRUPT = 7, 3, 1 << 6, 1 << 7
 
 _KEPT_NS, _KEPT_BYTES = 30 * 10**9, 2 << 20
+_RETRY_WITHIN_NS = 2 * 10**6
 _FACT_LAG_NS = 2 * 10**6  # a fact is made just after its wake-up's event
 
 
@@ -252,7 +253,15 @@ class History:
         """Those that overlap the span, in order. A wait that timeouts cut up is one."""
         sleeps = self._sleeps[0][self._sleeps[1] == tid]
         found = each(sleeps[(sleeps["end"] > start) & (sleeps["start"] < end)])
-        return sorted({sleep.start: sleep for sleep in found}.values())
+        joined: list[Stay] = []
+        for sleep in sorted({sleep.start: sleep for sleep in found}.values()):
+            last = joined[-1] if joined else None
+            timed_out = last and last.by_interrupt and not last.waker and last.syscall == sleep.syscall
+            if last and timed_out and not sleep.is_blocked and sleep.start - last.end < _RETRY_WITHIN_NS:
+                joined[-1] = sleep._replace(start=last.start, retries=last.retries + sleep.retries + 1)
+            else:
+                joined.append(sleep)
+        return joined
 
     def facts_of(self, tid: int, kinds: Collection[Kind], start: int, end: int) -> list[Fact]:
         found = facts.of_kinds(self._facts[0][self._facts[1] == tid] if tid else self._facts[0], kinds)
@@ -262,9 +271,7 @@ class History:
         """What a sleep was for. What was seen while it lasted names the holder that its end may not."""
         found = self._facts[0][self._facts[1] == sleep.tid]
         found = found[(found["kind"] <= Kind.NAP.value) & (found["end"] > sleep.start)]
-        seen = [
-            fact for fact in facts.each(found) if fact.syscall == sleep.syscall or fact.kind == Kind.FROZEN
-        ]
+        seen = [fact for fact in facts.each(found) if fact.syscall == sleep.syscall]
         seen.sort(key=lambda fact: fact.end)
         during = [fact for fact in seen if fact.end <= sleep.end + _FACT_LAG_NS]
         if sleep.is_open:

@@ -85,11 +85,8 @@ class Judge:
             return Judged(chain, True, Evidence.RHYTHM)
         elif wait.source is Source.STREAM and self._broke_off(burst, chain, goes_on):
             return Judged([replace(chain[0], doing=Doing.READING), *chain[1:]], True, Evidence.RHYTHM)
-        return (
-            Judged(chain[:2], False)
-            if wait.lost >= ONGOING_FROM_NS and wait.source is not Source.STREAM
-            else None
-        )
+        has_news = wait.source is not Source.STREAM and (len(chain) > 1 or wait.ongoing)
+        return Judged(chain[:2], False) if has_news and wait.lost >= ONGOING_FROM_NS else None
 
     def _had_work(self, tid: int, stopped_at: int) -> bool:
         before = self._history.sleeps(tid, stopped_at - 20 * MS, stopped_at)
@@ -102,15 +99,19 @@ class Judge:
         if len(chain) < 2 or chain[0].doing not in (Doing.READING, Doing.WAITING) or not is_busy(chain[1:]):
             return False
         consumer, producer, wait = chain[0].thread, chain[1].thread, burst.longest
-        process = self._history.thread(consumer.pid)
-        if consumer.kernel or (
-            producer.pid != consumer.pid and self._lookups.serves(process.comm, process.cgroup)
-        ):
+        if consumer.kernel or (producer.pid != consumer.pid and self._serves(consumer.pid)):
             return False
-        streak = max(wait.sleep.streak for wait in burst.waits if wait.sleep)
         if wait.lost < wait.end - wait.start and not is_held_up(chain[1:]):
             return False
-        return goes_on or len(burst.waits) > 1 or streak >= USUAL_AFTER
+        streak = max(each.sleep.streak for each in burst.waits if each.sleep)
+        # A last word and a goodbye are no exchange.
+        alike = sum(2 * each.lost >= wait.lost for each in burst.waits)
+        return goes_on or alike > 1 or max(streak, len(burst.waits)) >= USUAL_AFTER
+
+    def _serves(self, pid: int) -> bool:
+        process = self._history.thread(pid)
+        servers = self._lookups.servers_named(process.comm, process.cgroup)
+        return any(server == pid or self._history.thread(server).is_related(process) for server in servers)
 
     def _of_fact(self, burst: Burst, fact: Fact, span: Span) -> Judged | None:
         history, chains = self._history, self._chains

@@ -31,9 +31,9 @@ class Lookups:
         """A process that has lately answered there, or 0."""
         return 0
 
-    def serves(self, comm: str, cgroup: str) -> bool:
-        """Whether processes of this name have lately answered requests."""
-        return False
+    def servers_named(self, comm: str, cgroup: str) -> Sequence[int]:
+        """Some of the processes of this name that have lately answered requests."""
+        return ()
 
     def memory_cgroup(self, pid: int) -> str:
         return ""

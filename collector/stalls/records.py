@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.row_builder import Context
 from stallscope.collector.stalls import facts, finding, history
 from stallscope.collector.stalls.chains import Chains
+from stallscope.collector.stalls.choosing import Choice, choose
 from stallscope.collector.stalls.delays import Delays, sender_of
 from stallscope.collector.stalls.facts import Kind, Mark
 from stallscope.collector.stalls.finding import ONGOING_FROM_NS, Burst, Source, Wait
@@ -23,14 +23,11 @@ from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.tables.stalls import STALL_WINDOWS
 from stallscope.schemas.waits import Doing, Resource
 
-MOST_ROWS, MOST_JUDGED = 48, 128  # in a window
-# The summaries tell of these too, or they may be idleness, so the rest of them are no loss.
-MOST_ROWS_OF = {Source.CPU: 8, Source.BLOCK: 16, Source.STREAM: 12}
-MOST_UNEVIDENCED = 4
+_IDLER_AGAIN_AFTER_NS = 600 * 10**9
 _MOST_SENDERS = 256
 
 
-@dataclass
+@dataclass(eq=False)
 class _Stall:
     number: int
     thread: Thread
@@ -62,12 +59,16 @@ class _Stall:
 
 
 class StallRecords:
-    def __init__(self, context: Context, lookups: Lookups, threshold_ns: int) -> None:
+    def __init__(
+        self, context: Context, lookups: Lookups, threshold_ns: int, own_pids: Collection[int] = ()
+    ) -> None:
+        self._own_pids = own_pids
         self._context, self._lookups, self._threshold_ns = context, lookups, threshold_ns
         self._chunks: list[Chunk] = []
         self._open: dict[tuple[int, ...], _Stall] = {}
         self._short: list[Wait] = []  # too little so far, but the next window may add to them
         self._senders: dict[int | str, Step] = {}
+        self._idlers: dict[tuple[int, int], int] = {}  # until when a sleeper and its waker need no row
         self._numbers = itertools.count(1)
         context.core.keep_history()
 
@@ -103,7 +104,10 @@ class StallRecords:
 
     def _candidates(self, past: History) -> Iterator[Burst]:
         waits, self._short = [*self._short, *finding.find(past, self._lookups, self._threshold_ns)], []
-        for burst in finding.bursts(waits):
+        # The collector's threads and its keeper mostly wait for each other.
+        ours = {tid for pid in self._own_pids for tid in past.tids_of(pid).tolist()}
+        waits = [wait for wait in waits if wait.tid not in ours or wait.source in (Source.CPU, Source.BLOCK)]
+        for burst in finding.bursts(wait for wait in waits if self._is_news(wait, past.end)):
             last = burst.waits[-1]
             # A sample is a piece of its window, but anything else that goes on is found whole in the next.
             is_whole = last.sleep or last.fact
@@ -118,31 +122,24 @@ class StallRecords:
             return []
         chains = Chains(past, self._lookups, Delays(past, self._lookups, self._senders))
         judge = Judge(past, self._lookups, chains, self._threshold_ns)
-        stalls: list[_Stall] = []
-        chosen: list[tuple[Burst, Judged]] = []
-        rows: Counter[Source | None] = Counter()
-        judged_count = 0
-        for burst in _worst_of_each_first(past, bursts):
-            source, earlier = burst.longest.source, self._continued(burst)
-            if rows[source] >= MOST_ROWS_OF.get(source, MOST_ROWS):
-                continue
-            if len(chosen) >= MOST_ROWS or judged_count >= MOST_JUDGED:
-                self._context.losses["waits", "stall_bound"] += source <= Source.UNUSUAL_REQUEST
-                continue
-            judged_count += 1
+
+        def choice_of(burst: Burst) -> Choice | None:
+            earlier = self._continued(burst)
             judged = judge(burst, bool(earlier and earlier.judged.stalled))
             if not judged and earlier and earlier.last and burst.start < earlier.last.end:
                 judged = earlier.judged
-            if judged and not judged.stalled and not judged.evidence and not earlier:
-                rows[None] += 1
-                judged = judged if rows[None] <= MOST_UNEVIDENCED else None
-            if judged:
-                rows[source] += 1
-                chosen.append((burst, judged))
-        for burst, judged in sorted(chosen, key=lambda pair: pair[0].start):
-            if (stall := self._add(past, burst, judged)) not in stalls:
-                stalls.append(stall)
-        return stalls
+            return judged and Choice(burst, judged, bool(earlier))
+
+        chosen, left_out = choose(past, bursts, choice_of)
+        self._context.losses["waits", "stall_bound"] += left_out
+        chosen.sort(key=lambda choice: choice.burst.start)
+        return list(dict.fromkeys(self._add(past, choice.burst, choice.judged) for choice in chosen))
+
+    def _is_news(self, wait: Wait, now: int) -> bool:
+        """A worker that is given a job now and then would otherwise have a row for each."""
+        if wait.source is not Source.SLEEP or not wait.sleep:
+            return True
+        return self._idlers.get((wait.tid, wait.sleep.waker), now) <= now
 
     def _add(self, past: History, burst: Burst, judged: Judged) -> _Stall:
         stall = self._continued(burst)
@@ -151,23 +148,14 @@ class StallRecords:
         ):
             stall = _Stall(next(self._numbers), past.thread(burst.longest.tid), burst.start, judged)
         self._open[burst.longest.key] = stall
+        if burst.longest.source is Source.SLEEP and burst.longest.sleep:
+            self._idlers = {key: until for key, until in self._idlers.items() if until > past.end}
+            self._idlers[burst.longest.tid, burst.longest.sleep.waker] = past.end + _IDLER_AGAIN_AFTER_NS
         stall.add(burst)
         stall.reconsider(judged, burst.longest.lost)
         if judged.request and judged.request.kind == Kind.SERVED and stall.judged is judged:
             stall.thread = judged.chain[0].thread
         return stall
-
-
-def _worst_of_each_first(past: History, bursts: list[Burst]) -> list[Burst]:
-    """Each service's worst, then each one's second, and so on. What may be idleness comes last."""
-    seen: Counter[tuple[object, ...]] = Counter()
-    ranked = []
-    for burst in sorted(bursts, key=lambda burst: -burst.lost)[: 8 * MOST_JUDGED]:
-        source, process = burst.longest.source, past.thread(past.thread(burst.longest.tid).pid)
-        tier = max(source, Source.STREAM)
-        ranked.append(((tier > Source.CPU, seen[tier, process.comm, process.cgroup], source), burst))
-        seen[tier, process.comm, process.cgroup] += 1
-    return [burst for _, burst in sorted(ranked, key=lambda entry: entry[0])]
 
 
 def _record(window: ClosedWindow, stall: _Stall, is_current: bool, lookups: Lookups) -> dict[str, Any]:

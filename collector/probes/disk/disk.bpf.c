@@ -191,6 +191,7 @@ int disk_on_complete(u64 *ctx)
 
 	if (!sum)
 		return 0;
+	sum->owner = flight.owner; /* its first request may have been for the program that it then ran */
 	if (operation == DISK_OP_WRITE || operation == DISK_OP_APPEND || operation == DISK_OP_ZEROES) {
 		sum->bytes += bytes;
 		sum->written_bytes += bytes;

@@ -41,6 +41,8 @@ class Sums:
         for device, pid, kernel_thread, named, cpu_cgroup, comm, *counts in SUM.iter_unpack(drained):
             part = _Sum(printable(comm), (named, cpu_cgroup), bool(kernel_thread), *counts)
             if (whole := self._sums.setdefault((printable(device), pid), part)) is not part:
+                if part.flight_ns > whole.flight_ns:  # an exec may lie between them
+                    whole.comm = part.comm
                 whole.add(part)
 
     def rows(self, time: int, window_ns: int, host: Host) -> Rows:

@@ -12,7 +12,7 @@
 #define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
 #define ANSWERING_SLOTS 1024
 
-enum role { UNDECIDED, CLIENT, SERVER };
+enum role { UNDECIDED, CLIENT, SERVER, NEITHER };
 
 struct exchange {
 	u64 opened; /* of the open request; 0 if there is none */
@@ -107,17 +107,18 @@ INLINE u64 describe_endpoint(struct endpoint *to, u64 socket, struct exchange *e
 	return mix(mix(mix(service, high), low), (u64)exchange->name << 32 | port << 1 | is_server);
 }
 
-/* An accepted socket has its listener's backlog, or its path. Of a pair, the client is who sends first. */
-INLINE u8 role_of(u64 socket, bool is_tcp, bool sends)
+/* An accepted socket has its listener's backlog, or its path. Nothing tells which of a pair asks. */
+INLINE u8 role_of(u64 socket, bool is_tcp)
 {
 	if (is_tcp)
 		return PEEK(u32, socket, SOCKET_BACKLOG) ? SERVER : CLIENT;
 #ifdef UNIX_PEER
 	bool bound = bound_address(socket), peer_bound = bound_address(PEEK(u64, socket, UNIX_PEER));
-	return (bound == peer_bound ? sends : peer_bound) ? CLIENT : SERVER;
-#else
-	return sends ? CLIENT : SERVER;
+
+	if (bound != peer_bound)
+		return bound ? SERVER : CLIENT;
 #endif
+	return NEITHER;
 }
 
 INLINE bool is_followed(u16 family, u16 type, u16 protocol)
@@ -126,7 +127,7 @@ INLINE bool is_followed(u16 family, u16 type, u16 protocol)
 	       (family == FAMILY_UNIX || ((family == FAMILY_INET || family == FAMILY_INET6) && protocol == PROTOCOL_TCP));
 }
 
-INLINE struct exchange *exchange_of(void *socket, bool sends, u64 ids)
+INLINE struct exchange *exchange_of(void *socket, u64 ids)
 {
 	u16 family = FIELD(u16, socket, SOCKET_FAMILY);
 	bool is_tcp = family != FAMILY_UNIX;
@@ -152,11 +153,11 @@ INLINE struct exchange *exchange_of(void *socket, bool sends, u64 ids)
 		address = PEEK(u64, &socket, 0);
 		exchange->pid = ids >> 32;
 		exchange->is_tcp = is_tcp;
-		exchange->role = exchange->role ?: role_of(address, is_tcp, sends);
+		exchange->role = exchange->role ?: role_of(address, is_tcp);
 		exchange->name = name_socket(address);
 		exchange->service = describe_endpoint(NULL, address, exchange);
 	}
-	return exchange;
+	return exchange->role == NEITHER ? NULL : exchange;
 }
 
 /* As bucket_of in schemas/histogram.py, from FIRST_REQUEST_BUCKET on. */
@@ -269,7 +270,7 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 	if (bytes <= 0 || !socket)
 		return 0;
 	u64 ids = bpf_get_current_pid_tgid();
-	struct exchange *exchange = exchange_of(socket, sends, ids);
+	struct exchange *exchange = exchange_of(socket, ids);
 	if (!exchange)
 		return 0;
 	u64 now = bpf_ktime_get_ns(), *slot;
@@ -342,7 +343,7 @@ INLINE void adopt(u64 socket, u32 inode, void *task, u64 now)
 	if (!is_followed(family, PEEK(u16, socket, SOCKET_TYPE), PEEK(u16, socket, SOCKET_PROTOCOL)) ||
 	    PEEK(u8, socket, SOCKET_STATE) != TCP_ESTABLISHED)
 		return;
-	fresh.role = role_of(socket, fresh.is_tcp, true);
+	fresh.role = role_of(socket, fresh.is_tcp);
 	if (fresh.is_tcp && fresh.role == CLIENT) {
 		u32 sent_at = PEEK(u32, socket, TCP_SENT_AT);
 
@@ -350,7 +351,7 @@ INLINE void adopt(u64 socket, u32 inode, void *task, u64 now)
 			fresh.opened = now - (u32)(bpf_jiffies64() - sent_at) * (u64)TICK_NS;
 	}
 #ifdef UNIX_PEER
-	if (!fresh.is_tcp && bound_address(PEEK(u64, socket, UNIX_PEER)) && fresh.role == CLIENT)
+	if (!fresh.is_tcp && fresh.role == CLIENT)
 		fresh.opened = PEEK(u32, PEEK(u64, socket, UNIX_PEER), SOCKET_QUEUED) ? now : 0;
 #endif
 	fresh.name = fresh.opened ? name_socket(socket) : 0;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Iterable
 
@@ -33,7 +34,8 @@ class WaitRows(RowBuilder):
     def __init__(self, session: Session) -> None:
         self._session, self._ring, self._endpoints = session, FactRing(session.keeper), Endpoints()
         self._lookups = KernelLookups(session.keeper, self._endpoints, session.settings.redact)
-        self._records = StallRecords(session.context, self._lookups, session.settings.stall_ns)
+        own = os.getpid(), session.keeper.pid
+        self._records = StallRecords(session.context, self._lookups, session.settings.stall_ns, own)
         self._facts = np.zeros(0, FACT)
         self._lost = dict.fromkeys(Lost, 0)
         self._clock, self._next_look = Clock(), 0

@@ -47,7 +47,7 @@ def request_rows(session: Session, window: Window, endpoints: Endpoints, lookups
         counts[FIRST_BUCKET : FIRST_BUCKET + BUCKET_COUNT] = each_cpu["buckets"].sum(axis=0)
         comm, cgroup = printable(first["comm"]), session.context.host.cgroup_path(*first["cgroups"].tolist())
         port, name, pid = (int(first[field]) for field in ("port", "name", "pid"))
-        endpoints.add(service, counts, window.end, (comm, cgroup) if first["is_server"] else None)
+        endpoints.add(service, counts, window.end, (comm, cgroup, pid) if first["is_server"] else None)
         if first["is_server"] and (port or name):
             endpoints.add_server(LISTENER_KEY | (port or name), pid)
         if first["is_tcp"]:

@@ -90,8 +90,8 @@ class KernelLookups(Lookups):
     def server(self, listener: int) -> int:
         return self._endpoints.server(listener)
 
-    def serves(self, comm: str, cgroup: str) -> bool:
-        return self._endpoints.serves(comm, cgroup)
+    def servers_named(self, comm: str, cgroup: str) -> Sequence[int]:
+        return self._endpoints.servers_named(comm, cgroup)
 
     def memory_cgroup(self, pid: int) -> str:
         """On cgroup v1 it may differ from the one that names the thread."""

@@ -10,6 +10,7 @@
 #define FILE_PIPE 0010000
 #define FILE_REGULAR 0100000
 #define FILE_SOCKET 0140000
+#define SIGNAL_KILL (1 << 8)
 #define KERNEL_FROZEN 0x8000
 #define SOFTIRQ_NET_RX (LAYER_SOFTIRQ << LAYER_SHIFT | 3)
 #define MOST_LOCKS 32 /* on one file, that are looked through */
@@ -146,6 +147,7 @@ INLINE bool may_poll_sockets(u64 file)
 	return false;
 }
 
+/* The kernel counts a stopped task as frozen too. Its switch tells the two apart. */
 INLINE bool is_frozen(void *task)
 {
 #ifdef TASK_FROZEN_BIT
@@ -163,11 +165,11 @@ INLINE void describe_sleep(struct fact *fact, void *task, bool evidence_only)
 
 	fact->tid = tid_of(task);
 	fact->pid = pid_of(task);
-	if (is_frozen(task)) {
-		fact->kind = FACT_FROZEN;
-	} else if (raw_state_of(task) & KERNEL_TRACED) {
+	if (raw_state_of(task) & KERNEL_TRACED) {
 		fact->kind = FACT_TRACED;
 		fact->other = PEEK(u32, PEEK(u64, task, TASK_TRACER), TASK_PID);
+	} else if (is_frozen(task)) {
+		fact->kind = FACT_FROZEN;
 	} else if (call == CALL_futex) {
 		fact->object = first;
 		fact->kind = waits_for_mutex(task) ? FACT_MUTEX : evidence_only ? 0 : FACT_FUTEX;
@@ -215,15 +217,17 @@ INLINE void note_wakeup(void *task)
 	if (__builtin_expect(away < (s64)DESCRIBED_NS, 1) || is_kernel_thread(task))
 		return;
 	struct fact fact = {};
-	describe_sleep(&fact, task, away < (s64)REPORTED_NS);
+	u64 pending = FIELD(u64, task, TASK_PENDING) | FIELD(u64, FIELD(void *, task, TASK_SIGNALS), SIGNALS_PENDING);
+	pending &= ~FIELD(u64, task, TASK_BLOCKED_SIGNALS);
+	describe_sleep(&fact, task, away < (s64)REPORTED_NS && !pending);
 	if (!fact.kind)
 		return;
-	fact.end = bpf_ktime_get_ns();
-	if (fact.kind >= FACT_FUTEX && !take_spare_room(fact.end))
-		return;
-	u64 pending = PEEK(u64, task, TASK_PENDING) | PEEK(u64, PEEK(u64, task, TASK_SIGNALS), SIGNALS_PENDING);
-	if (pending & ~PEEK(u64, task, TASK_BLOCKED_SIGNALS))
+	/* One that polls no socket may be waiting for just such a signal. */
+	if (fact.kind == FACT_EVENTS ? pending & SIGNAL_KILL : pending)
 		fact.flags |= MARK_SIGNALLED;
+	fact.end = bpf_ktime_get_ns();
+	if (fact.kind >= FACT_FUTEX && !(fact.flags & MARK_SIGNALLED) && !take_spare_room(fact.end))
+		return;
 	fact.start = fact.end - away;
 	tell(&fact);
 }
