@@ -130,6 +130,8 @@ def predicate(record: Record) -> str:
     end, lead = links[-1], _lead(record)
     if not rest and _is_waiting(first):
         return f"{lead}, whose holder is not known"
+    if not rest and first.doing == Doing.STOPPED and not lead:
+        return f"while it was {_end(record)}"
     if not rest:
         return f"{lead}, while it was {_end(record)}" if lead else _end(record)
     if end.doing == Doing.DEADLOCKED:

@@ -9,6 +9,8 @@
 #define ARGUMENT(n) ((void *)ctx[n])
 #define INLINE static __always_inline
 #define barrier() asm volatile("" ::: "memory")
+/* Keeps a value in the one register whose bounds the verifier then learns. */
+#define barrier_on(value) asm volatile("" : "+r"(value))
 
 /* The `constant` of this program's entry in its spec, which the loader writes over the placeholder. */
 INLINE u32 program_constant(void)

@@ -128,7 +128,7 @@ class StallRecords:
             judged = judge(burst, bool(earlier and earlier.judged.stalled))
             if not judged and earlier and earlier.last and burst.start < earlier.last.end:
                 judged = earlier.judged
-            return judged and Choice(burst, judged, bool(earlier))
+            return Choice(burst, judged, bool(earlier)) if judged else None
 
         chosen, left_out = choose(past, bursts, choice_of)
         self._context.losses["waits", "stall_bound"] += left_out

@@ -27,18 +27,29 @@ _FIELDS = {
     "TCP_SEGMENTS_SENT": ["tcp_sock.data_segs_out"],
     "TCP_RETRANSMITS": ["inet_connection_sock.icsk_retransmits"],
 }
-_BEFORE_TRACEPOINTS = {
-    "tcp_sendmsg": "on_tcp_send",
-    "tcp_recvmsg": "on_tcp_receive",
-    "unix_stream_sendmsg": "on_unix_send",
-    "unix_stream_recvmsg": "on_unix_receive",
+_SEND, _UNIX = 1, 2
+_TRACEPOINTS = {"sock_send_length": _SEND, "sock_recv_length": 0}
+_FUNCTIONS = {
+    "tcp_sendmsg": _SEND,
+    "tcp_recvmsg": 0,
+    "unix_stream_sendmsg": _UNIX | _SEND,
+    "unix_stream_recvmsg": _UNIX,
 }
 _PROGRAMS = [
-    Program(function="on_send", kind="tracepoint", target="sock_send_length", optional=True),
-    Program(function="on_receive", kind="tracepoint", target="sock_recv_length", optional=True),
     *(
-        Program(function=f, kind="fexit", target=target, unless="sock_send_length", optional="unix" in target)
-        for target, f in _BEFORE_TRACEPOINTS.items()
+        Program(function="on_socket_call", kind="tracepoint", target=target, constant=call, optional=True)
+        for target, call in _TRACEPOINTS.items()
+    ),
+    *(
+        Program(
+            function="on_socket_call",
+            kind="fexit",
+            target=target,
+            constant=call,
+            unless="sock_send_length",
+            optional=bool(call & _UNIX),
+        )
+        for target, call in _FUNCTIONS.items()
     ),
     Program(function="on_tcp_state", kind="tracepoint", target="inet_sock_set_state"),
     Program(function="list_open_requests", kind="iterator", target="task_file"),
@@ -64,6 +75,8 @@ class RequestsProbe(Probe):
                 "FIRST_REQUEST_BUCKET": endpoints.FIRST_BUCKET,
                 "REQUEST_BUCKETS": endpoints.BUCKET_COUNT,
                 "TICK_NS": round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e9),
+                "ON_SEND": _SEND,
+                "ON_UNIX": _UNIX,
                 "USUAL_AFTER": USUAL_AFTER,
                 "UNUSUAL_TIMES": UNUSUAL_TIMES,
             },

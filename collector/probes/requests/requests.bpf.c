@@ -8,6 +8,8 @@
 #define TCP_ESTABLISHED 1
 #define TCP_CLOSE_WAIT 8
 #define TURN_NS 200000 /* the parts of one message follow each other more closely */
+/* The verifier wants a constant offset, so the compiler must not make one load of several. */
+#define RESULT(function) ({ int result_ = ctx[ARGS_##function]; barrier_on(result_); result_; })
 #define SENT_SLOTS 8192
 #define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
 #define ANSWERING_SLOTS 1024
@@ -194,7 +196,7 @@ INLINE void count_request(void *socket, struct exchange *exchange, u64 ns)
 		describe_endpoint(endpoint, PEEK(u64, &socket, 0), exchange);
 	}
 	u64 bucket = request_bucket(ns);
-	asm volatile("" : "+r"(bucket));
+	barrier_on(bucket);
 	if (bucket < REQUEST_BUCKETS)
 		endpoint->buckets[bucket]++;
 	endpoint->sum += ns;
@@ -299,19 +301,27 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 	return 0;
 }
 
+/* One function serves them all, since it is slow to compile. The loader tells each copy what it is on. */
+int on_socket_call(u64 *ctx)
+{
+	u32 call = program_constant();
+	void *socket = ARGUMENT(0);
+	int bytes;
+
 #ifdef ARGS_sock_send_length
-int on_send(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[1], true); }
-int on_receive(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[1], false); }
-#else
-/* Before Linux 6.3 these have no tracepoints. A function's result follows its arguments. */
-#define SOCK(n) FIELD(void *, ARGUMENT(n), SOCKET_SOCK)
-int on_tcp_send(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[ARGS_tcp_sendmsg], true); }
-int on_tcp_receive(u64 *ctx) { return on_transfer(ARGUMENT(0), ctx[ARGS_tcp_recvmsg], false); }
+	bytes = ctx[1];
+#else /* Before Linux 6.3 these have no tracepoints. A function's result follows its arguments. */
+	if (!(call & ON_UNIX))
+		bytes = call & ON_SEND ? RESULT(tcp_sendmsg) : RESULT(tcp_recvmsg);
 #ifdef ARGS_unix_stream_sendmsg
-int on_unix_send(u64 *ctx) { return on_transfer(SOCK(0), ctx[ARGS_unix_stream_sendmsg], true); }
-int on_unix_receive(u64 *ctx) { return on_transfer(SOCK(0), ctx[ARGS_unix_stream_recvmsg], false); }
+	if (call & ON_UNIX) {
+		bytes = call & ON_SEND ? RESULT(unix_stream_sendmsg) : RESULT(unix_stream_recvmsg);
+		socket = FIELD(void *, socket, SOCKET_SOCK);
+	}
 #endif
 #endif
+	return on_transfer(socket, bytes, call & ON_SEND);
+}
 
 /* A client that gives up has waited too, and so has the request that its server never answered. */
 int on_tcp_state(u64 *ctx)

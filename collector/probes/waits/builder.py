@@ -62,8 +62,9 @@ class WaitRows(RowBuilder):
     def _look(self) -> Array:
         began, keeper = self._clock.now(), self._session.keeper
         given_up_before = self._clock.now() - facts.RETRY_WITHIN_NS
-        seen: Array = np.frombuffer(keeper.call("waits.look", FACT.itemsize, given_up_before), FACT)
-        seen = seen[(seen["kind"] != 0) & ((seen["kind"] != Kind.LOCK_POLLED.value) | (seen["name"] != 0))]
+        found = np.frombuffer(keeper.call("waits.look", FACT.itemsize, given_up_before), FACT)
+        just_began = (found["kind"] == Kind.LOCK_POLLED.value) & (found["name"] == 0)
+        seen: Array = found[(found["kind"] != 0) & ~just_began]
         seen["flags"][seen["end"] >= given_up_before] |= Mark.ONGOING.value
         self._next_look = began + max(_LOOKS_APART_NS, _DURATIONS_APART * (self._clock.now() - began))
         kind = seen["kind"]

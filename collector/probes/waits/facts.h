@@ -94,8 +94,10 @@ INLINE u32 name_file(u64 file)
 	for (int part = 0; part < PATH_PARTS; part++) {
 		u64 at = used;
 
-		if (at >= NAME_BYTES - NAME_PART_BYTES - 2)
+		if (at >= NAME_BYTES - NAME_PART_BYTES)
 			break;
+		barrier_on(at);
+		at &= NAME_BYTES - NAME_PART_BYTES - 1;
 		if (dentry == PEEK(u64, mount, MOUNT_ROOT)) {
 			u64 parent = PEEK(u64, mount, MOUNT_PARENT);
 
@@ -109,10 +111,11 @@ INLINE u32 name_file(u64 file)
 			break;
 		}
 		u64 length = bpf_probe_read_kernel_str(text + at, NAME_PART_BYTES, (void *)PEEK(u64, dentry, DENTRY_NAME));
-		if (length > NAME_PART_BYTES)
+		if (--length >= NAME_PART_BYTES)
 			break;
-		text[at + length] = 0;
-		at += length;
+		barrier_on(length);
+		at += (length & (NAME_PART_BYTES - 1)) + 1;
+		text[at] = 0;
 		bpf_probe_read_kernel((void *)&used, sizeof(used), &at);
 		dentry = PEEK(u64, dentry, DENTRY_PARENT);
 	}
@@ -133,9 +136,11 @@ INLINE u32 name_unix_address(u64 address)
 {
 	u64 words[UNIX_PATH_WORDS] = {}, hash = 0, bytes = PEEK(u32, address, UNIX_ADDRESS_BYTES) - 2;
 
+	barrier_on(bytes);
 	if (!address || bytes >= sizeof(words))
 		return 0;
 	bpf_probe_read_kernel(words, bytes, (char *)address + UNIX_ADDRESS_NAME + 2);
+#pragma nounroll
 	for (int word = 0; word < UNIX_PATH_WORDS; word++)
 		hash = mix(hash, words[word]);
 	char *text = place_of_name(hash | 1);
@@ -167,7 +172,7 @@ INLINE void describe_ends(struct fact *fact, u64 socket)
 	if (family == FAMILY_INET || family == FAMILY_INET6) {
 		read_address(fact->address, socket, family, SOCKET_ADDRESS, SOCKET_ADDRESS6);
 		read_address(fact->peer_address, socket, family, SOCKET_PEER_ADDRESS, SOCKET_PEER_ADDRESS6);
-		fact->port = PEEK(u16, socket, SOCKET_PORT);
+		fact->port = __builtin_bswap16(PEEK(u16, socket, SOCKET_PORT));
 		fact->peer_port = __builtin_bswap16(PEEK(u16, socket, SOCKET_PEER_PORT));
 		u64 here = mix(mix(mix(0, fact->port), fact->address[0]), fact->address[1]);
 		u64 there = mix(mix(mix(0, fact->peer_port), fact->peer_address[0]), fact->peer_address[1]);

@@ -76,7 +76,7 @@ _FIELDS = {
     "SOCKET_STATE": ["sock_common.skc_state"],
     "SOCKET_ADDRESS": ["sock_common.skc_rcv_saddr"],
     "SOCKET_PEER_ADDRESS": ["sock_common.skc_daddr"],
-    "SOCKET_PORT": ["sock_common.skc_num"],
+    "SOCKET_PORT": ["inet_sock.inet_sport"],
     "SOCKET_PEER_PORT": ["sock_common.skc_dport"],
 }
 _OPTIONAL_FIELDS = {

@@ -138,6 +138,7 @@ INLINE bool may_poll_sockets(u64 file)
 		u64 node = root;
 
 		/* Below its highest bit, a place spells the turns from the root. */
+#pragma nounroll
 		for (int turn = 2; turn >= 0; turn--)
 			if (place >> (turn + 1))
 				node = PEEK(u64, node, place >> turn & 1 ? NODE_RIGHT : NODE_LEFT);

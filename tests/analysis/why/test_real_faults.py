@@ -22,9 +22,9 @@ FAULTS = {
     "own_threads": ("own", "victim", "own threads"),
     "softirq_flood": ("interrupt", "NET_RX", "softirq NET_RX"),
     "direct_io": ("blocked", "block I/O", "blocked (block I/O)"),
-    "starved_lock_holder": ("neighbour", "hog", "asleep in futex for holder"),
-    "throttled_lock_holder": ("quota", "/limited.service", "asleep in futex for holder"),
-    "wakeup_chain": ("neighbour", "hog", "which was asleep in recvfrom for backend"),
+    "starved_lock_holder": ("neighbour", "hog", "on a futex, fed by holder"),
+    "throttled_lock_holder": ("quota", "/limited.service", "on a futex, fed by holder"),
+    "wakeup_chain": ("neighbour", "hog", "through middle"),
     "stalled_workqueue": ("neighbour", "rt-hog", "the work item refresh_vm_stats"),
     "dead_rds_link": ("rds", "10.8.0.1 to 10.8.0.99 tos 0 (down)", "unable to send"),
 }

@@ -9,8 +9,7 @@ from tests.tracing import Recording, stallscope
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits]
 
-TOGETHER = {"sched", "irq", "priorities", "stacks", "workqueues"}
-MAY_BE_ABSENT = {"rds", "disk"}  # some kernels refuse iterators over a map's elements
+TOGETHER = {"sched", "irq", "priorities", "stacks", "workqueues", "disk", "waits", "requests"}
 IN_HOOK = "\tif (!wants_stack(task, task_state, syscall))"
 WILD_READ = "\tif (*(volatile u64 *)bpf_ktime_get_ns())\n\t\treturn 0;\n"
 IN_PROGRAM = "\tif (!find_here(&here))"
@@ -75,7 +74,7 @@ def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fa
         """SELECT DISTINCT probes.name AS name, probes.state AS state, probes.reason AS reason
         FROM health ARRAY JOIN probes"""
     )
-    assert {row["name"] for row in rows if row["state"] == "active"} - MAY_BE_ABSENT == TOGETHER - {probe}
+    assert {row["name"] for row in rows if row["state"] == "active"} - {"rds"} == TOGETHER - {probe}
     (failed,) = (row for row in rows if row["name"] == probe)
     assert failed["state"] == "unavailable" and cause in failed["reason"]
     (shell,) = recording.report("thieves", "--pid", int(done.stdout))["threads"]

@@ -1,4 +1,3 @@
-import struct
 from types import SimpleNamespace
 
 from stallscope.collector.core.slices import Window
@@ -18,16 +17,14 @@ def entry(pid, flight_ns, device=b"vda"):
 
 class Kernel:
     def __init__(self, *entries):
-        self.entries, self.dropped, self.now, self.calls = list(entries), 0, 0, 0
+        self.entries, self.now, self.calls = list(entries), 0, 0
+        self.dropped = bytearray(8)
+        keeper = SimpleNamespace(call=self.call, map=lambda name, length: self.dropped)
         self.context = Context(Host(), {})
-        self.builder = DiskRows(
-            Session(Settings("host"), self.context, SimpleNamespace(call=self.call)), lambda: self.now
-        )
+        self.builder = DiskRows(Session(Settings("host"), self.context, keeper), lambda: self.now)
 
-    def call(self, operation, probe, function):
+    def call(self, operation, period, sums):
         self.calls += 1
-        if function == "disk_turn":
-            return struct.pack("=Q", self.dropped)
         taken, self.entries = self.entries, []
         return b"".join(taken)
 
@@ -66,9 +63,9 @@ def test_only_a_crowded_map_is_drained_between_windows_and_drops_are_losses():
     calls = kernel.calls
     kernel.builder.poll()
     assert kernel.calls == calls
-    kernel.dropped = 3
+    kernel.dropped[0] = 3
     kernel.close(0, *[entry(7, 1)] * 200)
-    kernel.entries, kernel.dropped = [entry(7, 1)], 5
+    kernel.entries, kernel.dropped[0] = [entry(7, 1)], 5
     kernel.builder.poll()
     assert not kernel.entries
     assert [row["requests"] for row in kernel.close(1, entry(7, 1))] == [2]

@@ -38,17 +38,19 @@ class Cluster:
 
 
 @contextmanager
-def cluster(directory, store, rdma=False):
-    """The store holds all that the collectors saw once the block has ended."""
+def cluster(directory, store, rdma=False, probes=PROBES, ahead_s=0):
+    """The store holds all that the collectors saw once the block has ended. node2's clock may be ahead."""
     started = int(time.time())
     with ExitStack() as stack:
         broker = stack.enter_context(Broker(directory / "broker", hosts=NODES))
         stack.enter_context(running("aggregate", "--store", store, env=broker.environment("aggregator")))
         port = urlsplit(broker.urls[0]).port
         pair = stack.enter_context(LinkedGuests("6.1", kernel_b="6.12", rdma=rdma, broker_port=port))
+        if ahead_s:
+            pair.b.run(["date", "--set", f"+{ahead_s} seconds"])
         collectors = [
             guest.start(
-                ["stallscope", "collect", "--window", "1s", "--detail", "off", "--probes", PROBES],
+                ["stallscope", "collect", "--window", "1s", "--detail", "off", "--probes", probes],
                 env=broker.environment(guest.name) | {"STALLSCOPE_NATS": BROKER_URL},
             )
             for guest in pair.guests
