@@ -83,7 +83,11 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
     if not found:
         return steady
     first = found[0]
-    if steady and (_says_more(steady, first) or steady.weight_ns > first.weight_ns):
+    # A record that names a block's holder is of the same time as the block.
+    names_holder = (
+        steady and steady.culprits[0].cause.name == first.worst.links[0].reason and first.worst.cause.pid
+    )
+    if steady and (_says_more(steady, first) or (steady.weight_ns > first.weight_ns and not names_holder)):
         named = {(each.cause.relation, each.cause.name) for each in steady.culprits}
         others = [each for each in found if (each.worst.cause.relation, each.worst.cause.name) not in named]
         return replace(

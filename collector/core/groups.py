@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stallscope.schemas.rows import Array
@@ -19,6 +21,13 @@ def distinct(values: Array) -> Array:
     """As `np.unique`, which would import all of numpy.ma, and take a megabyte and 80 ms for that."""
     values = np.sort(values)
     return values.take(run_starts(values))
+
+
+def among(values: Array, wanted: Array | Sequence[int]) -> Array:
+    """As `np.isin`, which may call `np.unique`."""
+    ordered = np.sort(np.asarray(wanted, values.dtype))
+    found: Array = ordered.searchsorted(values, "right") > ordered.searchsorted(values)
+    return found
 
 
 def numbered(small: Array) -> tuple[Array, Array]:

@@ -50,15 +50,10 @@ class KernelTypes:
 
     def plan(self, spec: ProbeSpec) -> Plan:
         plan = Plan({f"PROBE_{spec['name'].upper()}": 1, **spec["defines"]}, [], [])
-        for symbol in spec["symbols"]:
-            try:
-                plan.values.update(self._values(symbol))
-            except Refused:
-                if not symbol["optional"]:
-                    raise
-                plan.skipped.append(symbol["macro"])
         for program in spec["programs"]:
-            if f"ARGS_{program.get('unless')}" in plan.values or program.get("needs") in plan.skipped:
+            if f"ARGS_{program.get('unless')}" in plan.values:
+                continue
+            if "needs" in program and self.of("").enumerator(program["needs"]) is None:
                 continue
             try:
                 type_id, plan.values[f"ARGS_{program['target']}"] = self._target(program)
@@ -67,6 +62,13 @@ class KernelTypes:
                 if not program.get("optional"):
                     raise
                 plan.skipped.append(program["target"])
+        for symbol in spec["symbols"]:
+            try:
+                plan.values.update(self._values(symbol))
+            except Refused:
+                if not symbol["optional"]:
+                    raise
+                plan.skipped.append(symbol["macro"])
         return plan
 
     def _target(self, program: Program) -> tuple[int, int]:

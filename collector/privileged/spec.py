@@ -29,7 +29,7 @@ class Program(_Program, total=False):
     module: str
     optional: bool
     unless: str  # the target of an earlier, optional program that takes its place
-    needs: str  # an optional macro, without which it is left out
+    needs: str  # an enumerator, such as a helper's, without which it is left out
     sleeps: bool  # an iterator that may wait for a page
     map: str  # the map that a bpf_map_elem iterator walks
     shares_target: bool  # with another of its probe's programs

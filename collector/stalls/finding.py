@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stallscope.collector.core.events import TaskState, join
-from stallscope.collector.core.groups import run_starts
+from stallscope.collector.core.groups import among, run_starts
 from stallscope.collector.stalls import facts
 from stallscope.collector.stalls.facts import RECLAIMS, USUAL_AFTER, Fact, Kind, Mark
 from stallscope.collector.stalls.history import (
@@ -20,6 +20,7 @@ from stallscope.collector.stalls.history import (
     History,
     Stay,
     each,
+    sums_by,
     time_within,
 )
 from stallscope.collector.stalls.lookups import Lookups
@@ -32,6 +33,7 @@ MS = 10**6
 GAP_NS = 50 * MS  # between the waits of one episode; or as long as the last of them, up to a second
 ONGOING_FROM_NS = 500 * MS
 _MOST = 256  # of each source; the longest are kept
+_MOST_WAKERS, _MOST_HOPS = 32, 3  # for streams: at each hop from a starved thread, and such hops
 _RETRIES_WITHIN_NS = 10 * MS  # of each other, for a thread that plainly wants what it waits for
 _UNUSUAL_BUCKETS = 12  # four for each doubling
 _CALL_FACTS = (Kind.FROZEN, Kind.FILE_LOCK, Kind.MUTEX, Kind.PIPE_WRITE, Kind.SOCKET_WRITE, Kind.CONNECT)
@@ -223,7 +225,7 @@ def _calls(history: History, sleeps: Array) -> Iterator[Wait]:
     if not len(told):
         return
     calls = told["tid"].astype(np.int64) << 16 | told["syscall"]
-    likely = np.isin(sleeps["tid"].astype(np.int64) << 16 | sleeps["syscall"], calls)
+    likely = among(sleeps["tid"].astype(np.int64) << 16 | sleeps["syscall"], calls)
     for sleep in each(_longest(sleeps[likely & ~stopped])):
         if (fact := history.described(sleep)) and fact.kind in _CALL_FACTS:
             yield _of_sleep(Source.STOP if fact.kind == Kind.FROZEN else Source.CALL, sleep, fact.object)
@@ -261,23 +263,38 @@ def _streams(history: History, threshold_ns: int) -> Iterator[Wait]:
     ]
     if not len(sleeps):
         return
-    sleeps = sleeps[~np.isin(sleeps["syscall"], history.call_numbers(_NOT_FOR_A_WAKER))]
+    sleeps = sleeps[~among(sleeps["syscall"], history.call_numbers(_NOT_FOR_A_WAKER))]
     ns = sleeps["end"] - sleeps["start"]
     unusual = (sleeps["streak"] >= USUAL_AFTER) & (ns >= threshold_ns)
     unusual &= bucket_of(ns) >= sleeps["usual"].astype(int) + _UNUSUAL_BUCKETS
     yield from (_of_sleep(Source.STREAM, sleep, sleep.waker) for sleep in each(_longest(sleeps[unusual])))
+    yield from _behind_starved(history, sleeps[~unusual], threshold_ns)
+
+
+def _behind_starved(history: History, sleeps: Array, threshold_ns: int) -> Iterator[Wait]:
+    """The sleeps whose waker lost much of them waiting for a CPU, or asleep behind another that did."""
+    chunk = history.newest
     waiting = chunk.samples["bits"] & STATE_BITS == State.WAIT.value
-    tids, which = np.unique(chunk.samples["tid"][waiting], return_inverse=True)
-    waited = np.bincount(which, chunk.weights[waiting], len(tids)) * np.isin(tids, sleeps["waker"])
-    for at in np.argsort(-waited)[: _MOST // 8].tolist():
-        if waited[at] < threshold_ns // 4:
-            break
-        theirs = sleeps[(sleeps["waker"] == tids[at]) & ~unusual]
-        waits = history.samples_of(int(tids[at]), State.WAIT, history.start, history.end)
-        lost = time_within(waits, theirs["start"], theirs["end"])
-        starved = np.flatnonzero(5 * lost >= 2 * (theirs["end"] - theirs["start"]))[-4 * _MOST :]
-        for sleep, part in zip(each(theirs[starved]), lost[starved].tolist(), strict=True):
-            yield _of_sleep(Source.STREAM, sleep, sleep.waker, int(part))
+    wakers = set(sleeps["waker"].tolist())
+    waited = sums_by(chunk.samples["tid"][waiting], chunk.weights[waiting])
+    starved = [tid for tid, ns in waited.most_common() if tid in wakers and 4 * ns >= threshold_ns][
+        :_MOST_WAKERS
+    ]
+    losses = {tid: history.samples_of(tid, State.WAIT, history.start, history.end) for tid in starved}
+    for _ in range(_MOST_HOPS):
+        behind = [sleeps[:0]]
+        for waker, lost_in in losses.items():
+            theirs = sleeps[sleeps["waker"] == waker]
+            lost = time_within(lost_in, theirs["start"], theirs["end"])
+            chosen = np.flatnonzero(5 * lost >= 2 * (theirs["end"] - theirs["start"]))[-4 * _MOST :]
+            behind.append(theirs[chosen])
+            for sleep, part in zip(each(behind[-1]), lost[chosen].tolist(), strict=True):
+                yield _of_sleep(Source.STREAM, sleep, waker, int(part))
+        found = join(behind)
+        found = found[np.argsort(found["start"])]
+        further = sorted(wakers.intersection(found["tid"].tolist()).difference(starved))
+        losses = {tid: found[found["tid"] == tid] for tid in further[:_MOST_WAKERS]}
+        starved += losses
 
 
 def _unexplained(history: History) -> Iterator[Wait]:
@@ -288,5 +305,5 @@ def _unexplained(history: History) -> Iterator[Wait]:
         (sleeps["end"] - sleeps["start"] >= ONGOING_FROM_NS) & (sleeps["bits"] & BY_INTERRUPT == 0)
     ]
     if len(told) and len(sleeps):
-        for sleep in each(_longest(sleeps[np.isin(sleeps["tid"], told["tid"])])[:16]):
+        for sleep in each(_longest(sleeps[among(sleeps["tid"], told["tid"])])[:16]):
             yield _of_sleep(Source.SLEEP, sleep)

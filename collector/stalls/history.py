@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stallscope.collector.core.events import join
+from stallscope.collector.core.groups import among, distinct
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.core.threads import DEAD
 from stallscope.collector.row_builder import Host
@@ -226,8 +227,8 @@ class History:
         )
 
     def busiest(self, tids: Array, start: int, end: int, most: int) -> list[int]:
-        samples, ns = self._sampled(np.flatnonzero(np.isin(self._samples[1], tids)), start, end)
-        return [tid for tid, _ in _sums(samples["tid"], ns).most_common(most)]
+        samples, ns = self._sampled(np.flatnonzero(among(self._samples[1], tids)), start, end)
+        return [tid for tid, _ in sums_by(samples["tid"], ns).most_common(most)]
 
     def samples_of(self, tid: int, state: State, start: int, end: int) -> Array:
         samples, _ = self._sampled(np.flatnonzero(self._samples[1] == tid), start, end)
@@ -246,7 +247,7 @@ class History:
         for cpu in set(waits["waker"].tolist()):
             there = runs[runs["waker"] == cpu]
             edges = np.maximum(there["start"], start), np.minimum(there["end"], end)
-            taken += _sums(there["tid"], time_within(waits[waits["waker"] == cpu], *edges))
+            taken += sums_by(there["tid"], time_within(waits[waits["waker"] == cpu], *edges))
         return taken
 
     def sleeps(self, tid: int, start: int, end: int) -> list[Stay]:
@@ -291,9 +292,9 @@ class History:
 
     def top_interrupt(self, cpus: Collection[int]) -> int:
         table = self.newest.interrupts
-        there = np.isin(table["owner"], list(cpus))
+        there = among(table["owner"], list(cpus))
         return max(
-            sums := _sums(table["source"][there], table["total_ns"][there]), key=sums.__getitem__, default=0
+            sums := sums_by(table["source"][there], table["total_ns"][there]), key=sums.__getitem__, default=0
         )
 
 
@@ -303,8 +304,7 @@ def _records(rows: Rows, equal: Mapping[str, int]) -> list[dict[str, Any]]:
     return rows.records()
 
 
-def _sums(keys: Array, ns: Array) -> Counter[int]:
-    sums: Counter[int] = Counter()
-    for key, part in zip(keys.tolist(), ns.tolist(), strict=True):
-        sums[key] += int(part)
-    return +sums
+def sums_by(keys: Array, ns: Array) -> Counter[int]:
+    distinct_keys = distinct(keys)
+    sums = np.bincount(distinct_keys.searchsorted(keys), ns, len(distinct_keys)).astype(int)
+    return +Counter(dict(zip(distinct_keys.tolist(), sums.tolist(), strict=True)))

@@ -13,7 +13,7 @@ from stallscope.collector.stalls import facts, finding, history
 from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.choosing import Choice, choose
 from stallscope.collector.stalls.delays import Delays, sender_of
-from stallscope.collector.stalls.facts import Kind, Mark
+from stallscope.collector.stalls.facts import USUAL_AFTER, Kind, Mark
 from stallscope.collector.stalls.finding import ONGOING_FROM_NS, Burst, Source, Wait
 from stallscope.collector.stalls.history import STAY, Chunk, History, Thread
 from stallscope.collector.stalls.judging import Judge, Judged, culprit_of
@@ -128,6 +128,12 @@ class StallRecords:
             judged = judge(burst, bool(earlier and earlier.judged.stalled))
             if not judged and earlier and earlier.last and burst.start < earlier.last.end:
                 judged = earlier.judged
+            if (
+                not judged
+                and burst.longest.source is Source.STREAM
+                and finding.reach(burst.waits[-1]) >= past.end
+            ):
+                self._short += burst.waits[-USUAL_AFTER:]  # with the next, they may make a rhythm
             return Choice(burst, judged, bool(earlier)) if judged else None
 
         chosen, left_out = choose(past, bursts, choice_of)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stallscope.collector.core.events import join
+from stallscope.collector.core.groups import among
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.live.host import Clock
 from stallscope.collector.privileged.operations.waits import MOST_WANTED
@@ -85,7 +86,7 @@ class WaitRows(RowBuilder):
         kept = join([self._facts, seen, self._ring.drain()])
         if len(kept) > _MOST_FACTS:
             # Half go at once, so that this is rare: first those that are no evidence, then the shortest.
-            is_spare = np.isin(kept["kind"], _NO_EVIDENCE) | (kept["flags"] & Mark.ONGOING.value != 0)
+            is_spare = among(kept["kind"], _NO_EVIDENCE) | (kept["flags"] & Mark.ONGOING.value != 0)
             is_spare &= kept["end"] < (seen["end"].min() if len(seen) else 2**62)
             is_spare |= (kept["answers"] >= facts.USUAL_AFTER) & (kept["lost"] < 2 * kept["usual"])
             is_sender = kept["kind"] >= Kind.SIGNAL.value

@@ -123,7 +123,7 @@ _READS_MEMORY = Program(
     target="task",
     shares_target=True,
     sleeps=True,
-    needs="HAS_COPY_FROM_TASK",
+    needs="BPF_FUNC_copy_from_user_task",
 )
 
 
