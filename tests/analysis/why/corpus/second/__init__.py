@@ -1,0 +1,1 @@
+"""A second set of scenes, in other programs and runtimes, written from the contract without running `why`."""
