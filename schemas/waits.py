@@ -37,6 +37,7 @@ class Doing(enum.StrEnum):
     WRITING = "writing"
     READING = "reading"
     CONNECTING = "connecting"
+    AWAITING = "awaiting"  # the exit or the output of a process whose other output it has not read
     # Waiting for nobody.
     COMPUTING = "computing"
     NAPPING = "napping"
@@ -80,6 +81,7 @@ CGROUP_LIMIT = "the limit of "  # before a cgroup's path
 CHOSEN_REASONS = ("child process", "timer", "idle kernel thread")
 # Whoever ends one of these cuts it short; the sleeper was not waiting for them.
 NAPS = ("nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", "rt_sigtimedwait")
+FOR_CHILDREN = ("wait4", "waitid")
 
 UNUSUAL_TIMES = 8  # the usual, from which a request or a sleep is far longer
 SLOW_DISK_NS = 10 * 10**6  # for a request

@@ -61,12 +61,13 @@ def _culprit(window: Row, users: list[Row]) -> Blame | str | None:
             others, key=lambda row: _flight_ns([each for each in others if each["comm"] == row["comm"]])
         )
         alike = [row for row in others if row["comm"] == top["comm"]]
-        pid = max(alike, key=lambda row: row["flight_ns"])["pid"]
+        top = max(alike, key=lambda row: row["flight_ns"])
         return Blame(
             "task",
             top["comm"],
             top["cgroup"] or None,
-            pid=pid,
+            pid=top["pid"],
+            tid=None if top["has_threads"] else top["pid"],
             via="disk",
             host=window["host"],
             resource_kind=Resource.DISK,

@@ -6,8 +6,12 @@ from stallscope.analysis.why import wording
 from stallscope.analysis.why.records import Link, Record
 from stallscope.common.units import duration
 from stallscope.schemas.services import unit_of
-from stallscope.schemas.waits import Doing, Resource
+from stallscope.schemas.waits import FOR_CHILDREN, Doing, Resource
 
+_WAITING = (
+    *(Doing.LOCKING, Doing.WAITING, Doing.REQUESTING, Doing.WRITING),
+    *(Doing.READING, Doing.CONNECTING, Doing.AWAITING),
+)
 _PLAIN = {
     Doing.COMPUTING: "computing",
     Doing.NAPPING: "sleeping on a timer",
@@ -49,6 +53,8 @@ def _resource(link: Link) -> str:
         return f"a request{to}"
     if link.doing == Doing.CONNECTING:
         return f"a connection{to}"
+    if link.doing == Doing.AWAITING:
+        return "its child's exit" if link.syscall in FOR_CHILDREN else "a pipe"
     full = "full " * (link.doing == Doing.WRITING)
     if link.resource_kind == Resource.PIPE:
         return f"the {full}{name}"
@@ -64,14 +70,7 @@ def _resource(link: Link) -> str:
 
 
 def _is_waiting(link: Link) -> bool:
-    return link.doing in (
-        Doing.LOCKING,
-        Doing.WAITING,
-        Doing.REQUESTING,
-        Doing.WRITING,
-        Doing.READING,
-        Doing.CONNECTING,
-    )
+    return link.doing in _WAITING
 
 
 def _doing(link: Link, cause: Link | None, own: bool) -> str:
@@ -87,7 +86,13 @@ def _doing(link: Link, cause: Link | None, own: bool) -> str:
     if link.doing == Doing.INTERRUPTED:
         return f"held up by the {link.reason.replace('irq ', 'interrupt ', link.reason.startswith('irq'))}"
     if link.doing == Doing.STOPPED:
-        return f"stopped by {by} with {link.resource}" if cause else f"stopped by {link.resource}"
+        if not cause:
+            return f"stopped by {link.resource}"
+        return (
+            f"stopped by the tracer {by}"
+            if link.resource == "a tracer"
+            else f"stopped by {by} with {link.resource}"
+        )
     if link.resource_kind == Resource.DISK:
         return wording.on_disk(link.reason, link.resource, by, cause.percent if cause else 0)
     if link.resource_kind == Resource.MEMORY:
@@ -116,6 +121,8 @@ def _lead(record: Record) -> str:
     """What the victim itself waited on."""
     first = record.links[0]
     on = f"on {_resource(first)}" if _is_waiting(first) else ""
+    if first.doing == Doing.STOPPED and len(record.waiters) > 1:
+        return "while it was stopped by its tracer"
     if record.row["role"] != "server":
         return on
     if first.workers:
@@ -160,6 +167,7 @@ def _link(link: Link) -> str:
         Doing.CONNECTING: "served",
         Doing.WRITING: "read",
         Doing.READING: "fed",
+        Doing.AWAITING: "held up",
     }
     return f", {words.get(Doing(link.doing), 'held')} by"
 

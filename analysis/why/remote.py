@@ -114,7 +114,7 @@ def _ahead_ns(scope: Scope, here: Row, host: str) -> int:
 
 def _as_holder(record: Record) -> Record:
     """To its client, a stopped server is the culprit, and not who stopped it."""
-    if record.links[0].doing != Doing.STOPPED:
+    if record.links[0].doing != Doing.STOPPED or len(record.waiters) > 1:
         return record
     return replace(record, stalled=True, cause=_task(record.links[0], "stopped"))
 

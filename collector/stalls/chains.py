@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stallscope.collector.core.events import TaskState
 from stallscope.collector.stalls import facts
+from stallscope.collector.stalls.cycles import Awaited
 from stallscope.collector.stalls.delays import Delays
 from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind, Mark
 from stallscope.collector.stalls.history import IS_MUTEX, History, Spent, Stay, Thread
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.steps import CALLS, Chain, Step, is_busy, is_held_up
 from stallscope.schemas.tables.sched import State
-from stallscope.schemas.waits import NAPS, Doing, Resource
+from stallscope.schemas.waits import FOR_CHILDREN, NAPS, Doing, Resource
 
 MOST_STEPS = 8
 _MOST_THREADS = 4  # of one process, of each sort
 _STARVED_FROM = 0.4  # of the time that it wanted a CPU
 _MOVED_ON_AFTER = 32  # other answers, after which a server is taken to have set a request aside
-_FOR_CHILDREN = ("wait4", "waitid")
 _FOR_THREADS = ("futex", "futex_waitv", "futex_wait", "semop", "semtimedop")
 _STOPPED = (TaskState.T, TaskState.TRACED)
 
@@ -47,7 +47,10 @@ class Span:
 
 
 class Chains:
-    def __init__(self, history: History, lookups: Lookups, delays: Delays) -> None:
+    def __init__(
+        self, history: History, lookups: Lookups, delays: Delays, mutual: Mapping[int, Awaited]
+    ) -> None:
+        self._mutual = mutual
         self._history, self._lookups, self.delays = history, lookups, delays
 
     def of_thread(self, tid: int, span: Span) -> Chain:
@@ -92,7 +95,11 @@ class Chains:
             waiting = history.facts_of(
                 0, (Kind.FILE_LOCK, Kind.LOCK_POLLED, Kind.MUTEX), span.start, span.end
             )
-            chosen = [pid, *history.busiest(tids, span.start, span.end, _MOST_THREADS)]
+            chosen = [
+                *(tid for tid in self._mutual if history.thread(tid).pid == pid),
+                pid,
+                *history.busiest(tids, span.start, span.end, _MOST_THREADS),
+            ]
             chosen += list({fact.tid for fact in waiting if fact.pid == pid})[:_MOST_THREADS]
             for tid in dict.fromkeys(chosen):
                 if chain := self.of_thread(tid, span):
@@ -142,10 +149,14 @@ class Chains:
         kind = fact.kind if fact else None
         step = Step(thread, Doing.IDLE, call, since=sleep.start)
         if sleep.task_state in _STOPPED or kind == Kind.FROZEN:
-            return self.delays.of_stop(thread, sleep, fact)
+            return self._of_stop(thread, sleep, fact, span)
+        if (awaited := self._mutual.get(sleep.tid)) and awaited.sleep.end == sleep.end:
+            step = replace(step, doing=Doing.AWAITING, resource_kind=Resource.PIPE)
+            writer = awaited.writer
+            return [step, *self.of_thread(writer.tid, span.under(step, writer.start, writer.end))]
         if call in NAPS or kind == Kind.NAP:
             return [replace(step, doing=Doing.NAPPING)]
-        if call in _FOR_CHILDREN:
+        if call in FOR_CHILDREN:
             return self._of_parent(replace(step, doing=Doing.PARENTING), sleep, span)
         if fact and kind in (Kind.FILE_LOCK, Kind.PIPE_WRITE, Kind.SOCKET_WRITE, Kind.CONNECT):
             return self._of_call(step, sleep, fact, span)
@@ -168,6 +179,15 @@ class Chains:
             if len(chain) > 1 and (is_busy(chain[1:]) or chain[1].doing is Doing.REQUESTING):
                 return chain
         return [replace(step, resource_kind=Resource.NONE, resource="")]
+
+    def _of_stop(self, thread: Thread, sleep: Stay, fact: Fact | None, span: Span) -> Chain:
+        """A tracer holds its tracee for as long as it is held up itself."""
+        chain = self.delays.of_stop(thread, sleep, fact)
+        if sleep.task_state == TaskState.TRACED and len(chain) > 1:
+            tracer = self.of_thread(chain[1].thread.tid, span.under(chain[0], sleep.start, sleep.end))
+            if len(tracer) > 1 and (tracer[0].doing in CALLS or is_held_up(tracer)):
+                return [chain[0], *tracer]
+        return chain
 
     def _of_parent(self, step: Step, sleep: Stay, span: Span) -> Chain:
         """It answers for its child, unless something else held that up."""
@@ -201,7 +221,8 @@ class Chains:
         else:
             doing = Doing.CONNECTING if fact.kind == Kind.CONNECT else Doing.WRITING
             step = replace(step, doing=doing, resource_kind=Resource.SOCKET, resource=lookups.socket(fact))
-        if len(chain := self._to_waker(step, sleep, span, fact)) > 1:
+        is_mutual = any(each.writer.tid == sleep.tid for each in self._mutual.values())
+        if not is_mutual and len(chain := self._to_waker(step, sleep, span, fact)) > 1:
             return chain
         below = span.under(step, sleep.start, sleep.end)
         if fact.kind == Kind.FILE_LOCK:

@@ -87,7 +87,8 @@ class Delays:
 
     def _process(self, row: dict[str, object]) -> Thread:
         pid, comm, cgroup = int(str(row["pid"])), str(row["comm"]), str(row["cgroup"])
-        return Thread(pid=pid, comm=comm, cgroup=cgroup, family=self._history.thread(pid).family)
+        tid = pid * (len(self._history.tids_of(pid)) == 1)
+        return Thread(pid=pid, tid=tid, comm=comm, cgroup=cgroup, family=self._history.thread(pid).family)
 
     def of_reclaim(self, thread: Thread, fact: Fact, start: int, end: int) -> Chain:
         step = Step(thread, Doing.RECLAIMING, reason=_RECLAIM_REASONS[Kind(fact.kind)])

@@ -4,7 +4,7 @@ Of a sleep that has just ended or goes on, at the time `end`, with `tid` and `sy
 
 FILE_LOCK     on the inode `object` at the path `name`; the process `other` holds it, through the file `peer`
 MUTEX, FUTEX  on the address `object`; the collector fills in a mutex's owner as `other`
-PIPE_*        on the pipe whose inode is `object`
+PIPE_*        on the pipe whose inode is `object`; a writer's parent is `other`
 SOCKET_*, CONNECT   on the socket `object`, whose other end is `peer`; with its addresses, or its path `name`
 FILE          in I/O on the path `name`
 EVENTS, NAP   in an epoll that has no socket; in a select or poll of nothing
@@ -50,6 +50,8 @@ FACT = np.dtype(
     ]
 )
 LISTENER_KEY = 1 << 62  # above a port, or the `name` of a Unix socket's path
+DATAGRAM_KEY = 1 << 32  # with that, for a UDP port
+AWAITING_KEY = 1 << 61  # above a pid. Its "owners" are the threads that wait to read what that writes
 RETRY_WITHIN_NS = 1100 * 10**6  # for a polled lock: some programs look once a second
 USUAL_AFTER = 4  # answers, from which a socket has a usual time of its own
 
@@ -90,6 +92,7 @@ class Mark(enum.IntEnum):
     UNANSWERED = 8  # the socket was closed
     UNACKNOWLEDGED = 16  # by the other host's kernel
     STREAM = 32  # much of the socket's traffic is no request and no answer
+    DATAGRAM = 64
 
 
 class Fact(NamedTuple):
@@ -130,7 +133,7 @@ class Fact(NamedTuple):
     @property
     def listener(self) -> int:
         """Of a client's socket."""
-        return LISTENER_KEY | (self.peer_port or self.name)
+        return LISTENER_KEY | DATAGRAM_KEY * self.has(Mark.DATAGRAM) | (self.peer_port or self.name)
 
 
 def each(facts: Array) -> Iterator[Fact]:

@@ -12,6 +12,7 @@ import numpy as np
 from stallscope.collector.core.events import TaskState, join
 from stallscope.collector.core.groups import among, run_starts
 from stallscope.collector.stalls import facts
+from stallscope.collector.stalls.cycles import Awaited
 from stallscope.collector.stalls.facts import RECLAIMS, USUAL_AFTER, Fact, Kind, Mark
 from stallscope.collector.stalls.history import (
     BY_INTERRUPT,
@@ -27,7 +28,7 @@ from stallscope.collector.stalls.lookups import Lookups
 from stallscope.schemas.histogram import bucket_of
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.sched import State
-from stallscope.schemas.waits import NAPS, UNUSUAL_TIMES
+from stallscope.schemas.waits import FOR_CHILDREN, NAPS, UNUSUAL_TIMES
 
 MS = 10**6
 GAP_NS = 50 * MS  # between the waits of one episode; or as long as the last of them, up to a second
@@ -37,7 +38,7 @@ _MOST_WAKERS, _MOST_HOPS = 32, 3  # for streams: at each hop from a starved thre
 _RETRIES_WITHIN_NS = 10 * MS  # of each other, for a thread that plainly wants what it waits for
 _UNUSUAL_BUCKETS = 12  # four for each doubling
 _CALL_FACTS = (Kind.FROZEN, Kind.FILE_LOCK, Kind.MUTEX, Kind.PIPE_WRITE, Kind.SOCKET_WRITE, Kind.CONNECT)
-_NOT_FOR_A_WAKER = (*NAPS, "wait4", "waitid", "accept", "accept4", "flock", "fcntl")
+_NOT_FOR_A_WAKER = (*NAPS, *FOR_CHILDREN, "accept", "accept4", "flock", "fcntl")
 
 
 class Source(enum.IntEnum):
@@ -133,7 +134,8 @@ def is_unusual(fact: Fact, usual: int) -> bool:
     return usual > 0 and fact.lost >= UNUSUAL_TIMES * usual * fact.count
 
 
-def find(history: History, lookups: Lookups, threshold_ns: int) -> Iterator[Wait]:
+def find(history: History, lookups: Lookups, threshold_ns: int, mutual: Iterable[Awaited]) -> Iterator[Wait]:
+    yield from (_of_sleep(Source.CALL, each.sleep) for each in mutual)
     yield from _sampled(history, threshold_ns)
     yield from _from_facts(history, lookups)
     sleeps = join([history.newest.sleeps, history.open_sleeps])
@@ -199,6 +201,8 @@ def _from_facts(history: History, lookups: Lookups) -> Iterator[Wait]:
             if fact.has(Mark.ONGOING) and fact.end < by_socket[fact.kind, fact.object]:
                 continue
             unusual = is_unusual(fact, usual_ns(fact, lookups))
+            if fact.has(Mark.DATAGRAM) and not unusual:  # most that have never had an answer expect none
+                continue
             source, lost = Source.UNUSUAL_REQUEST if unusual else Source.REQUEST, fact.lost
         if fact.end > end and fact.count > 1 and source is not Source.POLLING:
             continue

@@ -12,6 +12,7 @@ from stallscope.collector.row_builder import Context
 from stallscope.collector.stalls import facts, finding, history
 from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.choosing import Choice, choose
+from stallscope.collector.stalls.cycles import Awaited, mutual_waits
 from stallscope.collector.stalls.delays import Delays, sender_of
 from stallscope.collector.stalls.facts import USUAL_AFTER, Kind, Mark
 from stallscope.collector.stalls.finding import ONGOING_FROM_NS, Burst, Source, Wait
@@ -79,7 +80,8 @@ class StallRecords:
             self._chunks, window.tables["open_sleeps"]["record"].view(STAY), later, self._context.host
         )
         self._note_senders(past)
-        stalls = self._judge(past, list(self._candidates(past)))
+        mutual = mutual_waits(past, self._lookups)
+        stalls = self._judge(past, list(self._candidates(past, mutual)), mutual)
         ended = [s for s in self._open.values() if s.last and s.last.ongoing and s not in stalls]
         records = [_record(window, stall, stall in stalls, self._lookups) for stall in stalls + ended]
         self._open = {
@@ -102,8 +104,11 @@ class StallRecords:
         stall = self._open.get(burst.longest.key)
         return stall if stall and stall.last and burst.start <= finding.reach(stall.last) else None
 
-    def _candidates(self, past: History) -> Iterator[Burst]:
-        waits, self._short = [*self._short, *finding.find(past, self._lookups, self._threshold_ns)], []
+    def _candidates(self, past: History, mutual: dict[int, Awaited]) -> Iterator[Burst]:
+        waits, self._short = (
+            [*self._short, *finding.find(past, self._lookups, self._threshold_ns, mutual.values())],
+            [],
+        )
         # The collector's threads and its keeper mostly wait for each other.
         ours = {tid for pid in self._own_pids for tid in past.tids_of(pid).tolist()}
         waits = [wait for wait in waits if wait.tid not in ours or wait.source in (Source.CPU, Source.BLOCK)]
@@ -117,10 +122,10 @@ class StallRecords:
             elif finding.reach(last) >= past.end:
                 self._short += [wait for wait in burst.waits if not (wait.ongoing and is_whole)]
 
-    def _judge(self, past: History, bursts: list[Burst]) -> list[_Stall]:
+    def _judge(self, past: History, bursts: list[Burst], mutual: dict[int, Awaited]) -> list[_Stall]:
         if not bursts:
             return []
-        chains = Chains(past, self._lookups, Delays(past, self._lookups, self._senders))
+        chains = Chains(past, self._lookups, Delays(past, self._lookups, self._senders), mutual)
         judge = Judge(past, self._lookups, chains, self._threshold_ns)
 
         def choice_of(burst: Burst) -> Choice | None:

@@ -10,7 +10,7 @@ from stallscope.collector.stalls.history import Thread
 from stallscope.schemas.waits import Doing, Resource
 
 # The call itself says that the thread had work to do.
-CALLS = (Doing.LOCKING, Doing.WRITING, Doing.CONNECTING)
+CALLS = (Doing.LOCKING, Doing.WRITING, Doing.CONNECTING, Doing.AWAITING)
 HELD_UP = (
     Doing.STARVED,
     Doing.THROTTLED,

@@ -3,7 +3,10 @@ WITH victims AS (
     SELECT DISTINCT host, run, pid, comm, if(family = 0, pid, family) AS root FROM thread_windows
     WHERE {victim_windows:Bool})
 SELECT host, run, toUnixTimestamp64Nano(time) AS opens, device, pid, comm, cgroup, kernel_thread, requests,
-    written_bytes, flight_ns,
+    flight_ns,
+    (host, run, pid) GLOBAL IN (
+        SELECT host, run, pid FROM thread_windows WHERE {windows:Bool} AND {on_victim_host:Bool} AND tid != pid
+    ) AS has_threads,
     (host, run, pid) GLOBAL IN (
         SELECT host, run, pid FROM thread_windows
         WHERE {windows:Bool} AND {on_victim_host:Bool} AND (

@@ -14,7 +14,6 @@ from stallscope.schemas.waits import UNUSUAL_TIMES
 
 _CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
 _FIELDS = {
-    "SOCKET_TYPE": ["sock.sk_type"],
     "SOCKET_PROTOCOL": ["sock.sk_protocol"],
     "SOCKET_BACKLOG": ["sock.sk_max_ack_backlog"],
     "SOCKET_QUEUED": ["sock.sk_receive_queue.qlen"],
@@ -27,11 +26,13 @@ _FIELDS = {
     "TCP_SEGMENTS_SENT": ["tcp_sock.data_segs_out"],
     "TCP_RETRANSMITS": ["inet_connection_sock.icsk_retransmits"],
 }
-_SEND, _UNIX = 1, 2
+_SEND, _UNIX, _UDP = 1, 2, 4
 _TRACEPOINTS = {"sock_send_length": _SEND, "sock_recv_length": 0}
 _FUNCTIONS = {
     "tcp_sendmsg": _SEND,
     "tcp_recvmsg": 0,
+    "udp_sendmsg": _UDP | _SEND,
+    "udp_recvmsg": _UDP,
     "unix_stream_sendmsg": _UNIX | _SEND,
     "unix_stream_recvmsg": _UNIX,
 }
@@ -76,6 +77,7 @@ class RequestsProbe(Probe):
                 "REQUEST_BUCKETS": endpoints.BUCKET_COUNT,
                 "TICK_NS": round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e9),
                 "ON_SEND": _SEND,
+                "ON_UDP": _UDP,
                 "ON_UNIX": _UNIX,
                 "USUAL_AFTER": USUAL_AFTER,
                 "UNUSUAL_TIMES": UNUSUAL_TIMES,

@@ -1,10 +1,10 @@
-/* Requests on stream sockets, from the times of sends and receives alone.
+/* Requests on TCP, Unix and connected UDP sockets, from the times of sends and receives alone.
  *
  * A client's request is open from its send until an answer arrives. A server's is open from when its data
  * arrived until the server sends. */
 
-#define STREAM 1
 #define PROTOCOL_TCP 6
+#define PROTOCOL_UDP 17
 #define TCP_ESTABLISHED 1
 #define TCP_CLOSE_WAIT 8
 #define TURN_NS 200000 /* the parts of one message follow each other more closely */
@@ -14,6 +14,7 @@
 #define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
 #define ANSWERING_SLOTS 1024
 
+enum transport { OTHER, UNIX, TCP, UDP };
 enum role { UNDECIDED, CLIENT, SERVER, NEITHER };
 
 struct exchange {
@@ -24,7 +25,7 @@ struct exchange {
 	u32 slow_count, answers, tid, pid, answered_before, name;
 	u32 inode; /* tells its socket from an earlier one at that address */
 	u32 out_of_turn; /* a client's sends and receives that fit no request */
-	u8 role, is_tcp, unused[6];
+	u8 role, transport, unused[6];
 };
 
 struct endpoint_key {
@@ -36,7 +37,7 @@ struct endpoint {
 	char comm[16];
 	u32 cgroups[2], pid, name;
 	u16 port;
-	u8 is_server, is_tcp;
+	u8 is_server, is_inet;
 	u32 unused, buckets[REQUEST_BUCKETS];
 };
 _Static_assert(sizeof(struct endpoint) == ENDPOINT_BYTES, "waits/endpoints.py has this size");
@@ -69,7 +70,7 @@ INLINE u64 *answers_of(u32 tid)
 /* When the latest data came. TCP counts in ticks, so a wait of less than two does not show. */
 INLINE u64 arrival(void *socket, struct exchange *exchange, u64 now)
 {
-	if (exchange->is_tcp) {
+	if (exchange->transport == TCP) {
 		u32 ticks = (u32)bpf_jiffies64() - PEEK(u32, socket, TCP_RECEIVED_AT);
 
 		return (int)ticks > 1 ? now - (ticks - 1) * (u64)TICK_NS : now;
@@ -98,7 +99,7 @@ INLINE u64 describe_endpoint(struct endpoint *to, u64 socket, struct exchange *e
 		to->port = port;
 		to->name = exchange->name;
 		to->is_server = is_server;
-		to->is_tcp = exchange->is_tcp;
+		to->is_inet = exchange->transport != UNIX;
 		to->cgroups[0] = identity.words[2];
 		to->cgroups[1] = identity.words[3];
 		__builtin_memcpy(to->comm, comm, sizeof(comm));
@@ -110,9 +111,9 @@ INLINE u64 describe_endpoint(struct endpoint *to, u64 socket, struct exchange *e
 }
 
 /* An accepted socket has its listener's backlog, or its path. Nothing tells which of a pair asks. */
-INLINE u8 role_of(u64 socket, bool is_tcp)
+INLINE u8 role_of(u64 socket, u8 transport)
 {
-	if (is_tcp)
+	if (transport != UNIX)
 		return PEEK(u32, socket, SOCKET_BACKLOG) ? SERVER : CLIENT;
 #ifdef UNIX_PEER
 	bool bound = bound_address(socket), peer_bound = bound_address(PEEK(u64, socket, UNIX_PEER));
@@ -123,18 +124,27 @@ INLINE u8 role_of(u64 socket, bool is_tcp)
 	return NEITHER;
 }
 
-INLINE bool is_followed(u16 family, u16 type, u16 protocol)
+/* One UDP socket that is not connected speaks to many, so only the clients' side of UDP shows. */
+INLINE u8 transport_of(u16 family, u16 type, u16 protocol, u16 peer_port)
 {
-	return type == STREAM &&
-	       (family == FAMILY_UNIX || ((family == FAMILY_INET || family == FAMILY_INET6) && protocol == PROTOCOL_TCP));
+	if (family == FAMILY_UNIX)
+		return type == TYPE_STREAM ? UNIX : OTHER;
+	if (family != FAMILY_INET && family != FAMILY_INET6)
+		return OTHER;
+	if (type == TYPE_STREAM)
+		return protocol == PROTOCOL_TCP ? TCP : OTHER;
+	return type == TYPE_DATAGRAM && protocol == PROTOCOL_UDP && peer_port ? UDP : OTHER;
 }
+
+#define TRANSPORT_OF(READ, socket) \
+	transport_of(READ(u16, socket, SOCKET_FAMILY), READ(u16, socket, SOCKET_TYPE), \
+		     READ(u16, socket, SOCKET_PROTOCOL), READ(u16, socket, SOCKET_PEER_PORT))
 
 INLINE struct exchange *exchange_of(void *socket, u64 ids)
 {
-	u16 family = FIELD(u16, socket, SOCKET_FAMILY);
-	bool is_tcp = family != FAMILY_UNIX;
+	u8 transport = TRANSPORT_OF(FIELD, socket);
 
-	if (!is_followed(family, FIELD(u16, socket, SOCKET_TYPE), FIELD(u16, socket, SOCKET_PROTOCOL)))
+	if (transport == OTHER)
 		return NULL;
 	void *file = FIELD(void *, FIELD(void *, socket, SOCK_SOCKET), SOCKET_FILE);
 	u32 inode = FIELD(u32, FIELD(void *, file, FILE_INODE), INODE_NUMBER);
@@ -154,8 +164,8 @@ INLINE struct exchange *exchange_of(void *socket, u64 ids)
 	if (exchange->pid != ids >> 32 || !exchange->service) {
 		address = PEEK(u64, &socket, 0);
 		exchange->pid = ids >> 32;
-		exchange->is_tcp = is_tcp;
-		exchange->role = exchange->role ?: role_of(address, is_tcp);
+		exchange->transport = transport;
+		exchange->role = exchange->role ?: role_of(address, transport);
 		exchange->name = name_socket(address);
 		exchange->service = describe_endpoint(NULL, address, exchange);
 	}
@@ -224,7 +234,7 @@ INLINE void describe_request(struct fact *fact, u64 socket, struct exchange *exc
 	if (is_server && answered && fact->read_at)
 		fact->meanwhile = (u32)*answered - exchange->answered_before;
 	/* Where the request ends in the stream, which is the same at both ends whatever their clocks say. */
-	if (exchange->is_tcp)
+	if (exchange->transport == TCP)
 		fact->sequence = PEEK(u32, socket, is_server ? TCP_RECEIVED_TO : TCP_WRITTEN_TO);
 }
 
@@ -276,7 +286,7 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 	if (!exchange)
 		return 0;
 	u64 now = bpf_ktime_get_ns(), *slot;
-	if (sends && !exchange->is_tcp && (slot = sent_to(exchange->peer)))
+	if (sends && exchange->transport == UNIX && (slot = sent_to(exchange->peer)))
 		*slot = (now & ~SENT_TAG) | (exchange->peer & SENT_TAG);
 	u64 time = sends ? now : arrival(socket, exchange, now), *answered = answers_of(ids);
 	if (!answered)
@@ -292,8 +302,9 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 		*answered += sends;
 		return 0;
 	}
-	/* Further sends are pipelined only on a socket that gets answers. Else they are more of one request. */
-	if (!sends || !exchange->opened || exchange->answers < USUAL_AFTER)
+	/* Further sends are pipelined on a socket that gets answers, and retries on UDP. Else they are more of
+	 * one request. */
+	if (!sends || !exchange->opened || (exchange->answers < USUAL_AFTER && exchange->transport != UDP))
 		exchange->opened = time;
 	exchange->read_at = now;
 	exchange->tid = ids;
@@ -311,7 +322,9 @@ int on_socket_call(u64 *ctx)
 #ifdef ARGS_sock_send_length
 	bytes = ctx[1];
 #else /* Before Linux 6.3 these have no tracepoints. A function's result follows its arguments. */
-	if (!(call & ON_UNIX))
+	if (call & ON_UDP)
+		bytes = call & ON_SEND ? RESULT(udp_sendmsg) : RESULT(udp_recvmsg);
+	else if (!(call & ON_UNIX))
 		bytes = call & ON_SEND ? RESULT(tcp_sendmsg) : RESULT(tcp_recvmsg);
 #ifdef ARGS_unix_stream_sendmsg
 	if (call & ON_UNIX) {
@@ -330,7 +343,7 @@ int on_tcp_state(u64 *ctx)
 		return 0;
 	u64 socket = PEEK(u64, ctx, 0);
 	struct exchange *exchange = (struct exchange *)exchanges.lookup(&socket);
-	if (!exchange || !exchange->opened || !exchange->is_tcp)
+	if (!exchange || !exchange->opened || exchange->transport != TCP)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
 	struct fact fact = { exchange->opened, now, now - exchange->opened, .count = 1, .flags = MARK_UNANSWERED };
@@ -347,25 +360,24 @@ int on_tcp_state(u64 *ctx)
  * it last sent and received. A Unix socket shows only that data lies unread. */
 INLINE void adopt(u64 socket, u32 inode, void *task, u64 now)
 {
-	u16 family = PEEK(u16, socket, SOCKET_FAMILY);
-	struct exchange fresh = { .inode = inode, .tid = tid_of(task), .pid = pid_of(task), .is_tcp = family != FAMILY_UNIX };
+	u8 transport = TRANSPORT_OF(PEEK, socket);
+	struct exchange fresh = { .inode = inode, .tid = tid_of(task), .pid = pid_of(task), .transport = transport };
 
-	if (!is_followed(family, PEEK(u16, socket, SOCKET_TYPE), PEEK(u16, socket, SOCKET_PROTOCOL)) ||
-	    PEEK(u8, socket, SOCKET_STATE) != TCP_ESTABLISHED)
+	if (transport == OTHER || PEEK(u8, socket, SOCKET_STATE) != TCP_ESTABLISHED)
 		return;
-	fresh.role = role_of(socket, fresh.is_tcp);
-	if (fresh.is_tcp && fresh.role == CLIENT) {
+	fresh.role = role_of(socket, transport);
+	if (transport == TCP && fresh.role == CLIENT) {
 		u32 sent_at = PEEK(u32, socket, TCP_SENT_AT);
 
 		if (PEEK(u32, socket, TCP_SEGMENTS_SENT) && (int)(sent_at - PEEK(u32, socket, TCP_RECEIVED_AT)) > 0)
 			fresh.opened = now - (u32)(bpf_jiffies64() - sent_at) * (u64)TICK_NS;
 	}
 #ifdef UNIX_PEER
-	if (!fresh.is_tcp && fresh.role == CLIENT)
+	if (transport == UNIX && fresh.role == CLIENT)
 		fresh.opened = PEEK(u32, PEEK(u64, socket, UNIX_PEER), SOCKET_QUEUED) ? now : 0;
 #endif
 	fresh.name = fresh.opened ? name_socket(socket) : 0;
-	if (fresh.opened || (fresh.is_tcp && fresh.role == SERVER && PEEK(u32, socket, SOCKET_QUEUED)))
+	if (fresh.opened || (transport == TCP && fresh.role == SERVER && PEEK(u32, socket, SOCKET_QUEUED)))
 		exchanges.update(&socket, (struct exchange_bytes *)&fresh);
 }
 
@@ -391,7 +403,7 @@ int list_open_requests(u64 *ctx)
 	if (exchange->role == CLIENT) {
 		if (has_unread)
 			return 0; /* it has its answer */
-		if (exchange->is_tcp && PEEK(u8, socket, TCP_RETRANSMITS))
+		if (exchange->transport == TCP && PEEK(u8, socket, TCP_RETRANSMITS))
 			fact.flags |= MARK_UNACKNOWLEDGED;
 	} else if (exchange->opened) {
 		fact.read_at = exchange->read_at;

@@ -79,6 +79,9 @@ class WaitRows(RowBuilder):
             *seen["object"][kind == Kind.PIPE_WRITE.value],
             *seen["peer"][kind == Kind.SOCKET_WRITE.value],
         ]
+        wanted += [facts.AWAITING_KEY | pid for pid in seen["pid"][kind == Kind.PIPE_WRITE.value].tolist()]
+        asked = facts.each(seen[(kind == Kind.REQUEST.value) & (seen["flags"] & Mark.DATAGRAM.value != 0)])
+        wanted += [fact.listener for fact in asked if fact.is_local and self._lookups.usual_ns(fact.service)]
         self._lookups.find_owners(map(int, wanted))
         return seen
 

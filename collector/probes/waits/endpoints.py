@@ -27,7 +27,7 @@ ENDPOINT = np.dtype(
         ("cgroups", "<u4", 2),
         *((name, "<u4") for name in ("pid", "name")),
         ("port", "<u2"),
-        *((name, "u1") for name in ("is_server", "is_tcp")),
+        *((name, "u1") for name in ("is_server", "is_inet")),
         ("unused", "<u4"),
         ("buckets", "<u4", BUCKET_COUNT),
     ]
@@ -50,7 +50,7 @@ def request_rows(session: Session, window: Window, endpoints: Endpoints, lookups
         endpoints.add(service, counts, window.end, (comm, cgroup, pid) if first["is_server"] else None)
         if first["is_server"] and (port or name):
             endpoints.add_server(LISTENER_KEY | (port or name), pid)
-        if first["is_tcp"]:
+        if first["is_inet"]:
             endpoint = f":{port}" if lookups.redact else address_text(bytes(first["address"]), port)
         else:
             endpoint = "" if lookups.redact else lookups.text(name)

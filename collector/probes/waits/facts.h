@@ -8,6 +8,8 @@
 #define FAMILY_UNIX 1
 #define FAMILY_INET 2
 #define FAMILY_INET6 10
+#define TYPE_STREAM 1
+#define TYPE_DATAGRAM 2
 #define UNIX_PATH_WORDS 14
 #define AUTOBOUND_BYTES 8 /* the length of the address that the kernel makes up for a client */
 
@@ -178,7 +180,7 @@ INLINE void describe_ends(struct fact *fact, u64 socket)
 		u64 there = mix(mix(mix(0, fact->peer_port), fact->peer_address[0]), fact->peer_address[1]);
 		fact->object = mix(mix(1, here), there);
 		fact->peer = mix(mix(1, there), here);
-		fact->flags |= MARK_INET;
+		fact->flags |= MARK_INET | (PEEK(u16, socket, SOCKET_TYPE) == TYPE_DATAGRAM ? MARK_DATAGRAM : 0);
 	}
 #ifdef UNIX_PEER
 	if (family == FAMILY_UNIX) {

@@ -12,12 +12,13 @@ from pathlib import Path
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.operations.waits import MOST_WANTED
 from stallscope.collector.stalls.endpoints import Endpoints
+from stallscope.collector.stalls.facts import AWAITING_KEY
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.schemas.rows import printable
 
 NAME_BYTES = 768
 _MOST_KEPT = 1024
-_OWNERS_LAST_NS = 30 * 10**9
+_OWNERS_LAST_NS, _WAITERS_LAST_NS = 30 * 10**9, 2 * 10**9
 # Looking through all open files may take this share of the time, and so much at once.
 _SEARCH_SHARE, _MOST_CREDIT_NS = 0.002, 200 * 10**6
 
@@ -80,7 +81,9 @@ class KernelLookups(Lookups):
         self._credit_ns -= time.monotonic_ns() - now
         for key in wanted:
             earlier = self._owners.pop(key, (0, []))[1]
-            self._owners[key] = now, list(dict.fromkeys(found[key])) or earlier
+            # Who waits changes sooner than who has a file open.
+            age_ns = _OWNERS_LAST_NS - _WAITERS_LAST_NS if key >> 32 << 32 == AWAITING_KEY else 0
+            self._owners[key] = now - age_ns, list(dict.fromkeys(found[key])) or earlier
         for key in list(self._owners)[:-_MOST_KEPT]:
             del self._owners[key]
 

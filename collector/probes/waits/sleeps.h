@@ -197,6 +197,7 @@ INLINE void describe_sleep(struct fact *fact, void *task, bool evidence_only)
 			fact->name = name_file(file);
 		} else if (type == FILE_PIPE) {
 			fact->kind = writes ? FACT_PIPE_WRITE : FACT_PIPE_READ;
+			fact->other = PEEK(u32, PEEK(u64, task, TASK_PARENT), TASK_PID);
 			fact->object = PEEK(u64, PEEK(u64, file, FILE_INODE), INODE_NUMBER);
 		} else if (type == FILE_SOCKET) {
 			u64 socket = socket_of(file);

@@ -7,6 +7,7 @@
 #define LAST_STOP_SIGNAL 22
 #define MODE_READ 1
 #define TCP_LISTENING 10
+#define LARGEST_STACK (1 << 17)
 #define FUTEX_OWNER 0x3FFFFFFF
 #define LOCK_BEING_WRITTEN 3 /* an rwsem's bits for a writer and for waiters */
 
@@ -162,6 +163,17 @@ INLINE void answer_if_wanted(u64 *ctx, u64 key, u64 answer)
 		}
 }
 
+/* The thread at the head of a pipe's readers. In poll, its entry leads to a table on its own stack. */
+INLINE u32 first_waiting_reader(u64 file)
+{
+	u64 head = PEEK(u64, file, FILE_PRIVATE) + PIPE_READERS, link = PEEK(u64, head, 0);
+	u64 waiter = PEEK(u64, link - WAITER_LINK, WAITER_PRIVATE), poller = PEEK(u64, waiter, POLL_TASK);
+
+	if (link == head)
+		return 0;
+	return PEEK(u32, waiter - PEEK(u64, poller, TASK_STACK) < LARGEST_STACK ? poller : waiter, TASK_TID);
+}
+
 /* The processes that have open what is wanted: a pipe's end, a socket, or the file that holds a lock. */
 int list_owners(u64 *ctx)
 {
@@ -172,8 +184,12 @@ int list_owners(u64 *ctx)
 
 	if (!task || !file)
 		return 0;
-	if (type == FILE_PIPE) {
-		key = PEEK(u32, file, FILE_MODE) & MODE_READ ? PEEK(u64, PEEK(u64, file, FILE_INODE), INODE_NUMBER) : 0;
+	u32 answer = pid_of(task);
+	if (type == FILE_PIPE && PEEK(u32, file, FILE_MODE) & MODE_READ) {
+		key = PEEK(u64, PEEK(u64, file, FILE_INODE), INODE_NUMBER);
+	} else if (type == FILE_PIPE) {
+		key = AWAITING_KEY | answer;
+		answer = first_waiting_reader(file);
 	} else if (type == FILE_SOCKET) {
 		u64 socket = socket_of(file);
 
@@ -181,8 +197,11 @@ int list_owners(u64 *ctx)
 		key = fact.object;
 		if (PEEK(u8, socket, SOCKET_STATE) == TCP_LISTENING)
 			key = LISTENER_KEY | (fact.port ?: name_socket(socket));
+		else if (fact.flags & MARK_DATAGRAM && !fact.peer_port)
+			key = LISTENER_KEY | DATAGRAM_KEY | fact.port;
 	}
-	answer_if_wanted(ctx, key, pid_of(task));
+	if (answer)
+		answer_if_wanted(ctx, key, answer);
 	return 0;
 }
 

@@ -23,6 +23,7 @@ from pathlib import Path
 
 HOLD_S = 2.5
 PR_SET_NAME, PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH = 15, 0x4206, 0x4207, 17
+PR_SET_PDEATHSIG = 1
 CLONE_NEWPID = 0x20000000
 CGROUPS = Path("/sys/fs/cgroup")
 libc = ctypes.CDLL(None)
@@ -182,7 +183,7 @@ def contained_deadlock(scene):
             os.write(tell, str(pid).encode())
             os.waitpid(pid, 0)
             return
-        libc.prctl(1, signal.SIGKILL)  # when its parent ends
+        libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         threading.Thread(target=both, args=(b"holder", first, second)).start()
         both(b"victim", second, first)
 
@@ -268,6 +269,47 @@ def full_pipe(scene):
     os.close(reading)
     scene.start("victim", partial(os.write, writing, bytes(1 << 20)))
     time.sleep(HOLD_S)
+
+
+def unread_child(scene):
+    """A parent waits for its child's exit before it reads the child's output."""
+
+    def wait_first():
+        _, writing = os.pipe()
+        if not (pid := os.fork()):
+            libc.prctl(PR_SET_NAME, b"holder")
+            libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+            os.write(writing, bytes(1 << 20))
+        os.waitpid(pid, 0)
+
+    pid = scene.start("victim", wait_first)
+    time.sleep(HOLD_S)
+    scene.facts["holder"] = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
+def udp_request(scene):
+    server = socket.socket(type=socket.SOCK_DGRAM)
+    server.bind(("127.0.0.1", 0))
+    address = server.getsockname()
+    scene.facts["address"] = f"127.0.0.1:{address[1]}"
+
+    def serve():
+        for number in range(30):
+            _, client = server.recvfrom(1)
+            time.sleep(HOLD_S * (number == 29))
+            server.sendto(b"!", client)
+
+    def ask():
+        client = socket.socket(type=socket.SOCK_DGRAM)
+        client.connect(address)
+        for _ in range(30):
+            client.send(b"?")
+            client.recv(1)
+
+    scene.start("holder", serve)
+    server.close()
+    scene.start("victim", ask)
+    time.sleep(HOLD_S + 1.5)
 
 
 def stopped(scene):

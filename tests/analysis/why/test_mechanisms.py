@@ -30,8 +30,10 @@ EXPECTED = {
     "unix_request": ("socket", "peer", "request", "on a request to {address}, because holder"),
     "full_socket": ("socket", "peer", "call", "to {address}, read by holder"),
     "full_pipe": ("pipe", "pipe", "call", "read by holder"),
+    "unread_child": ("pipe", "deadlock", "call", "on its child's exit, in a deadlock with holder"),
+    "udp_request": ("socket", "peer", "request", "on a request to {address}, because holder"),
     "stopped": ("stopped", "stopped", "call", "with SIGSTOP"),
-    "traced": ("stopped", "stopped", "call", "with a tracer"),
+    "traced": ("stopped", "stopped", "call", "stopped by the tracer holder"),
 }
 IN_GUESTS = {
     "frozen": ("stopped", "stopped", "call", "with the freezer"),
