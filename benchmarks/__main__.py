@@ -11,6 +11,7 @@ QUICK = [
     "quiet_record",
     "extremes",
     "probe_costs",
+    "wait_probes",
     "sizes",
     "large_host",
     "ingest detail",

@@ -4,9 +4,10 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks import measure
+from benchmarks import measure, service_loads
 from stallscope.schemas.batch import Batch, decode, encode
 from stallscope.store import open_store
 from tests.tracing import running, stallscope
@@ -71,9 +72,35 @@ def summaries(scratch):
     print(f"Summaries of {measure.spread(threads)} active threads: {measure.spread(rates, '.1f')} KB/s")
     disk = bytes_on_disk(scratch, whole, "thread_windows")
     print(f"  on disk {disk / sum(threads):.0f} bytes for each thread and window")
+    print_waits_share(whole)
+
+
+def print_waits_share(files):
+    batches = [decode(path.read_bytes()) for path in files]
+    bare = sum(len(encode(Batch(b.header, [r for r in b.tables if r.table.since < 3]))) for b in batches)
+    whole = sum(len(encode(batch)) for batch in batches)
+    print(
+        f"  stalls, requests and disks add {whole / bare - 1:.1%}, or {(whole - bare) / len(files):.0f} bytes a window"
+    )
+
+
+def services(scratch):
+    with service_loads.postgres() as pgbench, service_loads.redis() as redis_benchmark:
+        for name, load in {
+            "an idle host": time.sleep,
+            "pgbench": pgbench,
+            "redis-benchmark": redis_benchmark,
+        }.items():
+            with running("collect", "--output", scratch / name, "--detail", "off"):
+                load(32)
+            whole = sorted((scratch / name).glob("*summary*.batch"))[1:-1]
+            print(
+                f"Summaries of {name}: {measure.spread([path.stat().st_size for path in whole])} bytes a window"
+            )
+            print_waits_share(whole)
 
 
 if __name__ == "__main__":
-    for part in (intervals, summaries):
+    for part in (intervals, summaries, services):
         with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
             part(Path(directory))

@@ -12,6 +12,15 @@
 /* Keeps a value in the one register whose bounds the verifier then learns. */
 #define barrier_on(value) asm volatile("" : "+r"(value))
 
+/* The verifier allows no multiplying of a pointer, but negating one makes it a plain number. */
+INLINE u64 number_of(void *pointer)
+{
+	u64 address = (u64)pointer;
+
+	asm("%0 = -%0" : "+r"(address));
+	return -address;
+}
+
 /* The `constant` of this program's entry in its spec, which the loader writes over the placeholder. */
 INLINE u32 program_constant(void)
 {

@@ -100,7 +100,7 @@ INLINE struct disk_owner *disk_dirtier_of(void *bio)
 	if ((flags & DISK_OPERATION_MASK) != DISK_OP_WRITE || flags & (1 << DISK_IDLE_BIT | 1 << DISK_META_BIT) ||
 	    !FIELD(u32, bio, DISK_BIO_BYTES))
 		return NULL;
-	u64 vector = PEEK(u64, disk_address(bio), DISK_BIO_VECTORS);
+	u64 vector = PEEK(u64, number_of(bio), DISK_BIO_VECTORS);
 	vector += FIELD(u32, bio, DISK_BIO_INDEX) * DISK_VECTOR_BYTES;
 	u64 page = disk_head_page(PEEK(u64, vector, DISK_VECTOR_PAGE));
 	u64 mapping = PEEK(u64, page, DISK_PAGE_MAPPING);
@@ -132,7 +132,7 @@ int disk_on_request(u64 *ctx)
 		flight.owner.cgroups = disk_submitters_cgroups(task);
 	}
 	flight.start = bpf_ktime_get_ns();
-	disk_remember(disk_address(bio), &flight);
+	disk_remember(number_of(bio), &flight);
 	return 0;
 }
 
@@ -186,7 +186,7 @@ int disk_on_complete(u64 *ctx)
 	if (!known || flight.start + DISK_CLOCK_SLACK_NS < created)
 		flight = (struct disk_flight){ created };
 	if (goes_on && known) /* the last bio is the one that stays to the end */
-		disk_remember(disk_address(FIELD(void *, request, DISK_REQUEST_LAST_BIO)), &flight);
+		disk_remember(number_of(FIELD(void *, request, DISK_REQUEST_LAST_BIO)), &flight);
 	struct disk_sum *sum = disk_sum_of(disk, &flight.owner);
 
 	if (!sum)

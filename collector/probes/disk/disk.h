@@ -66,15 +66,6 @@ INLINE void disk_count_dropped(void)
 		__sync_fetch_and_add(dropped, 1);
 }
 
-/* The verifier allows no multiplying of a pointer, but negating one makes it a plain number. */
-INLINE u64 disk_address(void *pointer)
-{
-	u64 address = (u64)pointer;
-
-	asm("%0 = -%0" : "+r"(address));
-	return -address;
-}
-
 INLINE struct disk_set *disk_set_of(u64 bio)
 {
 	u32 index = bio * 0x9E3779B97F4A7C15ULL >> (64 - DISK_SET_SHIFT);
@@ -130,7 +121,7 @@ INLINE bool disk_take(void *request, struct disk_flight *flight)
 
 #pragma nounroll
 	for (int step = 0; step <= DISK_MOST_FRONT_MERGES && bio; step++) {
-		u64 address = disk_address(bio);
+		u64 address = number_of(bio);
 		struct disk_set *set = disk_set_of(address);
 		int way = set ? disk_way_of(set, address) : -1;
 

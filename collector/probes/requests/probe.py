@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from stallscope.collector.live import topology
 from stallscope.collector.privileged.spec import ProbeSpec, Program
 from stallscope.collector.probes import Probe, symbols
@@ -12,7 +10,6 @@ from stallscope.collector.settings import Settings
 from stallscope.collector.stalls.facts import USUAL_AFTER
 from stallscope.schemas.waits import UNUSUAL_TIMES
 
-_CLOCK_MONOTONIC_COARSE = 6  # its resolution is the kernel's tick
 _FIELDS = {
     "SOCKET_PROTOCOL": ["sock.sk_protocol"],
     "SOCKET_BACKLOG": ["sock.sk_max_ack_backlog"],
@@ -65,17 +62,19 @@ class RequestsProbe(Probe):
     def spec(self, settings: Settings) -> ProbeSpec:
         cpus = len(topology.cpus("present"))
         return self.make_spec(
-            ["requests.bpf.c"],
+            ["busy.h", "requests.bpf.c"],
             programs=_PROGRAMS,
             symbols=symbols(_FIELDS),
-            maps=["endpoints", "request_period"],
+            maps=["endpoints", "request_period", "busy_sockets"],
             defines={
                 "MOST_ENDPOINTS": 512 + 64 * cpus,
                 "MOST_SOCKETS": min(8192 + 1024 * cpus, 1 << 17),
                 "ENDPOINT_BYTES": endpoints.ENDPOINT.itemsize,
                 "FIRST_REQUEST_BUCKET": endpoints.FIRST_BUCKET,
                 "REQUEST_BUCKETS": endpoints.BUCKET_COUNT,
-                "TICK_NS": round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e9),
+                "TICK_NS": endpoints.TICK_NS,
+                "BUSY_SHIFT": endpoints.BUSY_SHIFT,
+                "BUSY_SLOT_KEPT_NS": 2 * settings.window_ns + 10**9,
                 "ON_SEND": _SEND,
                 "ON_UDP": _UDP,
                 "ON_UNIX": _UNIX,

@@ -20,7 +20,7 @@ enum role { UNDECIDED, CLIENT, SERVER, NEITHER };
 struct exchange {
 	u64 opened; /* of the open request; 0 if there is none */
 	u64 read_at; /* when a server read it, or when a client last sent or received */
-	u64 usual, service, object, peer;
+	u64 closed_at, usual, service, object, peer;
 	u64 slow_start, slow_lost; /* requests that are too short to report alone, but far from usual */
 	u32 slow_count, answers, tid, pid, answered_before, name;
 	u32 inode; /* tells its socket from an earlier one at that address */
@@ -76,7 +76,10 @@ INLINE u64 arrival(void *socket, struct exchange *exchange, u64 now)
 		return (int)ticks > 1 ? now - (ticks - 1) * (u64)TICK_NS : now;
 	}
 	u64 *slot = sent_to(exchange->object), time = slot ? *slot : 0;
-	return time && time < now && !((time ^ exchange->object) & SENT_TAG) ? time : now;
+	if (!time || time >= now || (time ^ exchange->object) & SENT_TAG)
+		return now;
+	/* A sender on the short way writes no time, but then it sent within a tick of the last answer. */
+	return time > exchange->closed_at ? time : exchange->opened ?: exchange->closed_at;
 }
 
 /* The listener's side of the connection, and the process that is using it. */
@@ -150,7 +153,7 @@ INLINE struct exchange *exchange_of(void *socket, u64 ids)
 	u32 inode = FIELD(u32, FIELD(void *, file, FILE_INODE), INODE_NUMBER);
 	if (!inode)
 		return NULL; /* the kernel's own */
-	u64 address = (u64)socket;
+	u64 address = number_of(socket);
 	struct exchange *exchange = (struct exchange *)exchanges.lookup(&address);
 	if (!exchange || exchange->inode != inode) {
 		struct exchange fresh = { .inode = inode };
@@ -162,7 +165,6 @@ INLINE struct exchange *exchange_of(void *socket, u64 ids)
 		}
 	}
 	if (exchange->pid != ids >> 32 || !exchange->service) {
-		address = PEEK(u64, &socket, 0);
 		exchange->pid = ids >> 32;
 		exchange->transport = transport;
 		exchange->role = exchange->role ?: role_of(address, transport);
@@ -187,7 +189,7 @@ INLINE u32 request_bucket(u64 ns)
 	return bucket < 0 ? 0 : bucket >= REQUEST_BUCKETS ? REQUEST_BUCKETS - 1 : bucket;
 }
 
-INLINE void count_request(void *socket, struct exchange *exchange, u64 ns)
+INLINE void count_request(u64 socket, struct exchange *exchange, u64 ns)
 {
 	u32 only = 0, *period = request_period.lookup(&only);
 	struct endpoint_key key = { period ? *period : 0, bpf_get_smp_processor_id(), exchange->service };
@@ -203,7 +205,7 @@ INLINE void count_request(void *socket, struct exchange *exchange, u64 ns)
 			return;
 		}
 		endpoint->service = key.service;
-		describe_endpoint(endpoint, PEEK(u64, &socket, 0), exchange);
+		describe_endpoint(endpoint, socket, exchange);
 	}
 	u64 bucket = request_bucket(ns);
 	barrier_on(bucket);
@@ -238,7 +240,7 @@ INLINE void describe_request(struct fact *fact, u64 socket, struct exchange *exc
 		fact->sequence = PEEK(u32, socket, is_server ? TCP_RECEIVED_TO : TCP_WRITTEN_TO);
 }
 
-INLINE void close_request(void *socket, struct exchange *exchange, u64 end, u32 tid, u8 flags)
+INLINE void close_request(u64 socket, struct exchange *exchange, u64 end, u32 tid)
 {
 	u64 start = exchange->opened, ns = end > start ? end - start : 0, usual = exchange->usual;
 	bool is_new = exchange->answers < USUAL_AFTER, is_slow = !is_new && ns >= MILLISECOND && ns > UNUSUAL_TIMES * usual;
@@ -256,18 +258,16 @@ INLINE void close_request(void *socket, struct exchange *exchange, u64 end, u32 
 		count = ++exchange->slow_count;
 	}
 	if (lost >= (is_slow ? REPORTED_NS / 2 : REPORTED_NS) && (is_slow || is_new || take_spare_room(end))) {
-		struct fact fact = { start, end, lost, .count = count, .flags = flags };
+		struct fact fact = { start, end, lost, .count = count };
 
 		if (exchange->role == SERVER) {
 			fact.tid = tid;
 			fact.read_at = count > 1 ? 0 : exchange->read_at;
 		}
-		describe_request(&fact, PEEK(u64, &socket, 0), exchange);
+		describe_request(&fact, socket, exchange);
 		tell(&fact);
 		exchange->slow_lost = 0;
 	}
-	if (flags)
-		return;
 	/* It falls quickly and rises slowly, so that a stall does not become the usual while it lasts. */
 	if (ns < usual)
 		exchange->usual -= (usual - ns) / 4;
@@ -277,15 +277,34 @@ INLINE void close_request(void *socket, struct exchange *exchange, u64 end, u32 
 	count_request(socket, exchange, ns);
 }
 
+/* Brings an exchange up to date with what happened on the short way, to within a tick. */
+INLINE void leave_short_way(struct busy_socket *busy, u64 socket, struct exchange *exchange, u64 now)
+{
+	if (!busy || busy->socket != socket)
+		return;
+	if (busy->is_ahead && exchange->answers >= BUSY_AFTER) {
+		u32 ticks = (u32)bpf_jiffies64() - busy->tick;
+
+		exchange->read_at = exchange->closed_at = now - (ticks ? ticks - 1 : 0) * (u64)TICK_NS;
+		exchange->opened = busy->is_open ? exchange->read_at : 0;
+	}
+	busy->left = busy->is_ahead = 0;
+}
+
 INLINE int on_transfer(void *socket, int bytes, bool sends)
 {
 	if (bytes <= 0 || !socket)
+		return 0;
+	u64 address = number_of(socket);
+	struct busy_socket *busy = busy_slot(address);
+	if (!busy || count_untimed(busy, address, sends))
 		return 0;
 	u64 ids = bpf_get_current_pid_tgid();
 	struct exchange *exchange = exchange_of(socket, ids);
 	if (!exchange)
 		return 0;
 	u64 now = bpf_ktime_get_ns(), *slot;
+	leave_short_way(busy, address, exchange, now);
 	if (sends && exchange->transport == UNIX && (slot = sent_to(exchange->peer)))
 		*slot = (now & ~SENT_TAG) | (exchange->peer & SENT_TAG);
 	u64 time = sends ? now : arrival(socket, exchange, now), *answered = answers_of(ids);
@@ -298,8 +317,12 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 	if ((exchange->role == CLIENT) != sends) {
 		if (!exchange->opened)
 			return 0;
-		close_request(socket, exchange, time, ids, 0);
-		*answered += sends;
+		bool is_busy = exchange->answers >= BUSY_AFTER && now - exchange->closed_at < TICK_NS &&
+			       time - exchange->opened < UNUSUAL_TIMES * exchange->usual;
+		close_request(address, exchange, time, ids);
+		exchange->closed_at = now;
+		is_busy = is_busy && take_short_way(busy, address, exchange->service, sends);
+		*answered += sends * (1 + is_busy * UNTIMED);
 		return 0;
 	}
 	/* Further sends are pipelined on a socket that gets answers, and retries on UDP. Else they are more of
@@ -343,9 +366,12 @@ int on_tcp_state(u64 *ctx)
 		return 0;
 	u64 socket = PEEK(u64, ctx, 0);
 	struct exchange *exchange = (struct exchange *)exchanges.lookup(&socket);
-	if (!exchange || !exchange->opened || exchange->transport != TCP)
+	if (!exchange || exchange->transport != TCP)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
+	leave_short_way(busy_slot(socket), socket, exchange, now);
+	if (!exchange->opened)
+		return 0;
 	struct fact fact = { exchange->opened, now, now - exchange->opened, .count = 1, .flags = MARK_UNANSWERED };
 	fact.read_at = exchange->role == SERVER ? exchange->read_at : 0;
 	exchange->opened = 0;
@@ -397,6 +423,10 @@ int list_open_requests(u64 *ctx)
 	}
 	if (exchange->pid != pid_of(task))
 		return 0;
+	struct busy_socket *busy = busy_slot(socket);
+	if (busy && busy->socket == socket && (u32)bpf_jiffies64() - busy->tick <= 1)
+		return 0;
+	leave_short_way(busy, socket, exchange, now);
 	struct fact fact = { .end = now, .count = 1, .flags = MARK_ONGOING };
 	bool has_unread = PEEK(u32, socket, SOCKET_QUEUED);
 	fact.start = exchange->opened;

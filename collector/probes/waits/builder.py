@@ -14,7 +14,7 @@ from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.live.host import Clock
 from stallscope.collector.privileged.operations.waits import MOST_WANTED
 from stallscope.collector.probes import Session
-from stallscope.collector.probes.waits.endpoints import request_rows
+from stallscope.collector.probes.waits.endpoints import RequestSums
 from stallscope.collector.probes.waits.lookups import KernelLookups
 from stallscope.collector.probes.waits.ring import FactRing, Lost
 from stallscope.collector.row_builder import RowBuilder
@@ -35,6 +35,8 @@ class WaitRows(RowBuilder):
     def __init__(self, session: Session) -> None:
         self._session, self._ring, self._endpoints = session, FactRing(session.keeper), Endpoints()
         self._lookups = KernelLookups(session.keeper, self._endpoints, session.settings.redact)
+        has_requests = session.context.is_active("requests")
+        self._requests = RequestSums(session, self._endpoints, self._lookups) if has_requests else None
         own = os.getpid(), session.keeper.pid
         self._records = StallRecords(session.context, self._lookups, session.settings.stall_ns, own)
         self._facts = np.zeros(0, FACT)
@@ -53,9 +55,7 @@ class WaitRows(RowBuilder):
         for what, loss in _LOSSES.items():
             before, self._lost[what] = self._lost[what], self._ring.lost(what)
             session.context.losses[loss] += self._lost[what] - before
-        rows: list[Rows] = []
-        if session.context.is_active("requests"):
-            rows += request_rows(session, window, self._endpoints, self._lookups)
+        rows = self._requests.rows(window) if self._requests else ()
         is_later = self._facts["end"] > window.end
         found, self._facts = self._facts[~is_later], self._facts[is_later]
         return [*rows, *self._records.close_window(window, found, self._facts)]
