@@ -28,8 +28,11 @@ from stallscope.collector.probes.workqueues.builder import Workqueues
 from stallscope.collector.probes.workqueues.events import TraceSource
 from stallscope.collector.recorder.recorder import Recorder
 from stallscope.collector.recorder.settings import RecorderSettings
-from stallscope.collector.row_builder import Context
+from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import DetailMode, Settings
+from stallscope.collector.stalls.facts import FACT
+from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.records import StallRecords
 from stallscope.schemas.batch import decode
 from stallscope.schemas.tables.health import ProbeState
 
@@ -70,6 +73,16 @@ class Spooled:
         return sums, losses
 
 
+class WithoutFacts(RowBuilder):
+    """Keeps the history and makes stall records, though no simulated sleep has a resource."""
+
+    def __init__(self, context):
+        self._records = StallRecords(context, Lookups(), Settings.stall_ns)
+
+    def close_window(self, window):
+        return self._records.close_window(window, np.zeros(0, FACT), np.zeros(0, FACT))
+
+
 def collector_for(host, sink):
     """As `collect` has it by default, with the broker's client loaded."""
     importlib.import_module("stallscope.collector.delivery.publisher")
@@ -77,6 +90,7 @@ def collector_for(host, sink):
     context = Context(host, dict.fromkeys(("sched", "irq", "stacks", "workqueues"), (ProbeState.ACTIVE, "")))
     settings = Settings("simulated", window_ns=10 * 10**9, detail=DetailMode.TRIGGERED)
     builders = [*row_builders(context), StackSummary(context, None), Workqueues(context, TraceSource())]
+    builders.append(WithoutFacts(context))
     shipper = Shipper(settings, 1, sink)
     recorder = Recorder(settings, RecorderSettings(), shipper, context, builders, bool)
     return Pipeline(settings, context, builders, shipper, 0, lambda: 0, None, recorder).accountant, recorder

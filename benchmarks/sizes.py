@@ -79,9 +79,8 @@ def print_waits_share(files):
     batches = [decode(path.read_bytes()) for path in files]
     bare = sum(len(encode(Batch(b.header, [r for r in b.tables if r.table.since < 3]))) for b in batches)
     whole = sum(len(encode(batch)) for batch in batches)
-    print(
-        f"  stalls, requests and disks add {whole / bare - 1:.1%}, or {(whole - bare) / len(files):.0f} bytes a window"
-    )
+    added = (whole - bare) / len(files)
+    print(f"  stalls, requests and disks add {whole / bare - 1:.1%}, or {added:.0f} bytes a window")
 
 
 def services(scratch):
@@ -94,9 +93,8 @@ def services(scratch):
             with running("collect", "--output", scratch / name, "--detail", "off"):
                 load(32)
             whole = sorted((scratch / name).glob("*summary*.batch"))[1:-1]
-            print(
-                f"Summaries of {name}: {measure.spread([path.stat().st_size for path in whole])} bytes a window"
-            )
+            sizes = [path.stat().st_size for path in whole]
+            print(f"Summaries of {name}: {measure.spread(sizes)} bytes a window")
             print_waits_share(whole)
 
 

@@ -74,17 +74,13 @@ def redis(port):
 
 @contextmanager
 def fio():
-    job = "--name=job --ioengine=libaio --direct=1 --rw=randwrite --iodepth=8 --size=16M --time_based --runtime=1h"
+    job = "--thread --time_based --runtime=1h --name=job --ioengine=libaio --direct=1 --rw=randwrite"
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as scratch,
-        load("fio", f"--directory={scratch}", "--thread", *job.split()) as process,
+        load("fio", f"--directory={scratch}", *job.split(), "--iodepth=8", "--size=16M") as process,
     ):
-        yield (
-            lambda: (
-                int(re.search(r"\nwrite_bytes: (\d+)", Path(f"/proc/{process.pid}/io").read_text())[1])
-                // 4096
-            )
-        )
+        counters = Path(f"/proc/{process.pid}/io")
+        yield lambda: int(re.search(r"\nwrite_bytes: (\d+)", counters.read_text())[1]) // 4096
 
 
 def main():

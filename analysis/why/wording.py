@@ -61,7 +61,7 @@ def for_memory(resource: str) -> str:
 
 def _named(cause: Blame) -> str:
     unit = service_of(unit_of(cause.cgroup or ""))
-    pid = f"pid {cause.pid}" if cause.pid else f"pid {cause.largest[0]} and others" * bool(cause.largest[0])
+    pid = f"pid {cause.pid}" if cause.pid else ""
     about = ", ".join(filter(None, [pid, unit]))
     return cause.name + f" ({about})" * bool(about)
 

@@ -49,7 +49,8 @@ def choose(
     judged = left_out = 0
     for burst in _worst_of_each_first(past, bursts):
         source = burst.longest.source
-        if sum(each.burst.longest.source is source for each in chosen) >= MOST_ROWS_OF.get(source, MOST_ROWS):
+        alike = sum(each.burst.longest.source is source for each in chosen)
+        if source in MOST_ROWS_OF and alike >= MOST_ROWS_OF[source]:
             continue
         if len(chosen) >= MOST_ROWS or judged >= MOST_JUDGED:
             left_out += source <= Source.UNUSUAL_REQUEST

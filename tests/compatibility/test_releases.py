@@ -4,6 +4,7 @@ The store keeps its rows for 3,650 days, the most that it can, so c67246a's fixt
 """
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.compatibility.contents import contents
 pytestmark = pytest.mark.waits
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+OF_SLEEPS = r"that takes a collector's \w+ probe$|wake-ups can be followed only in detail"
 FIRST_EXPIRY = """SELECT toUInt32(min(expiry)) AS at FROM system.parts
     ARRAY JOIN arrayPushBack(`rows_where_ttl_info.min`, delete_ttl_info_min) AS expiry
     WHERE active AND database = currentDatabase() AND expiry > 0"""
@@ -39,6 +41,10 @@ def changes(store, span, recorded):
     with open_store(str(store)) as opened:
         views = {view: contents(opened, view, held["columns"]) for view, held in recorded["views"].items()}
     reports = {command: upgrade.report(store, command, span) for command in recorded["reports"]}
+    for command in (command for command in reports if command.startswith("why")):
+        # It now says what an old store lacks, and asks for a capture only where that could change its answer.
+        for report in (reports[command], recorded["reports"][command]):
+            report["warnings"] = [line for line in report["warnings"] if not re.search(OF_SLEEPS, line)]
     return [
         *differences(recorded["views"], views, "views"),
         *differences(recorded["reports"], reports, "reports"),

@@ -151,6 +151,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	struct core *core = &host->core;
 
 	core_init(core);
+	core->limits.stays = 8;
+	history_begin(&core->sums.history);
 	core->limits = (struct limits){ 2, 1, 2, 1, 1, 0, 4, 3, CPUS };
 	core->state.follows_stacks = core->state.follows_work = core->state.sees_activations = true;
 	core->state.gets_answers = size & 1;

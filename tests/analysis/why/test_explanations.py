@@ -88,12 +88,20 @@ def test_steal_is_beside_the_split_and_not_in_it(store):
     assert pick(report["steal"], "cpu", "steal_ns", "share") == [(0, 4 * S, 0.4)]
 
 
-@pytest.mark.parametrize(
-    ("host", "tid"), [("busy_holder", 1), ("signalled_nap", 1), ("dead_link", 2), ("one_cpu_stolen", 2)]
-)
+@pytest.mark.parametrize(("host", "tid"), [("signalled_nap", 1), ("one_cpu_stolen", 2)])
 def test_a_healthy_thread_accuses_nobody(store, host, tid):
     report, verdict = explain(store, host, tid)
     assert (verdict["status"], verdict["name"], report["culprits"]) == ("healthy", None, [])
+
+
+@pytest.mark.parametrize(("host", "tid", "call"), [("busy_holder", 1, "futex"), ("dead_link", 2, "sendto")])
+def test_a_long_sleep_whose_resource_was_not_recorded_is_unclear_and_says_so(store, host, tid, call):
+    report, verdict = explain(store, host, tid)
+    assert (verdict["status"], verdict["name"], report["culprits"]) == ("unclear", None, [])
+    assert f"slept in {call} for 2.80s" in verdict["text"]
+    assert report["warnings"] == [
+        f"What sleeps waited on was not recorded on {host}: that takes a collector's waits probe"
+    ]
 
 
 def test_windows_slept_through_keep_their_system_call(store):
@@ -185,9 +193,10 @@ def test_summaries_give_what_they_hold_and_the_capture_command(store):
     report, verdict = explain(store, "plain_hog")
     assert verdict["name"] == "hog"
     assert pick(report["stalls"], "duration_ns", "state", "name") == [(1200 * MS, "wait", None)]
-    assert "`stallscope capture --nats URL --host plain_hog --last 30s --next 10s`" in report["warnings"][0]
-    _, verdict = explain(store, "plain_lock")
-    assert "not stalled as far as summaries show" in verdict["text"]
+    assert report["warnings"] == []  # it never slept, so detail could change nothing
+    report, verdict = explain(store, "plain_lock")
+    assert "`stallscope capture --nats URL --host plain_lock --last 30s --next 10s`" in report["warnings"][0]
+    assert verdict["status"] == "unclear"
 
 
 def test_with_no_target_the_worst_stalls_are_listed(store):

@@ -2,17 +2,24 @@
 
 import pytest
 
-from tests.analysis.why.corpus.catalog import SCENES
+from tests.analysis.why.corpus import catalog
 from tests.analysis.why.corpus.judge import judge, play
+from tests.analysis.why.corpus.second import catalog as second
 
 pytestmark = pytest.mark.kernel
+
+SCENES = [*catalog.SCENES, *second.SCENES]
 
 
 @pytest.fixture(scope="module")
 def judgements(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpus")
-    play(SCENES, folder)
-    return judge(SCENES, folder)
+    found = {}
+    for scenes in (catalog.SCENES, second.SCENES):
+        folder = tmp_path_factory.mktemp("corpus")
+        play(scenes, folder)
+        found |= judge(scenes, folder)
+    assert len(found) == sum(len(scene.cases) for scene in SCENES)
+    return found
 
 
 @pytest.mark.parametrize("name", [name for scene in SCENES for name in scene.faults])

@@ -1,0 +1,45 @@
+"""redis-benchmark's sockets are busy enough for the short way. Redis's own counter is the ground truth."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from tests import servers
+from tests.tracing import tracing
+
+pytestmark = pytest.mark.kernel
+
+REQUESTS, CLIENTS = 150_000, 8
+
+
+@pytest.mark.parametrize("over_tcp", [False, True])
+def test_busy_sockets_are_counted_in_full_and_their_stall_is_not_missed(tmp_path, over_tcp):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1] * over_tcp
+    with servers.redis(port=port) as server, tracing(tmp_path) as recording:
+        options = ["-t", "get", "-n", REQUESTS, "-c", CLIENTS, "-q"]
+        words = servers.command("redis-benchmark", *server.login, *options)
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL) as load:
+            time.sleep(0.4)
+            os.kill(server.pid, signal.SIGSTOP)
+            time.sleep(0.3)
+            os.kill(server.pid, signal.SIGCONT)
+        counters = servers.run("redis-cli", *server.login, "INFO", "commandstats")
+    answered = int(re.search(r"cmdstat_get:calls=(\d+)", counters)[1])
+    rows = recording.sql(
+        f"""SELECT role, sum(count) AS count, sum(arraySum(bucket_count)) AS in_buckets,
+        max(longest_ns) AS longest FROM request_time
+        WHERE pid IN ({server.pid}, {load.pid}) GROUP BY role"""
+    )
+    assert len(rows) == 2
+    for row in rows:
+        # Each program also has a request or two of its own, and a window's edge can strand a few.
+        assert row["in_buckets"] == row["count"] == pytest.approx(answered, abs=64 * CLIENTS)
+        assert 0.29e9 < row["longest"] < 0.4e9
+    (stall,) = recording.sql(f"SELECT * FROM stalls WHERE pid = {load.pid} AND relation = 'stopped'")
+    assert (stall["culprit_pid"], stall["evidence"]) == (server.pid, "request")

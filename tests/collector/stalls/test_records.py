@@ -1,0 +1,130 @@
+import pytest
+
+from stallscope.collector.core.events import FutexKey
+from stallscope.collector.stalls.choosing import MOST_ROWS
+from stallscope.collector.stalls.facts import Kind
+from tests.collector.core.script import MS, TIMER
+from tests.collector.stalls.script import EPOLL_WAIT, FUTEX, NANOSLEEP, READ, Waits
+
+
+def records(script, end, name="victim", **options):
+    return script.account(end, **options).rows(name, "stall_windows")
+
+
+def steps(row):
+    return [(step["comm"], step["doing"]) for step in row["steps"]]
+
+
+def test_a_hang_shows_in_each_window_and_is_one_stall():
+    script = Waits("victim", "holder")
+    script.flock(1, 200, 3300, holder=2)
+    rows = records(script, 5000)
+    assert [(row["lost_ns"] // MS, row["ongoing"]) for row in rows] == [
+        (800, True),
+        (1800, True),
+        (2800, True),
+        (3100, False),
+    ]
+    assert {(row["stall"], row["resource"], row["name"], row["waits"]) for row in rows} == {
+        (1, "/locks/7", "holder", 1)
+    }
+
+
+@pytest.mark.parametrize(("ms", "count"), [(99, 0), (101, 1)])
+def test_a_wait_under_the_threshold_has_no_record(ms, count):
+    script = Waits("victim", "holder")
+    script.flock(1, 950, 950 + ms, holder=2)
+    assert len(records(script, 3000)) == count
+
+
+def test_short_waits_add_up_across_a_windows_edge():
+    script = Waits("victim", "holder")
+    for start in range(910, 1090, 30):
+        script.flock(1, start, start + 20, holder=2)
+    (row,) = records(script, 3000)
+    assert (row["lost_ns"] // MS, row["waits"], row["span_ns"] // MS) == (120, 6, 170)
+
+
+def test_the_one_ahead_in_the_queue_is_not_the_holder():
+    script = Waits("victim", "ahead", "holder")
+    script.flock(2, 100, 800, holder=3)
+    script.flock(1, 110, 810, holder=2)
+    assert steps(records(script, 1000)[-1]) == [("victim", "locking"), ("holder", "computing")]
+
+
+def test_nobody_is_blamed_across_a_gap():
+    script = Waits("victim", "holder")
+    script.flock(1, 200, 900, holder=2)
+    script.gaps.append((2, 300, 800))
+    assert records(script, 1000) == []
+
+
+def test_stalls_past_a_windows_bound_are_counted_and_each_service_keeps_its_worst():
+    script = Waits("holder", *["many"] * 60, "few")
+    for tid in range(2, 62):
+        script.flock(tid, 100, 900, holder=1)
+    script.flock(62, 100, 250, holder=1)
+    collected = script.account(1000)
+    assert len(collected.tables["stall_windows"]) == MOST_ROWS
+    assert len(collected.rows("few", "stall_windows")) == 1
+    assert collected.losses() == {"stall_bound": 61 - MOST_ROWS}
+
+
+def test_timeouts_on_one_futex_are_one_wait_for_whoever_ends_it():
+    script = Waits("victim", "holder")
+    for start in range(100, 700, 5):
+        script.sleep(1, start, start + 4.9, FUTEX, FutexKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 700, 702, FUTEX, FutexKey.TIMED | 9, by=2)
+    (row,) = records(script, 1000)
+    assert (row["lost_ns"] // MS, row["evidence"], row["name"], row["relation"]) == (
+        602,
+        "rhythm",
+        "holder",
+        "lock",
+    )
+
+
+def test_many_short_waits_for_a_mutex_are_an_episode():
+    script = Waits("victim", "holder")
+    for start in range(100, 900):
+        script.sleep(1, start, start + 0.9, FUTEX, FutexKey.MUTEX, by=2)
+    (row,) = records(script, 1000)
+    assert (row["evidence"], row["name"]) == ("call", "holder")
+    assert row["lost_ns"] == pytest.approx(720 * MS, rel=0.15)
+
+
+@pytest.mark.parametrize(("pause", "stalled"), [("computing", True), ("napping", False)])
+def test_a_stream_that_breaks_off_is_a_stall_only_if_its_producer_was_busy(pause, stalled):
+    script = Waits("victim", "producer")
+    for start in range(10, 200, 10):
+        script.sleep(1, start, start + 9, READ, by=2)
+    script.sleep(1, 200, 900, READ, by=2)
+    if pause == "napping":
+        script.sleep(2, 201, 899, NANOSLEEP, interrupt=TIMER)
+    assert [row["name"] for row in records(script, 1000) if row["stalled"]] == ["producer"] * stalled
+
+
+@pytest.mark.parametrize(
+    ("call", "usual", "meanwhile", "stalled"),
+    [
+        (None, 1, 0, True),
+        (NANOSLEEP, 1, 0, True),
+        (NANOSLEEP, 600, 0, False),  # it always takes so long
+        (EPOLL_WAIT, 1, 0, False),  # a long poll
+        (None, 1, 5000, False),  # the same, on a server that is busy with others
+    ],
+)
+def test_a_long_request_is_a_stall_only_if_it_is_unusual_and_its_server_was_at_it(
+    call, usual, meanwhile, stalled
+):
+    script = Waits("victim", "server")
+    script.sleep(1, 100, 800, READ, by=2)
+    if call:
+        script.sleep(2, 102, 799, call, interrupt=TIMER)
+    request = {"start": 100, "end": 800, "lost": 700, "usual": usual, "answers": 50}
+    script.fact(Kind.REQUEST, tid=1, pid=1, object=11, peer=12, **request)
+    script.fact(
+        Kind.SERVED, tid=2, other=2, pid=2, object=12, peer=11, read_at=101, meanwhile=meanwhile, **request
+    )
+    found = [(row["name"], row["relation"]) for row in records(script, 1000) if row["stalled"]]
+    assert found == [("server", "peer")] * stalled
