@@ -46,6 +46,7 @@ def on_terminal(arguments, until="", interrupt=False):
     """The status, and all that was written. The report is held until the pattern has appeared."""
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "STALLSCOPE_INSPECT": f"pid:{os.getpid()}"}
+    arguments = ["env", "--default-signal=INT", *arguments]  # a shell's background job ignores it
     with (
         open(ours, "rb", buffering=0) as terminal,
         subprocess.Popen(
