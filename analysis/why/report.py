@@ -82,12 +82,11 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
     """Of one culprit, the summaries have the exact time and a record has the fuller story."""
     if not found:
         return steady
+    is_outweighed = bool(steady and steady.weight_ns > found[0].weight_ns)
+    if steady and is_outweighed and (holder := _holder_of(steady.culprits[0], found)):
+        found, is_outweighed = [holder, *(each for each in found if each is not holder)], False
     first = found[0]
-    # A record that names a block's holder is of the same time as the block.
-    names_holder = (
-        steady and steady.culprits[0].cause.name == first.worst.links[0].reason and first.worst.cause.pid
-    )
-    if steady and (_says_more(steady, first) or (steady.weight_ns > first.weight_ns and not names_holder)):
+    if steady and (is_outweighed or _says_more(steady, first)):
         named = {(each.cause.relation, each.cause.name) for each in steady.culprits}
         others = [each for each in found if (each.worst.cause.relation, each.worst.cause.name) not in named]
         return replace(
@@ -99,6 +98,15 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
         direct = [each for each in direct if each.cause.kind != "blocked"]  # or that time would count twice
     rest = [each for each in direct if (each.cause.relation, each.cause.name) not in named]
     return _Judged(verdict.recorded(evidence, first), [*map(_culprit, found), *rest], first.weight_ns)
+
+
+def _holder_of(block: Culprit, found: list[Series]) -> Series | None:
+    """Records that name a holder for a good part of that blocked time."""
+    for series in found:
+        is_same = series.worst.links[0].reason == block.cause.name
+        if is_same and series.worst.cause.pid and (series is found[0] or 4 * series.lost_ns >= block.ns):
+            return series
+    return None
 
 
 def _says_more(steady: _Judged, series: Series) -> bool:

@@ -14,6 +14,7 @@ from stallscope.collector.stalls.steps import Chain, Step, is_busy, is_held_up, 
 from stallscope.schemas.waits import CGROUP_LIMIT, Doing, Evidence, Resource
 
 _LINK_RELATIONS = {Resource.SOCKET: "peer", Resource.PIPE: "pipe"}
+_PROMPT_NS = 50 * MS
 _ACTIVE_WITHIN_NS = 500 * MS  # a thread that slept for no longer just before it was stopped had work
 
 
@@ -176,7 +177,9 @@ class Judge:
                 or (not usual and serving[0].unread and (answered or fact.count == 1))
             )
         if _has_holder(serving):
-            return unusual or (fact.answers > 0 and is_unusual(fact, fact.usual))
+            # For a socket with no usual yet: a long poll may have one early answer, but seldom several.
+            was_prompt = fact.answers > 1 and fact.usual < _PROMPT_NS
+            return unusual or (was_prompt and is_unusual(fact, fact.usual))
         return unusual and end.doing in (Doing.NAPPING, Doing.PARENTING) and not _was_idle(serving)
 
 

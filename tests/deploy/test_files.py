@@ -99,7 +99,7 @@ def test_the_collectors_unit_allows_enough_capabilities_to_start_and_to_restart(
     # Another user the second time, so that the spool has to change hands with batches in it.
     for user in ("nobody", "daemon"):
         done = subprocess.run([*command, "--user", user], capture_output=True, text=True)
-        assert done.returncode == 0 and re.search("ready: .* with sched, irq", done.stderr), done.stderr
+        assert done.returncode == 0 and re.search("ready: .* with sched, disk, irq", done.stderr), done.stderr
         assert "probe is unavailable" not in done.stderr.replace("rds probe is", "")
         assert {batch.owner() for batch in tmp_path.glob("*.batch")} == {user}
 

@@ -2,7 +2,7 @@
 
     python3 -I -S mechanisms.py FOLDER NAME...
 
-Prints each one's victim, culprit and time as JSON. Those that make cgroups are only for guests.
+Prints each one's victim, culprit and time as JSON. Those that make cgroups or devices are only for guests.
 """
 
 import ctypes
@@ -369,7 +369,93 @@ def memory_limit(scene):
     time.sleep(HOLD_S + 1)
 
 
-IN_TURN = ("inode_lock", "memory_limit")
+def _null_disk(scene, *options):
+    subprocess.run(["modprobe", "null_blk", "gb=4", *options], check=True)
+    scene.undo.append(partial(subprocess.run, ["rmmod", "null_blk"], check=True))
+    return "/dev/nullb0"
+
+
+def _set(scene, path, value):
+    scene.undo.append(partial(Path(path).write_text, Path(path).read_text()))
+    Path(path).write_text(str(value))
+
+
+def dirty_throttling(scene):
+    disk = _null_disk(scene, "irqmode=2", "completion_nsec=20000000", "hw_queue_depth=4", "max_sectors=128")
+    scene.undo.append(partial(Path("/proc/sys/vm/dirty_ratio").write_text, "20"))
+    Path("/proc/sys/vm/dirty_bytes").write_text(str(4 << 20))
+
+    file = os.open(disk, os.O_WRONLY)  # here, since the last to close it waits for the writeback
+    scene.undo.insert(0, partial(os.close, file))
+
+    def write(start, size, pause):
+        for offset in range(start, start + (1 << 30), size):
+            os.pwrite(file, bytes(size), offset)
+            time.sleep(pause)
+
+    scene.start("holder", partial(write, 0, 1 << 20, 0))
+    scene.start("victim", partial(write, 1 << 30, 1 << 16, 0.01))
+    time.sleep(HOLD_S + 1)
+
+
+def swap_in(scene):
+    disk = _null_disk(scene, "memory_backed=1", "irqmode=2", "completion_nsec=5000000")
+    subprocess.run(f"mkswap -q {disk} 65536 && swapon {disk}", shell=True, check=True)
+    scene.undo.insert(0, partial(subprocess.run, ["swapoff", disk], check=True))
+    _set(scene, "/proc/sys/vm/page-cluster", 0)
+
+    (CGROUPS / "cgroup.subtree_control").write_text("+memory")
+
+    def touch():
+        time.sleep(0.6)
+        memory = bytearray(b"x") * (1 << 21)
+        signal.signal(signal.SIGUSR1, lambda *_: memory.count(b"x"))
+        signal.pause()
+
+    group = scene.cgroup(pid := scene.start("victim", touch))
+    for _ in range(3):  # pages leave the swap cache only once they are written
+        time.sleep(0.5)
+        with suppress(BlockingIOError):  # there was less than that
+            (group / "memory.reclaim").write_text("64M")
+    os.kill(pid, signal.SIGUSR1)
+    time.sleep(HOLD_S)
+
+
+def compaction(scene):
+    def ask():
+        while True:
+            Path("/proc/sys/vm/compact_memory").write_text("1")
+
+    scene.start("victim", ask)
+    time.sleep(HOLD_S)
+
+
+def sibling_workers(scene):
+    """A third has the workers' name too, but it has run a program of its own."""
+
+    def work():
+        os.sched_setaffinity(0, [0])
+        libc.prctl(PR_SET_NAME, b"worker")
+        compute(60)
+
+    def pose():
+        os.sched_setaffinity(0, [0])
+        os.nice(5)
+        os.execv("/bin/sh", ["sh", "-c", "printf worker >/proc/self/comm; while :; do :; done"])
+
+    for role, body in {"holder": work, "stranger": pose, "victim": work}.items():
+        scene.start(role, body)
+    time.sleep(HOLD_S)
+
+
+IN_TURN = (
+    "sibling_workers",
+    "inode_lock",
+    "memory_limit",
+    "dirty_throttling",
+    "swap_in",
+    "compaction",
+)
 
 
 def main():

@@ -39,6 +39,12 @@ IN_GUESTS = {
     "frozen": ("stopped", "stopped", "call", "with the freezer"),
     "inode_lock": ("kernel_lock", "lock", "call", "on the kernel's inode lock, held by holder"),
 }
+OF_MEMORY = {
+    "memory_limit": ("the limit of /memory_limit.service", "/memory_limit.service"),
+    "dirty_throttling": ("dirty throttling", "holder"),
+    "compaction": ("compaction", "memory compaction"),
+    "swap_in": ("swap-in", "swap"),
+}
 
 
 def explained(store, played):
@@ -46,7 +52,8 @@ def explained(store, played):
         for facts in played.values():
             assert "error" not in facts, facts
             selection = Selection(tids=[facts["victim"]], since=facts["since"], until=facts["until"])
-            facts["verdict"] = answer("why", opened, selection)["verdict"][0]
+            report = answer("why", opened, selection)
+            facts["verdict"], facts["culprits"] = report["verdict"][0], report["culprits"]
             facts["requests_seen"] = opened.query(
                 """SELECT role, sum(count) AS count, max(longest_ns) AS longest FROM request_time
                 WHERE endpoint = {address:String} GROUP BY role ORDER BY role""",
@@ -77,7 +84,7 @@ def check(name, facts):
 def here(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mechanisms")
     with tracing(folder) as recording:
-        played = json.loads(subprocess.check_output([*MECHANISMS, folder, *EXPECTED]))
+        played = json.loads(subprocess.check_output([*MECHANISMS, folder, *EXPECTED, "sibling_workers"]))
     return explained(recording.store, played)
 
 
@@ -87,10 +94,18 @@ def test_on_this_kernel(here, name):
     check(name, here[name])
 
 
+@pytest.mark.kernel
+def test_a_forked_worker_is_own_and_another_program_of_its_name_is_a_neighbour(here):
+    facts = here["sibling_workers"]
+    assert (facts["verdict"]["relation"], facts["verdict"]["culprit_pid"]) == ("own", facts["holder"])
+    relations = {row["pid"]: row["relation"] for row in facts["culprits"] if row["name"] == "worker"}
+    assert relations == {facts["holder"]: "own", facts["stranger"]: "neighbour"}
+
+
 @pytest.fixture(scope="module")
 def in_guest(traced_guest):
     traced_guest.wait_until_on_time()
-    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *EXPECTED, *IN_GUESTS, "memory_limit"])
+    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *EXPECTED, *IN_GUESTS, *OF_MEMORY])
     return explained(traced_guest.recording().store, json.loads(done.stdout))
 
 
@@ -101,10 +116,11 @@ def test_in_a_guest(in_guest, name):
 
 
 @pytest.mark.guest
-def test_a_cgroups_memory_limit_is_named(in_guest):
-    verdict = in_guest["memory_limit"]["verdict"]
-    said = [verdict[key] for key in ("status", "relation", "resource_kind", "resource")]
-    assert said == ["stalled", "memory", "memory", "the limit of /memory_limit.service"], verdict["text"]
+@pytest.mark.parametrize("name", OF_MEMORY)
+def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
+    verdict = in_guest[name]["verdict"]
+    said = [verdict[key] for key in ("status", "relation", "resource_kind", "resource", "name")]
+    assert said == ["stalled", "memory", "memory", *OF_MEMORY[name]], verdict["text"]
 
 
 @pytest.mark.kernel

@@ -89,7 +89,7 @@ def nginx_idle(stage):
 
 @scene(healthy=["http_long_poll", "http_long_poll:server"])
 def http_long_poll(stage):
-    """Each request is held until there is news, which comes every 2.5 s."""
+    """Each request is held until there is news, which comes almost at once and then every 2.5 s."""
     server = Upstream(stage)
     with stage.act(whole_windows=True) as act:
         curl = Curl(act, f"{server.url}/news", 3)

@@ -1,10 +1,11 @@
 """An application server, which prints its port. /delay?SECONDS slows its answers; /news is a long poll."""
 
+import itertools
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-news = threading.Condition()
+news, asked = threading.Condition(), threading.Event()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -17,6 +18,7 @@ class Handler(BaseHTTPRequestHandler):
             Handler.delay = float(query)
         elif path == "/news":
             with news:
+                asked.set()
                 news.wait()
         elif self.delay:
             time.sleep(self.delay)
@@ -35,7 +37,8 @@ class Server(ThreadingHTTPServer):
 server = Server(("127.0.0.1", 0), Handler)
 threading.Thread(target=server.serve_forever).start()
 print(server.server_port)
-while True:
-    time.sleep(2.5)
+asked.wait()
+for pause in itertools.chain([0.02], itertools.repeat(2.5)):
+    time.sleep(pause)
     with news:
         news.notify_all()
