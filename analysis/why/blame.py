@@ -101,3 +101,8 @@ class Step:
 
 
 Chain = tuple[Step, ...]
+
+
+def thread_of(row: Row) -> tuple[str, int, int]:
+    """What tells a row's thread from every other in the store."""
+    return row["host"], row["run"], row["thread"]

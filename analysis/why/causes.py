@@ -39,7 +39,7 @@ def split(scope: Scope) -> Split:
     found.ns[blame.RUNNING] += sum(row["ran"] for row in threads)
     found.ns[blame.UNKNOWN] += sum(row["lost"] for row in threads)
     idle = _idle(scope, threads)
-    scope = scope.binding(idle=[(row["host"], row["run"], row["thread"]) for row in idle])
+    scope = scope.binding(idle=[blame.thread_of(row) for row in idle])
     found.ns[blame.IDLE_THREADS] += sum(row["all_sleep"] for row in idle)
     calls = scope.query(SQL.sleeps)
     _add_sleeps(scope, found, calls)
@@ -48,7 +48,7 @@ def split(scope: Scope) -> Split:
     return found
 
 
-def awake_ns(thread: Row) -> int:
+def _awake_ns(thread: Row) -> int:
     return int(sum(thread[part] or 0 for part in ("ran", "interrupted", "waited", "blocked", "lost")))
 
 
@@ -57,8 +57,8 @@ def _idle(scope: Scope, threads: list[Row]) -> list[Row]:
     idle = [
         row
         for row in threads
-        if awake_ns(row) < _IDLE_UNDER * row["all_sleep"]
-        and (row["host"], row["run"], row["thread"]) not in scope.bound["stalled_threads"]
+        if _awake_ns(row) < _IDLE_UNDER * row["all_sleep"]
+        and blame.thread_of(row) not in scope.bound["stalled_threads"]
     ]
     return idle if len(idle) < len(threads) else []
 

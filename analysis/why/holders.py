@@ -68,8 +68,7 @@ class CpuHolders:
         return int(self._families.get((row["host"], row["run"], row["pid"])) or row["pid"] or -row["tid"])
 
     def _is_kernel(self, run: Row, *names: str) -> bool:
-        thread = run["host"], run["run"], run["thread"]
-        return run["comm"].startswith(names) and thread not in self._scope.bound["impostors"]
+        return run["comm"].startswith(names) and blame.thread_of(run) not in self._scope.bound["impostors"]
 
     def _held(self, span: Span) -> Iterator[tuple[int, bool, Row | None, Row | None]]:
         """What ksoftirqd took is named after the softirq that it was in."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why.blame import Blame, Chain, Step
+from stallscope.analysis.why.blame import Blame, Chain, Step, thread_of
 from stallscope.analysis.why.episodes import LONG_STALL
 from stallscope.analysis.why.queries import SQL
 from stallscope.common import times
@@ -76,7 +76,7 @@ class Record:
 
     @property
     def thread(self) -> tuple[str, int, int]:
-        return self.row["host"], self.row["run"], self.row["thread"]
+        return thread_of(self.row)
 
     @property
     def ends(self) -> int:

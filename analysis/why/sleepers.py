@@ -42,10 +42,10 @@ _AMBIGUOUS_IF_NEVER_WOKEN = ("poll", "ppoll", "select", "pselect6")
 
 def hidden_sleep(scope: Scope, split: Split) -> str:
     """What follows the subject; empty if there is none."""
-    threads = {(row["host"], row["run"], row["thread"]): row for row in split.threads}
+    threads = {blame.thread_of(row): row for row in split.threads}
     slept: Counter[tuple[str, tuple[str, int, int]]] = Counter()
     for row in scope.query(SQL.long_sleepers, long=LONG_STALL):
-        key = row["host"], row["run"], row["thread"]
+        key = blame.thread_of(row)
         if (thread := threads.get(key)) and not thread["kernel"]:
             never_woken = not thread["switched"] and row["syscall"] in _AMBIGUOUS_IF_NEVER_WOKEN
             if row["syscall"] in _AMBIGUOUS or never_woken:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import narration, sampling, verdict
+from stallscope.analysis.why import blame, narration, sampling, verdict
 from stallscope.analysis.why.chains import Interval
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall
 from stallscope.analysis.why.queries import SQL
@@ -20,7 +20,7 @@ def longest_stalls(evidence: Evidence, records: Sequence[Record], judged: Verdic
     records = sorted((each for each in records if each.stalled), key=lambda each: -each.lost_ns)
 
     def has_record(row: Row, middle: int) -> bool:
-        thread = row["host"], row["run"], row["thread"]
+        thread = blame.thread_of(row)
         return any(each.thread == thread and each.row["begins"] <= middle < each.ends for each in records)
 
     found = [
