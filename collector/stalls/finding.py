@@ -285,6 +285,8 @@ def _behind_starved(history: History, sleeps: Array, threshold_ns: int) -> Itera
         :_MOST_WAKERS
     ]
     losses = {tid: history.samples_of(tid, State.WAIT, history.start, history.end) for tid in starved}
+    waits: dict[Stay, int] = {}
+    followed: set[int] = set()
     for _ in range(_MOST_HOPS):
         behind = [sleeps[:0]]
         for waker, lost_in in losses.items():
@@ -292,13 +294,18 @@ def _behind_starved(history: History, sleeps: Array, threshold_ns: int) -> Itera
             lost = time_within(lost_in, theirs["start"], theirs["end"])
             chosen = np.flatnonzero(5 * lost >= 2 * (theirs["end"] - theirs["start"]))[-4 * _MOST :]
             behind.append(theirs[chosen])
-            for sleep, part in zip(each(behind[-1]), lost[chosen].tolist(), strict=True):
-                yield _of_sleep(Source.STREAM, sleep, waker, int(part))
+            waits.update(zip(each(behind[-1]), lost[chosen].astype(int).tolist(), strict=True))
         found = join(behind)
-        found = found[np.argsort(found["start"])]
-        further = sorted(wakers.intersection(found["tid"].tolist()).difference(starved))
-        losses = {tid: found[found["tid"] == tid] for tid in further[:_MOST_WAKERS]}
-        starved += losses
+        further = sorted(wakers.intersection(found["tid"].tolist()) - followed)[:_MOST_WAKERS]
+        losses = {tid: _with_own_waits(history, tid, found[found["tid"] == tid]) for tid in further}
+        followed.update(further)
+    yield from (_of_sleep(Source.STREAM, sleep, sleep.waker, lost) for sleep, lost in waits.items())
+
+
+def _with_own_waits(history: History, tid: int, sleeps: Array) -> Array:
+    lost_in = join([sleeps, history.samples_of(tid, State.WAIT, history.start, history.end)])
+    in_order: Array = lost_in[np.argsort(lost_in["start"])]
+    return in_order
 
 
 def _unexplained(history: History) -> Iterator[Wait]:

@@ -104,6 +104,24 @@ def test_a_stream_that_breaks_off_is_a_stall_only_if_its_producer_was_busy(pause
     assert [row["name"] for row in records(script, 1000) if row["stalled"]] == ["producer"] * stalled
 
 
+@pytest.mark.parametrize("own_wait", [0, 60])
+def test_a_starved_backend_is_found_through_a_middle_that_once_waited_for_a_cpu_itself(own_wait):
+    script = Waits("victim", "middle", "backend", "hog")
+    script.switch(1, 4, 4, 0, "R")
+    if own_wait:
+        script.switch(10, 2, 2, 4, "R")
+        script.switch(10 + own_wait, 2, 4, 2, "R")
+    for start in range(100, 900, 200):
+        script.sleep(1, start, start + 154, READ, by=2)
+        script.sleep(2, start + 1, start + 153, READ, by=3)
+        script.fact(Kind.PIPE_READ, tid=2, syscall=READ, start=start + 1, end=start + 153.01)
+        script.switch(start + 2, 3, 3, 4, "R")
+        script.switch(start + 150, 3, 4, 3, "R")
+    (row,) = records(script, 1000)
+    assert [name for name, _ in steps(row)] == ["victim", "middle", "backend", "hog"]
+    assert (row["stalled"], row["lost_ns"] // MS) == (True, 4 * 152)
+
+
 @pytest.mark.parametrize(
     ("call", "usual", "meanwhile", "stalled"),
     [
