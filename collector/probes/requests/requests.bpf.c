@@ -13,9 +13,10 @@
 #define SENT_SLOTS 8192
 #define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
 #define ANSWERING_SLOTS 1024
+#define KNOWN_SLOTS 32768
 
 enum transport { OTHER, UNIX, TCP, UDP };
-enum role { UNDECIDED, CLIENT, SERVER, NEITHER };
+enum role { NEITHER, CLIENT, SERVER };
 
 struct exchange {
 	u64 opened; /* of the open request; 0 if there is none */
@@ -47,6 +48,8 @@ struct endpoint_bytes { u64 words[sizeof(struct endpoint) / 8]; };
 struct answer_count { u64 words[8]; };
 /* By the socket's address. No event tells of a Unix socket's end, so its entry stays until that is reused. */
 BPF_TABLE("lru_hash", u64, struct exchange_bytes, exchanges, MOST_SOCKETS);
+/* Their inodes, by the low bits. The table above does not say what it pushes out, but this outlasts it. */
+BPF_ARRAY(known_sockets, u32, KNOWN_SLOTS);
 BPF_HASH(endpoints, struct endpoint_key, struct endpoint_bytes, MOST_ENDPOINTS);
 BPF_ARRAY(blank_endpoint, struct endpoint_bytes, 1);
 BPF_ARRAY(request_period, u32, 1);
@@ -143,7 +146,17 @@ INLINE u8 transport_of(u16 family, u16 type, u16 protocol, u16 peer_port)
 	transport_of(READ(u16, socket, SOCKET_FAMILY), READ(u16, socket, SOCKET_TYPE), \
 		     READ(u16, socket, SOCKET_PROTOCOL), READ(u16, socket, SOCKET_PEER_PORT))
 
-INLINE struct exchange *exchange_of(void *socket, u64 ids)
+INLINE bool was_known(u32 inode)
+{
+	u32 slot = inode % KNOWN_SLOTS, *known = known_sockets.lookup(&slot);
+
+	if (!known || *known == inode)
+		return known;
+	*known = inode;
+	return false;
+}
+
+INLINE struct exchange *exchange_of(void *socket, u64 ids, bool sends)
 {
 	u8 transport = TRANSPORT_OF(FIELD, socket);
 
@@ -156,8 +169,11 @@ INLINE struct exchange *exchange_of(void *socket, u64 ids)
 	u64 address = number_of(socket);
 	struct exchange *exchange = (struct exchange *)exchanges.lookup(&address);
 	if (!exchange || exchange->inode != inode) {
-		struct exchange fresh = { .inode = inode };
+		struct exchange fresh = { .inode = inode, .role = role_of(address, transport) };
 
+		/* An answer on a socket that was pushed out: its request went with it. */
+		if (was_known(inode) && fresh.role == (sends ? SERVER : CLIENT))
+			count_loss(LOST_REQUEST);
 		exchanges.update(&address, (struct exchange_bytes *)&fresh);
 		if (!(exchange = (struct exchange *)exchanges.lookup(&address))) {
 			count_loss(LOST_REQUEST);
@@ -167,7 +183,6 @@ INLINE struct exchange *exchange_of(void *socket, u64 ids)
 	if (exchange->pid != ids >> 32 || !exchange->service) {
 		exchange->pid = ids >> 32;
 		exchange->transport = transport;
-		exchange->role = exchange->role ?: role_of(address, transport);
 		exchange->name = name_socket(address);
 		exchange->service = describe_endpoint(NULL, address, exchange);
 	}
@@ -300,7 +315,7 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 	if (!busy || count_untimed(busy, address, sends))
 		return 0;
 	u64 ids = bpf_get_current_pid_tgid();
-	struct exchange *exchange = exchange_of(socket, ids);
+	struct exchange *exchange = exchange_of(socket, ids, sends);
 	if (!exchange)
 		return 0;
 	u64 now = bpf_ktime_get_ns(), *slot;

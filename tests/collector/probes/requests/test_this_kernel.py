@@ -1,11 +1,13 @@
-"""redis-benchmark's sockets are busy enough for the short way. Redis's own counter is the ground truth."""
+"""Every request is counted, as a request or as a loss, on busy sockets and on many."""
 
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -19,6 +21,7 @@ REQUESTS, CLIENTS = 150_000, 8
 
 @pytest.mark.parametrize("over_tcp", [False, True])
 def test_busy_sockets_are_counted_in_full_and_their_stall_is_not_missed(tmp_path, over_tcp):
+    """redis-benchmark's sockets take the short way. Redis's own counter is the ground truth."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1] * over_tcp
     with servers.redis(port=port) as server, tracing(tmp_path) as recording:
@@ -43,3 +46,26 @@ def test_busy_sockets_are_counted_in_full_and_their_stall_is_not_missed(tmp_path
         assert 0.29e9 < row["longest"] < 0.4e9
     (stall,) = recording.sql(f"SELECT * FROM stalls WHERE pid = {load.pid} AND relation = 'stopped'")
     assert (stall["culprit_pid"], stall["evidence"]) == (server.pid, "request")
+
+
+def test_a_request_that_the_table_of_sockets_has_no_room_for_is_a_loss(tmp_path):
+    connections = 5000 + 512 * os.cpu_count()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with ExitStack() as sockets, tracing(tmp_path) as recording:
+        listener = sockets.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(f"\0many-{os.getpid()}")
+        listener.listen()
+        pairs = []
+        for _ in range(connections):
+            client = sockets.enter_context(socket.socket(socket.AF_UNIX))
+            client.connect(listener.getsockname())
+            pairs.append((client, served := sockets.enter_context(listener.accept()[0])))
+            client.send(b"?")
+            served.recv(1)
+        for client, served in reversed(pairs):
+            served.send(b"!")
+            client.recv(1)
+    (counted,) = recording.sql(f"SELECT sum(count) AS count FROM request_time WHERE pid = {os.getpid()}")
+    (lost,) = recording.sql("SELECT sum(losses['requests.map_full']) AS count FROM collector_health")
+    assert 0 < lost["count"] < connections
+    assert counted["count"] + lost["count"] == pytest.approx(2 * connections, abs=20)
