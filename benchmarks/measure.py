@@ -1,5 +1,6 @@
 """What the benchmarks share: tracers to run a workload under, and readings of a process."""
 
+import json
 import os
 import re
 import signal
@@ -18,6 +19,7 @@ from stallscope.transport.local_broker import local_broker
 from tests.tracing import running, wait_until
 
 CPU = max(os.sched_getaffinity(0))
+MMAPABLE = 1 << 10
 
 
 def spread(values, form=".0f"):
@@ -59,6 +61,24 @@ def resident_mb(pid):
 
     first, *children = family(pid)
     return (kb(first, "Rss") + sum(kb(child, r"Private_(?:Clean|Dirty)") for child in children)) / 1024
+
+
+def unmapped_maps_mb(pid):
+    """The BPF maps that its programs use, but for those that are in its resident pages already."""
+    programs = (
+        found
+        for member in family(pid)
+        for path in Path(f"/proc/{member}/fdinfo").iterdir()
+        for found in re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.M)
+    )
+
+    def show(what, number):
+        return json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", what, "show", "id", str(number)]))
+
+    maps = {number for program in set(programs) for number in show("prog", program).get("map_ids", ())}
+    shown = [show("map", number) for number in maps]
+    is_mapped = [each["flags"] & MMAPABLE or each["type"] == "ringbuf" for each in shown]
+    return sum(each["bytes_memlock"] for each, mapped in zip(shown, is_mapped, strict=True) if not mapped) / 2**20
 
 
 class Health:

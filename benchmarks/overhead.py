@@ -5,6 +5,7 @@ passes with no switch that follow it (ping_pong.c), and those are put back into 
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import tempfile
@@ -38,6 +39,9 @@ class PingPong:
 
 def one_round(ping_pong, found, scratch):
     """Each tracer is set against the untraced runs on either side of it."""
+    os.environ["STALLSCOPE_PROBE_CACHE"] = tempfile.mkdtemp(dir=scratch)
+    with measure.collector() as first:
+        found["first ready"].append(first.ready_s)
     untraced = [ping_pong.passes_a_switch()]
     with measure.collector() as daemon:
         pid, readings = daemon.process.pid, []
@@ -47,6 +51,7 @@ def one_round(ping_pong, found, scratch):
             readings.append(ping_pong.passes_a_switch(runs=1, bursts=4 * BURSTS))
         found["own"].append((measure.cpu_ns(pid) - cpu) / (measure.context_switches() - switches))
         found["resident"].append(measure.resident_mb(pid))
+        found["maps"].append(measure.unmapped_maps_mb(pid))
     traced = {"stallscope": statistics.median(readings)}
     found["ready"].append(daemon.ready_s)
     found["lost"].append(daemon.health.losses["ring_full"] + daemon.health.losses["late"])
@@ -84,7 +89,9 @@ def main():
         shares = (f"{spread(cost / ns[peer], '.2f')} of {peer}" for peer in ("runqlat", "perf sched record"))
         print(f"{name}: {spread(cost)} ns", *shares, sep="; ")
     print(f"Resident: {spread(found['resident'])} MB")
+    print(f"The probes' other maps, in the kernel: {spread(found['maps'], '.1f')} MB")
     print(f"Start to ready: {spread(found['ready'], '.2f')} s")
+    print(f"The same with nothing compiled yet: {spread(found['first ready'], '.2f')} s")
     print(f"Events lost: {sum(found['lost'])}")
 
 

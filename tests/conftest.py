@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 # Tests may read the memory of the processes that they start, and of no others. Guests do not inherit this.
 os.environ["STALLSCOPE_INSPECT"] = f"pid:{os.getpid()}"
+os.environ["STALLSCOPE_PROBE_CACHE"] = os.path.join(sys.prefix, "probes")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
-_MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = 1, 2, 3, 4, 5
+_MAP_CREATE, _MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = range(6)
 _OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
 _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_TYPE_TRACING = 26
@@ -18,6 +18,10 @@ _SLEEPABLE = 1 << 4
 _ATTACH_TYPES = {"tracepoint": 23, "fentry": 24, "fexit": 25, "iterator": 28}
 _PER_CPU_MAP_TYPES = (5, 6, 10)
 _PROGRAM_INFO = struct.Struct("=208xQ")  # struct bpf_prog_info, up to recursion_misses
+_MAP_INFO = struct.Struct("=I4xIIII16s")  # struct bpf_map_info, up to the name
+
+# Its type, the sizes of its key and value, its most entries, its flags and its name.
+MapShape = tuple[int, int, int, int, int, str]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _address = ctypes.addressof
@@ -87,6 +91,17 @@ def recursion_misses(program: int) -> int:
     info = _buffer(_PROGRAM_INFO.size)
     _call(_OBJ_INFO, "=IIQ", program, len(info), _address(info))
     return int(_PROGRAM_INFO.unpack(info.raw)[0])
+
+
+def shape_of(descriptor: int) -> MapShape:
+    info = _buffer(_MAP_INFO.size)
+    _call(_OBJ_INFO, "=IIQ", descriptor, len(info), _address(info))
+    kind, key_size, value_size, most, flags, name = _MAP_INFO.unpack(info.raw)
+    return kind, key_size, value_size, most, flags, name.rstrip(b"\0").decode()
+
+
+def create_map(shape: MapShape) -> int:
+    return _call(_MAP_CREATE, "=IIIII8x16s", *shape[:5], shape[5].encode())[0]
 
 
 def module_btf(module: str) -> int:

@@ -17,6 +17,10 @@ class Refused(Exception):
         self.fix = fix
 
 
+def denied(cause: str) -> Refused:
+    return Refused(cause, "Run as root on the host, or in a container with CAP_BPF and CAP_PERFMON")
+
+
 class _Program(TypedDict):
     function: str  # in the probe's C source
     kind: Literal["tracepoint", "fentry", "fexit", "iterator"]
