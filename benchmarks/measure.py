@@ -73,12 +73,17 @@ def unmapped_maps_mb(pid):
     )
 
     def show(what, number):
-        return json.loads(subprocess.check_output(["/usr/sbin/bpftool", "-j", what, "show", "id", str(number)]))
+        return json.loads(
+            subprocess.check_output(["/usr/sbin/bpftool", "-j", what, "show", "id", str(number)])
+        )
 
     maps = {number for program in set(programs) for number in show("prog", program).get("map_ids", ())}
     shown = [show("map", number) for number in maps]
     is_mapped = [each["flags"] & MMAPABLE or each["type"] == "ringbuf" for each in shown]
-    return sum(each["bytes_memlock"] for each, mapped in zip(shown, is_mapped, strict=True) if not mapped) / 2**20
+    return (
+        sum(each["bytes_memlock"] for each, mapped in zip(shown, is_mapped, strict=True) if not mapped)
+        / 2**20
+    )
 
 
 class Health:

@@ -52,6 +52,8 @@ _FIELDS = {
     "DENTRY_PARENT": ["dentry.d_parent"],
     "INODE_NUMBER": ["inode.i_ino"],
     "INODE_MODE": ["inode.i_mode"],
+    "INODE_FILESYSTEM": ["inode.i_sb"],
+    "FILESYSTEM_MAGIC": ["super_block.s_magic"],
     "INODE_LOCKS": ["inode.i_flctx"],
     "LOCKS_FLOCK": ["file_lock_context.flc_flock"],
     "LOCKS_POSIX": ["file_lock_context.flc_posix"],

@@ -89,6 +89,11 @@ int on_freeze(u64 *ctx)
 	return 0;
 }
 
+#define MAGIC_PROC 0x9FA0
+#define MAGIC_SYSFS 0x62656572
+#define MAGIC_CGROUP 0x27E0EB
+#define MAGIC_CGROUP2 0x63677270
+
 /* Reclaim and compaction run on the CPU, in the thread that wanted memory. */
 struct pressure {
 	u64 began, start, end, lost;
@@ -96,14 +101,29 @@ struct pressure {
 struct pressure_bytes { u64 words[sizeof(struct pressure) / 8]; };
 BPF_TABLE("lru_hash", u32, struct pressure_bytes, pressures, 1024);
 
+/* One that writes to a control such as memory.reclaim or compact_memory asked for it. That is its work. */
+INLINE bool writes_a_control(void *task)
+{
+	if (!is_write(syscall_of(task)))
+		return false;
+	u64 inode = PEEK(u64, file_of(task, CALL_ARGUMENT(task, 0)), FILE_INODE);
+	u32 magic = PEEK(u32, PEEK(u64, inode, INODE_FILESYSTEM), FILESYSTEM_MAGIC);
+
+	return magic == MAGIC_PROC || magic == MAGIC_SYSFS || magic == MAGIC_CGROUP || magic == MAGIC_CGROUP2;
+}
+
 int on_reclaim_begin(u64 *ctx)
 {
+	void *task = bpf_get_current_task_btf();
+
+	if (is_kernel_thread(task) || writes_a_control(task))
+		return 0;
 	u32 tid = bpf_get_current_pid_tgid();
 	struct pressure *known = (struct pressure *)pressures.lookup(&tid), fresh = { bpf_ktime_get_ns() };
 
 	if (known)
 		known->began = fresh.began;
-	else if (!is_kernel_thread(bpf_get_current_task_btf()))
+	else
 		pressures.update(&tid, (struct pressure_bytes *)&fresh);
 	return 0;
 }

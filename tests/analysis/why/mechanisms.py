@@ -25,6 +25,7 @@ HOLD_S = 2.5
 PR_SET_NAME, PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH = 15, 0x4206, 0x4207, 17
 PR_SET_PDEATHSIG = 1
 CLONE_NEWPID = 0x20000000
+MADV_POPULATE_WRITE, HUGE_PAGE = 23, 2 << 20
 CGROUPS = Path("/sys/fs/cgroup")
 libc = ctypes.CDLL(None)
 
@@ -421,13 +422,41 @@ def swap_in(scene):
     time.sleep(HOLD_S)
 
 
+def _free_bytes():
+    return os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
+
+
 def compaction(scene):
+    """Huge pages are wanted, when what is free lies in pieces of a quarter of one."""
+    _set(scene, "/proc/sys/vm/compaction_proactiveness", 0)
+    piece = HUGE_PAGE // 4
+    pieces = mmap.mmap(-1, (_free_bytes() - (64 << 20)) // piece * piece, mmap.MAP_PRIVATE)
+    pieces.madvise(mmap.MADV_NOHUGEPAGE)
+    pieces.madvise(MADV_POPULATE_WRITE)
+    for start in range(0, len(pieces), 2 * piece):
+        pieces.madvise(mmap.MADV_DONTNEED, start, piece)
+    for _ in range(3):  # a page takes longer to move the more processes map it
+        scene.start("bystander", signal.pause)
+    wanted = len(pieces) // 3
+
+    def grow():
+        memory = mmap.mmap(-1, wanted, mmap.MAP_PRIVATE)
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for start in range(0, wanted, HUGE_PAGE):
+            memory[start] = 1
+        signal.pause()
+
+    scene.start("victim", grow)
+    time.sleep(HOLD_S)
+
+
+def asked_for_compaction(scene):
     def ask():
         while True:
             Path("/proc/sys/vm/compact_memory").write_text("1")
 
     scene.start("victim", ask)
-    time.sleep(HOLD_S)
+    time.sleep(1)
 
 
 def sibling_workers(scene):
@@ -455,6 +484,7 @@ IN_TURN = (
     "dirty_throttling",
     "swap_in",
     "compaction",
+    "asked_for_compaction",
 )
 
 

@@ -105,7 +105,9 @@ def test_a_forked_worker_is_own_and_another_program_of_its_name_is_a_neighbour(h
 @pytest.fixture(scope="module")
 def in_guest(traced_guest):
     traced_guest.wait_until_on_time()
-    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *EXPECTED, *IN_GUESTS, *OF_MEMORY])
+    done = traced_guest.guest.run(
+        [*MECHANISMS, "/tmp", *EXPECTED, *IN_GUESTS, *OF_MEMORY, "asked_for_compaction"]
+    )
     return explained(traced_guest.recording().store, json.loads(done.stdout))
 
 
@@ -121,6 +123,12 @@ def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
     verdict = in_guest[name]["verdict"]
     said = [verdict[key] for key in ("status", "relation", "resource_kind", "resource", "name")]
     assert said == ["stalled", "memory", "memory", *OF_MEMORY[name]], verdict["text"]
+
+
+@pytest.mark.guest
+def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest):
+    verdict = in_guest["asked_for_compaction"]["verdict"]
+    assert "memory" not in (verdict["relation"], verdict["resource_kind"]), verdict["text"]
 
 
 @pytest.mark.kernel
