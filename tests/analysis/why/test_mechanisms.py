@@ -46,6 +46,11 @@ OF_MEMORY = {
     "swap_in": ("swap-in", "swap"),
 }
 
+# Linux 6.12 takes the same paths through the probes as any kernel from 6.3 on.
+in_guests = pytest.mark.parametrize(
+    "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
+)
+
 
 def explained(store, played):
     with open_store(str(store)) as opened:
@@ -112,12 +117,14 @@ def in_guest(traced_guest):
 
 
 @pytest.mark.guest
+@in_guests
 @pytest.mark.parametrize("name", EXPECTED | IN_GUESTS)
 def test_in_a_guest(in_guest, name):
     check(name, in_guest[name])
 
 
 @pytest.mark.guest
+@in_guests
 @pytest.mark.parametrize("name", OF_MEMORY)
 def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
     verdict = in_guest[name]["verdict"]
@@ -126,6 +133,7 @@ def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
 
 
 @pytest.mark.guest
+@in_guests
 def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest):
     verdict = in_guest["asked_for_compaction"]["verdict"]
     assert "memory" not in (verdict["relation"], verdict["resource_kind"]), verdict["text"]

@@ -49,6 +49,7 @@ def selected(facts):
 @pytest.fixture(scope="module")
 def explained(traced_guest):
     """Each workload's facts and report. The kernel with the whole set plays it once, for every test."""
+    traced_guest.wait_until_on_time()
     if traced_guest.guest.kernel == "6.12":
         names = [fault + suffix for fault in FAULTS for suffix in ("", ":twin")]
         played = play(traced_guest, *names[:-2])

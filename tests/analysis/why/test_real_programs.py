@@ -4,29 +4,46 @@ import pytest
 
 from tests.analysis.why.corpus import catalog
 from tests.analysis.why.corpus.judge import judge, play
-from tests.analysis.why.corpus.second import catalog as second
+from tests.analysis.why.corpus.second import catalog as second_catalog
 
 pytestmark = pytest.mark.kernel
 
-SCENES = [*catalog.SCENES, *second.SCENES]
+CORPORA = {"first": catalog.SCENES, "second": second_catalog.SCENES}
 
 
-@pytest.fixture(scope="module")
-def judgements(tmp_path_factory):
-    found = {}
-    for scenes in (catalog.SCENES, second.SCENES):
-        folder = tmp_path_factory.mktemp("corpus")
-        play(scenes, folder)
-        found |= judge(scenes, folder)
-    assert len(found) == sum(len(scene.cases) for scene in SCENES)
+def cases(kind):
+    return [
+        pytest.param(corpus, name, marks=pytest.mark.thorough if corpus == "second" else (), id=name)
+        for corpus, scenes in CORPORA.items()
+        for scene in scenes
+        for name in getattr(scene, kind)
+    ]
+
+
+def played(scenes, folder):
+    play(scenes, folder)
+    found = judge(scenes, folder)
+    assert len(found) == sum(len(scene.cases) for scene in scenes)
     return found
 
 
-@pytest.mark.parametrize("name", [name for scene in SCENES for name in scene.faults])
-def test_a_fault_is_blamed_on_its_culprit(judgements, name):
-    assert judgements[name].mistakes == [], judgements[name].verdict.get("text")
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    return played(CORPORA["first"], tmp_path_factory.mktemp("corpus"))
 
 
-@pytest.mark.parametrize("name", [name for scene in SCENES for name in scene.healthy])
-def test_a_healthy_or_idle_program_is_not_called_stalled(judgements, name):
-    assert judgements[name].mistakes == [], judgements[name].verdict.get("text")
+@pytest.fixture(scope="module")
+def second(tmp_path_factory):
+    return played(CORPORA["second"], tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.mark.parametrize(("corpus", "name"), cases("faults"))
+def test_a_fault_is_blamed_on_its_culprit(request, corpus, name):
+    judged = request.getfixturevalue(corpus)[name]
+    assert judged.mistakes == [], judged.verdict.get("text")
+
+
+@pytest.mark.parametrize(("corpus", "name"), cases("healthy"))
+def test_a_healthy_or_idle_program_is_not_called_stalled(request, corpus, name):
+    judged = request.getfixturevalue(corpus)[name]
+    assert judged.mistakes == [], judged.verdict.get("text")
