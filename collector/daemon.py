@@ -16,6 +16,7 @@ from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.live.kernel_losses import KernelLosses
 from stallscope.collector.live.ring_feed import RingFeed
 from stallscope.collector.live.rings import Layout
+from stallscope.collector.live.user_stacks import UserStacks
 from stallscope.collector.pipeline import Pipeline, Shipper
 from stallscope.collector.probes import Session, all_probes, chosen_probes
 from stallscope.collector.recorder.recorder import Recorder
@@ -58,7 +59,9 @@ class Collector:
     ) -> None:
         keep_heap_small()
         self._clock, self._host = Clock(), LiveHost(keeper)
-        self.context, builders = _start_probes(settings, keeper, self._host)
+        self._user_stacks = UserStacks()
+        self._user_stacks.may_wait = lambda: not self._is_behind()
+        self.context, builders = _start_probes(settings, keeper, self._host, self._user_stacks)
         self._bell, self._feed = Bell(), None
         if self.context.is_active("sched"):
             layout = Layout.for_host(settings.ring_bytes)
@@ -88,6 +91,7 @@ class Collector:
 
     def close(self) -> None:
         self._worker.close()
+        self._user_stacks.close()
         if self._feed:
             self._feed.close()
         self._bell.close()
@@ -183,7 +187,7 @@ class Collector:
 
 
 def _start_probes(
-    settings: Settings, keeper: KeeperClient, host: LiveHost
+    settings: Settings, keeper: KeeperClient, host: LiveHost, user_stacks: UserStacks
 ) -> tuple[Context, list[RowBuilder]]:
     probes = chosen_probes(settings.probes)
     states = {probe.name: (ProbeState.OFF, "not in --probes") for probe in all_probes()}
@@ -192,7 +196,8 @@ def _start_probes(
         states.update({probe.name: probe.state(settings, loaded) for probe in together})
     context = Context(host, states)
     started = [probe for probe in probes if probe.separate or context.is_active(probe.name)]
-    builders = [builder for probe in started for builder in probe.start(Session(settings, context, keeper))]
+    session = Session(settings, context, keeper, user_stacks)
+    builders = [builder for probe in started for builder in probe.start(session)]
     if together and not context.active_probes():
         raise StallscopeError(*loaded["refused"][together[0].name])
     return context, builders

@@ -15,7 +15,9 @@ MOST_SYSCALLS = 15  # stacks.h has room for these and io_submit
 SUBMIT_SYSCALLS = ("io_submit", "io_uring_enter")
 STATES = ("blocked", "sleep", "preempted")
 _ALIASES = {"default": ("blocked", "submit"), "all": STATES}
-_GRAMMAR = "Give a list of default, all, blocked, sleep, preempted, submit, SYSCALL, SYSCALL:STATE and rate=N"
+_GRAMMAR = (
+    "Give a list of default, all, blocked, sleep, preempted, submit, SYSCALL, SYSCALL:STATE, user and rate=N"
+)
 
 
 @cache
@@ -36,6 +38,7 @@ class Rules:
     calls: frozenset[tuple[str, str]]  # a system call and a state
     submit: bool
     rate: int
+    user: bool = False  # whether the user stack is taken too
 
     @classmethod
     def parse(cls, text: str) -> Rules:
@@ -45,7 +48,7 @@ class Rules:
         words = text.replace(",", " ").split()
         if not words:
             raise UsageError("--stacks is empty", _GRAMMAR)
-        if all(word.startswith("rate=") for word in words):
+        if all(word.startswith("rate=") or word == "user" for word in words):
             words.append("default")
         for word in (meant for typed in words for meant in _ALIASES.get(typed, (typed,))):
             if word.startswith("rate="):
@@ -54,13 +57,13 @@ class Rules:
                 submit = True
             elif word in STATES:
                 states.add(word)
-            else:
+            elif word != "user":
                 calls.update(_call(word))
         if len({name for name, _ in calls}) > MOST_SYSCALLS:
             raise UsageError(
                 f"--stacks names more than {MOST_SYSCALLS} system calls", "Name fewer, or a state instead"
             )
-        return cls(frozenset(states), frozenset(calls), submit, rate)
+        return cls(frozenset(states), frozenset(calls), submit, rate, "user" in words)
 
     def __str__(self) -> str:
         """What `parse` reads, with no aliases: stored rows must keep their meaning if a default changes."""
@@ -68,7 +71,7 @@ class Rules:
         for name in sorted({name for name, _ in self.calls}):
             states = [state for state in STATES if (name, state) in self.calls]
             words += [name] if len(states) == len(STATES) else [f"{name}:{state}" for state in states]
-        return ",".join([*words, f"rate={self.rate}"])
+        return ",".join([*words, *["user"] * self.user, f"rate={self.rate}"])
 
     def covers(self, syscall: str, state: str) -> bool:
         """Whether such switches take a stack; for io_uring_enter, at least those that submit."""
@@ -90,7 +93,7 @@ def _call(word: str) -> list[tuple[str, str]]:
     if word in ("off", "none"):
         raise UsageError(f"--stacks has no rule {word!r}", "To take no stacks, leave stacks out of --probes")
     if name not in known_syscalls():
-        hint = nearest_names(name, {*known_syscalls(), *STATES, *_ALIASES, "submit"} - {name})
+        hint = nearest_names(name, {*known_syscalls(), *STATES, *_ALIASES, "submit", "user"} - {name})
         raise UsageError(f"--stacks has no rule or system call {name!r}", hint or _GRAMMAR)
     if colon and state not in STATES:
         raise UsageError(f"--stacks has no state {state!r}", f"The states are {', '.join(STATES)}")

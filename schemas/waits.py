@@ -12,6 +12,7 @@ class Evidence(enum.StrEnum):
     CALL = "call"
     REQUEST = "request"
     RHYTHM = "rhythm"
+    STACK = "stack"
 
 
 class Resource(enum.StrEnum):

@@ -63,10 +63,15 @@ def _resource(link: Link) -> str:
     if link.resource_kind == Resource.FILE_LOCK:
         return f"the lock {name}" if name else "a file lock"
     if link.resource_kind == Resource.FUTEX:
-        return "a mutex" if link.doing == Doing.LOCKING else "a futex"
+        return f"a {link.reason or 'mutex'}" if link.doing == Doing.LOCKING else "a futex"
     if link.resource_kind == Resource.KERNEL_LOCK:
         return f"the kernel's {name}"
     return f"a wake-up in {name}" if name else "a wake-up"
+
+
+def _inside(link: Link) -> str:
+    """Where in its own code it was, if that is known."""
+    return f" in `{function}`" if (function := link.stack.function()) else ""
 
 
 def _is_waiting(link: Link) -> bool:
@@ -110,6 +115,8 @@ def _end(record: Record) -> str:
     cause = record.links[-1] if record.links[-1].doing == Doing.CAUSING else None
     text = _doing(end, cause, record.cause.own)
     holds = before and before[-1].doing in (Doing.LOCKING, Doing.WAITING) and record.stalled
+    if before and (inside := _inside(end)):
+        text = f"{text}{inside}" if end.doing in _PLAIN else f"{inside[1:]}, {text}"
     return text + " while holding the lock" * bool(holds and end.doing == Doing.IDLE)
 
 
@@ -133,6 +140,10 @@ def _lead(record: Record) -> str:
 
 def predicate(record: Record) -> str:
     """What follows `was stalled for 2s`."""
+    return f"{_inside(record.links[0])} {_story(record)}".lstrip()
+
+
+def _story(record: Record) -> str:
     first, *rest = links = record.waiters
     end, lead = links[-1], _lead(record)
     if not rest and _is_waiting(first):
@@ -142,7 +153,11 @@ def predicate(record: Record) -> str:
     if not rest:
         return f"{lead}, while it was {_end(record)}" if lead else _end(record)
     if end.doing == Doing.DEADLOCKED:
-        cycle = [who(link, first) for link in rest[:-1] if (link.host, link.tid) != (first.host, first.tid)]
+        cycle = [
+            who(link, first) + _inside(link)
+            for link in rest[:-1]
+            if (link.host, link.tid) != (first.host, first.tid)
+        ]
         among = "in a deadlock with" if end.tid == first.tid else "behind a deadlock of"
         return f"{lead}, {among} {_both(cycle or ['itself'])}"
     if end.doing == Doing.PROMPT:
@@ -183,7 +198,7 @@ def steps(record: Record) -> list[str]:
             break
         before = "had yet to read the request, and " * link.unread
         before = f"was one of {_pool(link)}, and " if link.workers else before
-        doing = _doing(link, None, False) if following else _end(record)
+        doing = _doing(link, None, False) + _inside(link) if following else _end(record)
         if following and _is_waiting(link):
             doing += f"{_link(link)} {who(following, first)}"
         lines.append(f"{who(link, first)} {before}was {doing}.")
@@ -219,7 +234,7 @@ def doubt(record: Record) -> str:
             if end.doing != Doing.ASLEEP
             else "a lock whose holder does not show"
         )
-        return f"had a request open for {ns}{usual}. {meanwhile}, so it may be {maybe}"
+        return f"had a request open for {ns}{_inside(first)}{usual}. {meanwhile}, so it may be {maybe}"
     if first.doing == Doing.STOPPED:
         return f"was {_end(record)} for {ns}, but may have had no work to do"
     woken = f" until {who(end, first)} woke it" if end is not first else ", and nobody has woken it"

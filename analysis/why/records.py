@@ -13,6 +13,7 @@ from stallscope.analysis.why.episodes import LONG_STALL
 from stallscope.analysis.why.queries import SQL
 from stallscope.common import times
 from stallscope.schemas.tables.stalls import STALL_WINDOWS
+from stallscope.schemas.user_frames import UserStack
 from stallscope.schemas.waits import Doing
 
 _MOST, _MOST_OF_EACH = 5000, 500  # and of one process and culprit
@@ -45,6 +46,12 @@ class Link:
     percent: int = 0
     unread: bool = False
     workers: int = 0
+    user_frames: str = ""
+    user_locations: str = ""
+
+    @property
+    def stack(self) -> UserStack:
+        return UserStack(self.user_frames, self.user_locations)
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,13 @@ class Record:
     @property
     def waiters(self) -> tuple[Link, ...]:
         return tuple(link for link in self.links if link.doing != Doing.CAUSING)
+
+    @property
+    def culprit(self) -> Link | None:
+        """The step of the thread that is blamed, if it is one. A server may be its own request's."""
+        blamed = self.cause.host, self.cause.tid
+        steps = [link for link in self.links if link.tid and (link.host, link.tid) == blamed]
+        return next((link for link in reversed(steps) if link.user_frames), None) if self.stalled else None
 
     @property
     def excess_ns(self) -> int:

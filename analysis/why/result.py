@@ -29,6 +29,10 @@ class Verdict(TypedDict):
     culprit_pid: int | None
     culprit_tid: int | None
     ongoing: bool | None
+    user_frames: list[str] | None
+    user_locations: list[str] | None
+    culprit_frames: list[str] | None
+    culprit_locations: list[str] | None
     steps: list[str]
     advice: str | None
 
@@ -83,6 +87,10 @@ class Stall(TypedDict):
     culprit_pid: int | None
     culprit_tid: int | None
     ongoing: bool | None
+    user_frames: list[str] | None
+    user_locations: list[str] | None
+    culprit_frames: list[str] | None
+    culprit_locations: list[str] | None
 
 
 class Steal(TypedDict):

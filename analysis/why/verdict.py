@@ -10,7 +10,7 @@ from stallscope.analysis.why.advice import advice
 from stallscope.analysis.why.chains import Interval
 from stallscope.analysis.why.culprits import Culprit, Evidence, of_interval
 from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
-from stallscope.analysis.why.records import Record, Series
+from stallscope.analysis.why.records import Link, Record, Series
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
 from stallscope.schemas.waits import Doing
@@ -79,7 +79,16 @@ def of_record(record: Record) -> Row:
     """The fields that a verdict and a stall share."""
     named = first_cause([Culprit(record.cause)] if record.stalled else [])
     waited = {key: record.row[key] or None for key in ("resource_kind", "resource", "evidence")}
-    return {**named, **waited, "ongoing": bool(record.row["ongoing"])}
+    stacks = _stack_fields("user", record.links[0]) | _stack_fields("culprit", record.culprit)
+    return {**named, **waited, **stacks, "ongoing": bool(record.row["ongoing"])}
+
+
+def _stack_fields(whose: str, link: Link | None) -> Row:
+    frames = link.stack.frames() if link else []
+    return {
+        f"{whose}_frames": [function for function, _ in frames] or None,
+        f"{whose}_locations": [location for _, location in frames] or None,
+    }
 
 
 def named_in(interval: Interval) -> list[Culprit]:
@@ -143,6 +152,7 @@ def none_stalled(scope: Scope) -> Verdict:
 
 def first_cause(culprits: Sequence[Culprit]) -> Row:
     fields = (culprits[0] if culprits else Culprit(blame.UNKNOWN)).fields() | {"ongoing": None}
+    fields |= _stack_fields("user", None) | _stack_fields("culprit", None)
     return fields if culprits else dict.fromkeys(fields)
 
 

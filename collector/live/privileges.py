@@ -15,6 +15,7 @@ from pathlib import Path
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged import confinement
 from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.schemas import user_frames
 from stallscope.schemas.syscalls import syscall_names
 from stallscope.schemas.tables import all_tables
 
@@ -83,6 +84,7 @@ def _keep_code_in_reach() -> None:
     for module in _LATE_MODULES:
         importlib.import_module(module)
     all_tables()
+    user_frames.rules()
     syscall_names(os.uname().machine)
     searched = [
         sys.path,

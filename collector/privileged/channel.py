@@ -1,4 +1,4 @@
-"""Messages between the collector, the keeper and the loader: JSON, a blob and descriptors."""
+"""Messages between the collector, the keeper, the loader and the unwinder: JSON, a blob and descriptors."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ def send(peer: socket.socket, message: Any, blob: bytes = b"", descriptors: Sequ
         peer.sendall(memoryview(whole)[sent:])
 
 
-def receive(peer: socket.socket) -> tuple[Any, bytes, list[int]]:
+def receive(peer: socket.socket, most_bytes: int = 1 << 33) -> tuple[Any, bytes, list[int]]:
     """Raises EOFError once the peer has gone."""
     lengths, descriptors, _, _ = socket.recv_fds(peer, _LENGTHS.size, _MAX_DESCRIPTORS)
     if len(lengths) < _LENGTHS.size:
         raise EOFError
     text_length, blob_length = _LENGTHS.unpack(lengths)
+    if text_length + blob_length > most_bytes:
+        raise ValueError("the message is too long")
     return json.loads(_exactly(peer, text_length)), _exactly(peer, blob_length), descriptors
 
 

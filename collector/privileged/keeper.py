@@ -98,6 +98,9 @@ def main(descriptor: int) -> None:
                     channel.send(collector, {}, blob=result)
                 elif isinstance(result, bpf.Map):
                     channel.send(collector, {}, descriptors=[result.descriptor])
+                elif isinstance(result, socket.socket):
+                    with result:
+                        channel.send(collector, {}, descriptors=[result.fileno()])
                 else:
                     channel.send(collector, {"result": result})
     except (EOFError, ConnectionError):

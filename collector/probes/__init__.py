@@ -6,9 +6,10 @@ import importlib
 import os
 import pkgutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.live.user_stacks import UserStacks
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec, Program, Symbol
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
@@ -24,6 +25,7 @@ class Session:
     settings: Settings
     context: Context
     keeper: KeeperClient
+    user_stacks: UserStacks = field(default_factory=UserStacks)
 
 
 class Probe:

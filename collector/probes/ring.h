@@ -52,6 +52,7 @@ struct cpu_state {
 	u32 tid;
 	u32 inside[LAYER_DEVICE + 1]; /* the interrupt being handled at each layer */
 	u32 watching;
+	u32 sample_of; /* the thread whose user stack the next interrupt is to copy */
 	u64 watched_queue[WATCHED_QUEUES];
 	u16 watched_group[WATCHED_QUEUES];
 } __attribute__((aligned(CPU_STATE_BYTES)));

@@ -13,8 +13,10 @@ from stallscope.collector.stalls.delays import Delays
 from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind, Mark
 from stallscope.collector.stalls.history import IS_MUTEX, History, Spent, Stay, Thread
 from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.stacks import HELD_BACK, StallStacks
 from stallscope.collector.stalls.steps import CALLS, Chain, Step, is_busy, is_held_up
 from stallscope.schemas.tables.sched import State
+from stallscope.schemas.user_frames import Meaning
 from stallscope.schemas.waits import FOR_CHILDREN, NAPS, Doing, Resource
 
 MOST_STEPS = 8
@@ -48,9 +50,14 @@ class Span:
 
 class Chains:
     def __init__(
-        self, history: History, lookups: Lookups, delays: Delays, mutual: Mapping[int, Awaited]
+        self,
+        history: History,
+        lookups: Lookups,
+        stacks: StallStacks,
+        delays: Delays,
+        mutual: Mapping[int, Awaited],
     ) -> None:
-        self._mutual = mutual
+        self._mutual, self._stacks = mutual, stacks
         self._history, self._lookups, self.delays = history, lookups, delays
 
     def of_thread(self, tid: int, span: Span) -> Chain:
@@ -200,15 +207,21 @@ class Chains:
         else:
             step = replace(step, resource_kind=Resource.OTHER, resource=step.syscall)
         is_mutex = bool(sleep.bits & IS_MUTEX or (fact and fact.kind == Kind.MUTEX))
-        step = replace(step, doing=Doing.LOCKING if is_mutex else Doing.WAITING)
-        if fact and is_mutex and fact.other:
-            return [step, *self.of_thread(fact.other, span.under(step, sleep.start, sleep.end))]
+        shown = Meaning.NONE if is_mutex or step.syscall != "futex" else self._stacks.shows(sleep)
+        is_lock, owner = is_mutex or shown in HELD_BACK, fact.other if fact and is_mutex else 0
+        step = replace(
+            step, doing=Doing.LOCKING if is_lock else Doing.WAITING, wants_work=shown is Meaning.WORK
+        )
+        if shown in HELD_BACK:
+            step, owner = replace(step, reason=shown), self._stacks.owner(sleep)
+        if owner:
+            return [step, *self.of_thread(owner, span.under(step, sleep.start, sleep.end))]
         # After a timeout, one that waits again at once may be waiting for a lock.
-        if sleep.by_interrupt and not sleep.retries:
+        if sleep.by_interrupt and not sleep.retries and not step.reason:
             return [Step(step.thread, Doing.NAPPING, step.syscall)]
-        if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_mutex:
+        if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_lock:
             return chain
-        return [replace(step, doing=Doing.ASLEEP)]
+        return [replace(step, doing=Doing.IDLE if step.wants_work else Doing.ASLEEP)]
 
     def _of_call(self, step: Step, sleep: Stay, fact: Fact, span: Span) -> Chain:
         lookups = self._lookups

@@ -53,7 +53,7 @@ def choose(
         if source in MOST_ROWS_OF and alike >= MOST_ROWS_OF[source]:
             continue
         if len(chosen) >= MOST_ROWS or judged >= MOST_JUDGED:
-            left_out += source <= Source.UNUSUAL_REQUEST
+            left_out += source <= Source.STACK
             continue
         judged += 1
         if not (choice := judge(burst)) or any(each.says_all_of(choice) for each in chosen):

@@ -25,6 +25,7 @@ from stallscope.collector.stalls.history import (
     time_within,
 )
 from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.stacks import StallStacks
 from stallscope.schemas.histogram import bucket_of
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.sched import State
@@ -48,14 +49,15 @@ class Source(enum.IntEnum):
     POLLING = 1
     STOP = 2
     UNUSUAL_REQUEST = 3
-    BLOCK = 4
-    RECLAIM = 5
-    MUTEX = 6
-    RETRIES = 7
-    STREAM = 8
-    CPU = 9
-    REQUEST = 10
-    SLEEP = 11  # with no evidence
+    STACK = 4
+    BLOCK = 5
+    RECLAIM = 6
+    MUTEX = 7
+    RETRIES = 8
+    STREAM = 9
+    CPU = 10
+    REQUEST = 11
+    SLEEP = 12  # with no evidence
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,10 @@ def is_unusual(fact: Fact, usual: int) -> bool:
     return usual > 0 and fact.lost >= UNUSUAL_TIMES * usual * fact.count
 
 
-def find(history: History, lookups: Lookups, threshold_ns: int, mutual: Iterable[Awaited]) -> Iterator[Wait]:
+def find(
+    history: History, lookups: Lookups, stacks: StallStacks, threshold_ns: int, mutual: Iterable[Awaited]
+) -> Iterator[Wait]:
+    yield from (_of_sleep(Source.STACK, sleep) for sleep in stacks.lock_waits(history, threshold_ns))
     yield from (_of_sleep(Source.CALL, each.sleep) for each in mutual)
     yield from _sampled(history, threshold_ns)
     yield from _from_facts(history, lookups)

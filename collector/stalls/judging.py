@@ -27,6 +27,11 @@ class Judged:
     usual_ns: int = 0
 
     @property
+    def leaves_host(self) -> bool:
+        """Whether it is of a request to or from another host."""
+        return self.request is not None and not self.request.is_local
+
+    @property
     def has_culprit(self) -> bool:
         return len(self.chain) > 1 or self.chain[0].doing not in (
             Doing.LOCKING,
@@ -77,6 +82,8 @@ class Judge:
                 chain[0].doing is Doing.WRITING and wait.lost < self._threshold_ns and not is_held_up(chain)
             )
             return None if paced else Judged(chain, True, Evidence.CALL)
+        if wait.source is Source.STACK:
+            return Judged(chain, True, Evidence.STACK) if chain[0].doing is Doing.LOCKING else None
         if wait.source is Source.STOP:
             had_work = goes_on or self._had_work(wait.tid, wait.start)
             return Judged(chain, had_work, Evidence.CALL if had_work else Evidence.NONE)
@@ -188,14 +195,16 @@ def _has_holder(chain: Chain) -> bool:
     return any(
         step.doing is Doing.WAITING and step.served and not step.unread and step.since >= step.served.read_at
         for step in chain[:-1]
+        if not step.wants_work
     ) or any(step.doing is Doing.WRITING for step in chain)
 
 
 def _was_idle(chain: Chain) -> bool:
     """Whether a server's thread was waiting for work, since before it had the request."""
     return any(
-        step.doing is Doing.WAITING and step.served and not step.unread and step.since < step.served.read_at
+        step.wants_work or step.since < step.served.read_at
         for step in chain
+        if step.doing is Doing.WAITING and step.served and not step.unread
     )
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stallscope.collector.core.slices import ClosedWindow
+from stallscope.collector.live.user_stacks import UserStacks
 from stallscope.collector.row_builder import Context
 from stallscope.collector.stalls import facts, finding, history
 from stallscope.collector.stalls.chains import Chains
@@ -19,6 +20,7 @@ from stallscope.collector.stalls.finding import ONGOING_FROM_NS, Burst, Source, 
 from stallscope.collector.stalls.history import STAY, Chunk, History, Thread
 from stallscope.collector.stalls.judging import Judge, Judged, culprit_of
 from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.stacks import StallStacks
 from stallscope.collector.stalls.steps import Step
 from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.tables.stalls import STALL_WINDOWS
@@ -61,9 +63,14 @@ class _Stall:
 
 class StallRecords:
     def __init__(
-        self, context: Context, lookups: Lookups, threshold_ns: int, own_pids: Collection[int] = ()
+        self,
+        context: Context,
+        lookups: Lookups,
+        threshold_ns: int,
+        own_pids: Collection[int] = (),
+        user_stacks: UserStacks | None = None,
     ) -> None:
-        self._own_pids = own_pids
+        self._own_pids, self._stacks = own_pids, StallStacks(user_stacks or UserStacks())
         self._context, self._lookups, self._threshold_ns = context, lookups, threshold_ns
         self._chunks: list[Chunk] = []
         self._open: dict[tuple[int, ...], _Stall] = {}
@@ -79,6 +86,7 @@ class StallRecords:
         past = History(
             self._chunks, window.tables["open_sleeps"]["record"].view(STAY), later, self._context.host
         )
+        self._stacks.begin_window()
         self._note_senders(past)
         mutual = mutual_waits(past, self._lookups)
         stalls = self._judge(past, list(self._candidates(past, mutual)), mutual)
@@ -89,6 +97,7 @@ class StallRecords:
             for key, stall in self._open.items()
             if stall.last and stall not in ended and finding.reach(stall.last) >= window.end
         }
+        self._stacks.end_window(past)
         self._chunks = history.kept(self._chunks)
         return [Rows.from_records(STALL_WINDOWS, records)] if records else ()
 
@@ -105,10 +114,8 @@ class StallRecords:
         return stall if stall and stall.last and burst.start <= finding.reach(stall.last) else None
 
     def _candidates(self, past: History, mutual: dict[int, Awaited]) -> Iterator[Burst]:
-        waits, self._short = (
-            [*self._short, *finding.find(past, self._lookups, self._threshold_ns, mutual.values())],
-            [],
-        )
+        found = finding.find(past, self._lookups, self._stacks, self._threshold_ns, mutual.values())
+        waits, self._short = [*self._short, *found], []
         # The collector's threads and its keeper mostly wait for each other.
         ours = {tid for pid in self._own_pids for tid in past.tids_of(pid).tolist()}
         waits = [wait for wait in waits if wait.tid not in ours or wait.source in (Source.CPU, Source.BLOCK)]
@@ -125,7 +132,7 @@ class StallRecords:
     def _judge(self, past: History, bursts: list[Burst], mutual: dict[int, Awaited]) -> list[_Stall]:
         if not bursts:
             return []
-        chains = Chains(past, self._lookups, Delays(past, self._lookups, self._senders), mutual)
+        chains = Chains(past, self._lookups, self._stacks, Delays(past, self._lookups, self._senders), mutual)
         judge = Judge(past, self._lookups, chains, self._threshold_ns)
 
         def choice_of(burst: Burst) -> Choice | None:
@@ -163,9 +170,16 @@ class StallRecords:
             self._idlers = {key: until for key, until in self._idlers.items() if until > past.end}
             self._idlers[burst.longest.tid, burst.longest.sleep.waker] = past.end + _IDLER_AGAIN_AFTER_NS
         stall.add(burst)
-        stall.reconsider(judged, burst.longest.lost)
-        if judged.request and judged.request.kind == Kind.SERVED and stall.judged is judged:
+        earlier, wait = stall.judged.chain, burst.longest
+        stall.reconsider(judged, wait.lost)
+        if stall.judged is not judged:
+            return stall
+        if judged.request and judged.request.kind == Kind.SERVED:
             stall.thread = judged.chain[0].thread
+        # What may be idleness is too common to unwind. A request may yet be found stalled on another host.
+        if judged.stalled or judged.evidence or judged.leaves_host:
+            chain = self._stacks.with_frames(past, judged.chain, wait.start, wait.end, earlier)
+            stall.judged = replace(judged, chain=chain)
         return stall
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from stallscope.collector.stalls.facts import Fact
 from stallscope.collector.stalls.history import Thread
+from stallscope.schemas.user_frames import UserStack
 from stallscope.schemas.waits import Doing, Resource
 
 # The call itself says that the thread had work to do.
@@ -33,15 +34,17 @@ class Step:
     percent: int = 0
     unread: bool = False
     workers: int = 0
+    stack: UserStack = UserStack()  # noqa: RUF009
     # These are not stored.
     since: int = 0  # when its sleep began
     is_process: bool = False  # only its process is known to be the holder
+    wants_work: bool = False  # its stack shows that
     is_ordinary: bool = False  # I/O that neither others nor the device made slow
     request: Fact | None = None  # the one that it sent, or for REMOTE the one that left the host
     served: Fact | None = None
 
     def record(self) -> dict[str, Any]:
-        return {**self.thread._asdict(), **vars(self)}
+        return {**self.thread._asdict(), **vars(self), **self.stack._asdict()}
 
 
 Chain = list[Step]

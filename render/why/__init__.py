@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from stallscope.analysis.why.result import Why
 from stallscope.common import units
 from stallscope.render.page import Column, Page, Renderer, Row, service_column
+from stallscope.schemas.user_frames import bare_name, is_own, with_line
 
-_FRAMES_SHOWN = 8
+_FRAMES_SHOWN, _USER_FRAMES_SHOWN = 8, 5
 _LABELS = {
     "task": "behind {name}",
     "other": "behind {name}",
@@ -28,7 +29,15 @@ def show(page: Page, result: Why) -> None:
     targeted = result.targeted
     judged = result.verdict[0]
     advice = [f"Try: {judged['advice']}"] if judged["advice"] else []
-    page.verdict(judged["text"], [*(f"  {step}" for step in judged["steps"]), *advice])
+    stacks = [
+        f"  {title}: {_shortened(frames, locations or [])}"
+        for title, frames, locations in (
+            ("Its stack", judged["user_frames"], judged["user_locations"]),
+            ("The culprit's", judged["culprit_frames"], judged["culprit_locations"]),
+        )
+        if frames and (title == "Its stack" or judged["culprit_tid"] != judged["tid"])
+    ]
+    page.verdict(judged["text"], [*(f"  {step}" for step in judged["steps"]), *stacks, *advice])
     page.header()
     if not targeted:
         page.table(
@@ -57,6 +66,16 @@ def show(page: Page, result: Why) -> None:
         Column("ITS SHARE", "worst_share", units.percent),
     ]
     page.table("steal", "Taken by the hypervisor, which lies inside the times above", steal)
+
+
+def _shortened(frames: Sequence[str], locations: Sequence[str]) -> str:
+    """From the call that the program's own code made, with the source lines that are known."""
+    first = max(
+        0, next((at for at, frame in enumerate(zip(frames, locations, strict=True)) if is_own(*frame)), 0) - 1
+    )
+    shown = list(zip(frames, locations, strict=True))[first:]
+    named = (with_line(bare_name(frame), location) for frame, location in shown[:_USER_FRAMES_SHOWN])
+    return " < ".join(named) + " < ..." * (len(shown) > _USER_FRAMES_SHOWN)
 
 
 def _adds_to_causes(causes: Sequence[Row], culprits: Sequence[Row]) -> bool:

@@ -41,6 +41,10 @@ class NoStack(enum.StrEnum):
     UNWANTED = "no stack: not in --stacks"
 
 
+USER_STACK = (
+    Column("user_frames", "Text", "the program's functions, innermost first, joined by semicolons", since=4),
+    Column("user_locations", "Text", "for each of those, its file and offset, and its source line", since=4),
+)
 _STACK = (
     Column("state", StackState, "how it left the CPU: blocked, sleep or preempted"),
     Column("syscall", "Text", "the system call that it was in; empty if in none, ? if not recorded"),
@@ -48,6 +52,7 @@ _STACK = (
     Column("reason", "Text", "what it waited for, judged from the frames; or `no stack: ` and why"),
     Column("frames", "Text", "kernel functions, innermost first, joined by semicolons"),
     Column("sites", "Text", "the same frames as `symbol+offset [module]`"),
+    *USER_STACK,
 )
 
 STACK_WINDOWS = Table(
@@ -59,7 +64,11 @@ STACK_WINDOWS = Table(
         WINDOW_NS,
         *THREAD,
         *_STACK,
-        Column("variant", "UInt64", "a hash of `sites` and `reason`, which tells rows of one stack apart"),
+        Column(
+            "variant",
+            "UInt64",
+            "a hash of `sites`, `reason` and the user stack, which tells rows of one stack apart",
+        ),
         Column("count", "UInt32", "times it left the CPU here in the window"),
         Column("blocked_ns", "UInt64", "in uninterruptible sleep"),
         Column("sleep_ns", "UInt64", "in any other sleep"),

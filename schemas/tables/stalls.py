@@ -5,6 +5,7 @@ from __future__ import annotations
 from stallscope.schemas.columns import Column, Nested, Table, Tier
 from stallscope.schemas.histogram import histogram
 from stallscope.schemas.tables.sched import THREAD, WINDOW_NS
+from stallscope.schemas.tables.stacks import USER_STACK
 
 _RESOURCE = (
     Column("resource_kind", "Text", "what sort of thing it waited on; empty for a CPU"),
@@ -27,7 +28,7 @@ STALL_WINDOWS = Table(
         Column("waits", "UInt32", "how many waits or requests that was"),
         Column("ongoing", "Bool", "whether it went on past the window"),
         Column("stalled", "Bool", "false if it may have been idleness, or has no culprit"),
-        Column("evidence", "Text", "call, request or rhythm; empty if there is none, or for a CPU"),
+        Column("evidence", "Text", "call, request, rhythm or stack; empty if there is none, or for a CPU"),
         *_RESOURCE,
         Column("role", "Text", "client or server, if it is of a request"),
         Column("usual_ns", "UInt64", "the usual length of such a request; 0 if not known"),
@@ -57,6 +58,7 @@ STALL_WINDOWS = Table(
                 Column("percent", "UInt8", "for the last, its share of the CPU or disk that it took"),
                 Column("unread", "Bool", "whether it had yet to read the request"),
                 Column("workers", "UInt16", "if it is one of a pool that was all busy, how many those were"),
+                *USER_STACK,
             ),
         ),
     ),

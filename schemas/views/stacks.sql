@@ -21,5 +21,6 @@ SELECT
     blocked_ns,  -- the part of that in uninterruptible sleep
     sleep_ns,  -- the part in any other sleep
     wait_ns,  -- the part runnable: after the preemption, or from the wake-up until it ran
-    longest_ns  -- the longest absence that reaches into the window, from its start
+    longest_ns,  -- the longest absence that reaches into the window, from its start
+    arrayFilter(f -> f != '', splitByChar(';', w.user_frames)) AS user_frames  -- the program's functions, innermost first; empty without --stacks user
 FROM stack_windows AS w

@@ -14,7 +14,7 @@ SELECT
     comm,  -- the thread's latest name
     cgroup,  -- the thread's latest cgroup path; empty if not recorded
     if(stalled, 'stalled', 'unclear') AS status,  -- unclear if a request was far too slow, with nobody to blame
-    nullIf(s.evidence, '') AS evidence,  -- call, request or rhythm; null for a wait for a CPU
+    nullIf(s.evidence, '') AS evidence,  -- call, request, rhythm or stack; null for a wait for a CPU
     nullIf(s.resource_kind, '') AS resource_kind,  -- what sort of thing it waited on; null for a CPU
     nullIf(s.resource, '') AS resource,  -- its path, addresses or name; null if not known, or with --redact
     nullIf(s.role, '') AS role,  -- client or server, if it is of a request
@@ -26,7 +26,9 @@ SELECT
     nullIf(s.culprit_pid, 0) AS culprit_pid,  -- the culprit's process, if it is one
     nullIf(s.culprit_tid, 0) AS culprit_tid,  -- the culprit's thread, if that is known
     `steps.comm` AS chain,  -- the names of the thread, and then of each that the one before waited for
-    `steps.doing` AS doing  -- what each of those was doing
+    `steps.doing` AS doing,  -- what each of those was doing
+    arrayFilter(f -> f != '', splitByChar(';', `steps.user_frames`[1])) AS user_frames,  -- its functions, innermost first; empty if not known
+    arrayFilter(f -> f != '', splitByChar(';', arrayLast((f, t) -> t = s.culprit_tid AND f != '', `steps.user_frames`, `steps.tid`))) AS culprit_frames  -- the culprit's, while it held things up
 FROM (SELECT * FROM stall_windows ORDER BY time - toIntervalNanosecond(clock_offset_ns) DESC
       LIMIT 1 BY host, run, stall) AS s
 WHERE stalled OR s.evidence != ''

@@ -30,10 +30,7 @@ def enter(keeper: Keeper, output: str | None) -> None:
         wanted.append(confinement.SYS_ADMIN)
     if output is not None:
         wanted.append(confinement.DAC_OVERRIDE)
-    mask = sum(1 << capability for capability in wanted)
-    confinement.forbid_new_privileges(mask)
-    confinement.keep_capabilities(mask)
-    confinement.forbid_networking()
+    confinement.confine(wanted)
 
 
 def write(keeper: Keeper, name: str, content: str) -> int:

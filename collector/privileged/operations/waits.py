@@ -1,13 +1,11 @@
-"""Runs the iterators of the waits and requests probes. Only here is it decided whose memory is read."""
+"""Runs the iterators of the waits and requests probes."""
 
 from __future__ import annotations
 
-import os
 import struct
-from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from .. import bpf
+from ..inspection.permission import may_inspect, on_host
 from ..keeper import Keeper
 
 MOST_WANTED = 16
@@ -50,40 +48,8 @@ def mutex_owners(keeper: Keeper, tids: list[int]) -> bytes:
     for first in range(0, len(allowed), MOST_WANTED):
         found = _ask(keeper, "list_mutex_owners", allowed[first : first + MOST_WANTED])
         for tid, owner in struct.iter_unpack("=QQ", found):
-            pairs += struct.pack("=QQ", tid, owner and _on_host(tid, owner))
+            pairs += struct.pack("=QQ", tid, owner and on_host(tid, owner))
     return pairs
-
-
-def _status(tid: object, field: bytes) -> list[int]:
-    with open(f"/proc/{tid}/status", "rb") as lines:
-        return next([*map(int, line.split()[1:])] for line in lines if line.startswith(field + b":"))
-
-
-def may_inspect(who: str, tid: int) -> bool:
-    if who in ("all", "off"):
-        return who == "all"
-    with suppress(OSError):
-        if who.startswith("pid:"):
-            (pid,) = _status(tid, b"Tgid")
-            while pid and pid != int(who[4:]):
-                (pid,) = _status(pid, b"PPid")
-            return pid != 0
-        # As for --cgroup: one stands for those below it, and with no leading slash may be at any depth.
-        glob = (who if who.startswith(("/", "*")) else f"*/{who}").rstrip("/")
-        with open(f"/proc/{tid}/cgroup", errors="surrogateescape") as lines:
-            return any(fnmatchcase(line.rstrip("\n").split(":", 2)[2] + "/", f"{glob}/*") for line in lines)
-    return False
-
-
-def _on_host(waiter: int, owner: int) -> int:
-    """A mutex holds its owner's tid as the process sees it, which in a container is not the host's."""
-    with suppress(OSError):
-        if len(_status(waiter, b"NSpid")) == 1:
-            return owner
-        for tid in os.listdir(f"/proc/{waiter}/task"):
-            if _status(tid, b"NSpid")[-1] == owner:
-                return int(tid)
-    return 0
 
 
 OPERATIONS = {"look": look, "owners": owners, "mutex_owners": mutex_owners}

@@ -1,5 +1,12 @@
 /* Device interrupts, softirqs, and the x86 timer and IPI vectors that bypass irq_handler_entry. */
 
+/* The tick, the timer that refills a quota, and the IPI that passes that on, are all vectors on x86. */
+#ifdef MACHINE_x86_64
+#define TIMER_LAYER LAYER_VECTOR
+#else
+#define TIMER_LAYER LAYER_DEVICE
+#endif
+
 INLINE void report(struct here *here, u8 kind, u32 layer, u32 number, bool handled)
 {
 	struct event event = { .ref = layer << LAYER_SHIFT | number };
@@ -21,15 +28,12 @@ INLINE int enter(u32 layer, u32 number)
 	if (layer != LAYER_SOFTIRQ)
 		confirm_running(&here, bpf_get_current_task_btf());
 	report(&here, EVENT_IRQ_ENTER, layer, number, false);
+#ifdef COPIES_USER_STACKS
+	if (layer == TIMER_LAYER && (layer == LAYER_DEVICE || number == TIMER_VECTOR))
+		sample_if_asked(&here);
+#endif
 	return 0;
 }
-
-/* The timer that refills a quota, and the IPI that passes it on, are both vectors on x86. */
-#ifdef MACHINE_x86_64
-#define QUOTA_LAYER LAYER_VECTOR
-#else
-#define QUOTA_LAYER LAYER_DEVICE
-#endif
 
 INLINE int leave(u32 layer, u32 number, bool handled)
 {
@@ -38,7 +42,7 @@ INLINE int leave(u32 layer, u32 number, bool handled)
 	if (!find_here(&here))
 		return 0;
 	report(&here, EVENT_IRQ_EXIT, layer, number, handled);
-	if (layer == QUOTA_LAYER)
+	if (layer == TIMER_LAYER)
 		check_throttles(&here);
 	return 0;
 }

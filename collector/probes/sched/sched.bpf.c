@@ -40,6 +40,9 @@ int on_switch(u64 *ctx)
 #endif
 #ifdef PROBE_STACKS
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
+#ifdef STACKS_WITH_USER
+		event.ref = copy_at_switch(prev, event.ref);
+#endif
 #endif
 	}
 	emit_irqs_off(&here, EVENT_SWITCH, task_state, tid, &event);

@@ -38,7 +38,9 @@ class WaitRows(RowBuilder):
         has_requests = session.context.is_active("requests")
         self._requests = RequestSums(session, self._endpoints, self._lookups) if has_requests else None
         own = os.getpid(), session.keeper.pid
-        self._records = StallRecords(session.context, self._lookups, session.settings.stall_ns, own)
+        self._records = StallRecords(
+            session.context, self._lookups, session.settings.stall_ns, own, session.user_stacks
+        )
         self._facts = np.zeros(0, FACT)
         self._lost = dict.fromkeys(Lost, 0)
         self._clock, self._next_look = Clock(), 0

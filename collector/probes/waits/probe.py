@@ -21,7 +21,7 @@ from stallscope.schemas.syscalls import syscall_names
 
 _CALLS = """futex flock fcntl connect select pselect6 poll ppoll epoll_wait epoll_pwait epoll_pwait2
     write writev sendto sendmsg sendmmsg sendfile vmsplice read readv recvfrom recvmsg recvmmsg
-    pread64 pwrite64 preadv pwritev preadv2 pwritev2 fsync fdatasync"""
+    pread64 pwrite64 preadv pwritev preadv2 pwritev2 fsync fdatasync clock_nanosleep"""
 _NO_CALL = 0xFFF0
 _FIELDS = {
     "HAS_TASK_PT_REGS": ["enum:BPF_FUNC_task_pt_regs"],

@@ -23,8 +23,7 @@ pytestmark = pytest.mark.kernel
 def test_the_keepers_filter_leaves_only_socket_pairs():
     code = """import socket
 from stallscope.collector.privileged import confinement
-confinement.forbid_new_privileges(0)
-confinement.forbid_networking()
+confinement.confine([])
 socket.socketpair()
 for family in (socket.AF_INET, socket.AF_INET6, socket.AF_UNIX):
     try: socket.socket(family)

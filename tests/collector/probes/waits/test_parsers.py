@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stallscope.collector.privileged.operations.waits import may_inspect
+from stallscope.collector.privileged.inspection.permission import may_inspect
 from stallscope.collector.probes.waits.endpoints import spread_over
 from stallscope.collector.probes.waits.lookups import parse_path, parse_text
 from stallscope.collector.settings import Settings

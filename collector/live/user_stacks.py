@@ -1,0 +1,89 @@
+"""The collector's line to the keeper's copies of user stacks. It gets their frames, never their memory."""
+
+from __future__ import annotations
+
+import select
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.privileged import channel
+from stallscope.schemas.rows import Array
+from stallscope.schemas.user_frames import UserStack
+
+# LISTED, of privileged/inspection/records.py.
+COPY = np.dtype(
+    {
+        "names": ["serial", "time", "site", "tid", "pid", "number", "kernel_stack", "syscall", "kind"],
+        "formats": ["<u8", "<i8", "<u8", "<u4", "<u4", "<u4", "<u4", "<u2", "u1"],
+        "itemsize": 48,
+    }
+)
+JOINED_ID_MARK = 1 << 22  # of a switch's `ref` that stands for a kernel stack and a copy
+KEPT_AFTER_NS = 2 * 10**9  # its window's end, for a stall that began just before that
+_PATIENCE_S, _STEP_MS = 10, 50
+
+
+class Unwound(NamedTuple):
+    stack: UserStack
+    owner: int = 0  # the thread that has the lock that it waits for, if its runtime says
+
+
+class UserStacks:
+    """It has none until it is connected. `at_switches` chooses the copies that --stacks user takes."""
+
+    def __init__(self) -> None:
+        self._socket: socket.socket | None = None
+        self._is_owed = False  # an answer that was given up on
+        self._deadline = 0.0
+        self.may_wait: Callable[[], bool] = lambda: True
+
+    def connect(self, keeper: KeeperClient) -> None:
+        self._socket = socket.socket(fileno=keeper.call("user_stacks.start"))
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+    def copies(self, at_switches: bool = False) -> Array:
+        """Oldest first. It also begins the time for which the next calls may wait, in all."""
+        self._deadline = time.monotonic() + _PATIENCE_S
+        return np.frombuffer(self._call("list", at_switches)[1], COPY)
+
+    def unwind(
+        self, serials: Sequence[int], brief: bool = False, at_switches: bool = False
+    ) -> list[Unwound | None]:
+        """If `brief`, with no lines, no inlined functions and no owner."""
+        answers = self._call("unwind", at_switches, list(serials), brief)[0] or [None] * len(serials)
+        return [answer and Unwound(UserStack.of(answer[0]), answer[1]) for answer in answers]
+
+    def forget(self, serials: Sequence[int], at_switches: bool = False) -> None:
+        self._call("forget", at_switches, list(serials))
+
+    def _call(self, *question: object) -> tuple[Any, bytes]:
+        if self._socket:
+            with suppress(EOFError, OSError):  # the keeper has gone, which its own line will say
+                if self._is_owed and _is_readable(self._socket, 0):
+                    channel.receive(self._socket)
+                elif self._is_owed:
+                    return None, b""
+                channel.send(self._socket, question)
+                self._is_owed = True
+                while not _is_readable(self._socket, _STEP_MS):
+                    if time.monotonic() > self._deadline or not self.may_wait():
+                        return None, b""
+                self._is_owed = False
+                return channel.receive(self._socket)[:2]
+        return None, b""
+
+
+def _is_readable(peer: socket.socket, within_ms: int) -> bool:
+    waiting = select.poll()
+    waiting.register(peer, select.POLLIN)
+    return bool(waiting.poll(within_ms))

@@ -1,0 +1,84 @@
+"""Answers the collector's questions about user stacks, on a socket of their own: an answer can take long."""
+
+from __future__ import annotations
+
+import select
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from .. import channel
+from .copies import Copies
+from .permission import on_host
+from .processes import Processes
+from .unwinder import Unwinder
+
+MOST_FRAMES, LONGEST_TEXT = 128, 256
+IDLE_S = 30  # after which the unwinder ends
+# Unwinding may take this share of one CPU, and so much at once.
+SHARE, SHARE_AT_SWITCHES, _MOST_CREDIT_NS = 0.01, 0.1, 20 * 10**9
+
+
+class Service:
+    def __init__(self, copies: Copies, at_switches: Copies, processes: Processes, who: str) -> None:
+        self._stores, self._processes, self._unwinder = (copies, at_switches), processes, Unwinder(who)
+        self._credits_ns, self._credited_at = [float(_MOST_CREDIT_NS)] * 2, time.monotonic_ns()
+        self._unwound_at = 0.0
+
+    def run(self, collector: socket.socket) -> None:
+        operations: dict[str, Any] = {"list": self._list, "unwind": self._unwind, "forget": self._forget}
+        waiting = select.poll()
+        waiting.register(collector, select.POLLIN)
+        with collector, suppress(EOFError, ConnectionError):
+            while True:
+                if self._unwinder.is_running:
+                    left_s = self._unwound_at + IDLE_S - time.monotonic()
+                    if left_s <= 0 or not waiting.poll(1000 * left_s):
+                        self._unwinder.stop()
+                name, at_switches, *arguments = channel.receive(collector)[0]
+                channel.send(collector, *operations[name](bool(at_switches), *arguments))
+        self._unwinder.stop()
+
+    def _list(self, at_switches: bool) -> tuple[None, bytes]:
+        return None, self._stores[at_switches].listed()
+
+    def _forget(self, at_switches: bool, serials: list[int]) -> tuple[None]:
+        self._stores[at_switches].forget(serials)
+        if not at_switches:
+            in_use = self._stores[False].images() | self._stores[True].images()
+            self._processes.forget_unused(in_use, time.monotonic_ns())
+        return (None,)
+
+    def _unwind(self, at_switches: bool, serials: list[int], brief: bool) -> tuple[list[Any]]:
+        return ([self._unwind_one(at_switches, serial, bool(brief)) for serial in serials],)
+
+    def _unwind_one(self, at_switches: bool, serial: int, brief: bool) -> list[Any] | None:
+        """Its functions, their locations, and the thread that owns the lock that it waits for, or 0."""
+        now = time.monotonic_ns()
+        for place, share in enumerate((SHARE, SHARE_AT_SWITCHES)):
+            earned = (now - self._credited_at) * share
+            self._credits_ns[place] = min(_MOST_CREDIT_NS, self._credits_ns[place] + earned)
+        self._credited_at = now
+        copy = self._stores[at_switches].get(serial)
+        if (
+            self._credits_ns[at_switches] <= 0
+            or not copy
+            or not (process := self._processes.get(copy.heading))
+        ):
+            return None
+        before = self._unwinder.cpu_ns() + time.thread_time_ns()
+        answer = self._unwinder.unwind(copy, process, brief)
+        self._credits_ns[at_switches] -= self._unwinder.cpu_ns() + time.thread_time_ns() - before
+        self._unwound_at = time.monotonic()
+        try:
+            frames, owner = answer
+            frames = [(_text(function), _text(location)) for function, location in frames[:MOST_FRAMES]]
+            return [frames, owner and on_host(copy.heading.tid, int(owner) % 2**32)]
+        except (TypeError, ValueError, LookupError, OverflowError):
+            return None
+
+
+def _text(text: object) -> str:
+    """A semicolon parts frames, wherever they are stored or folded."""
+    return str(text)[:LONGEST_TEXT].encode(errors="replace").decode().replace(";", ":").replace("\0", " ")

@@ -1,0 +1,200 @@
+/* Copies a thread's registers and user stack into a ring that only the keeper reads. Its pages come first, and
+ * count only if their heading follows. privileged/inspection/records.py has the same layouts.
+ *
+ * The interrupt probe calls sample_if_asked, and the stacks probe copy_at_switch. */
+
+#define RED_ZONE 128 /* below the stack pointer, where a leaf function may save registers */
+#define LARGEST_USER_STACK (1ULL << 30)
+#define BLIND_PAGES 4 /* of a stack whose top is not known, such as a coroutine's */
+#define STACK_PAGE 4096ULL
+
+struct heading {
+	u64 time;
+	u32 tid, pid;
+	u64 image; /* a process, from one exec or change of cgroup to the next */
+	u64 code_pages, first_stack; /* to tell whether its mappings, read later, still hold */
+	u64 site;
+	u32 number, kernel_stack;
+	u16 syscall;
+	u8 kind, unused[5];
+	u64 registers[REGISTER_WORDS];
+};
+struct stack_page {
+	u64 time;
+	u32 tid, unused;
+	u64 address;
+	u8 bytes[STACK_PAGE];
+};
+
+/* The keeper maps this, and gives out the pages that may be copied. */
+struct allowance {
+	s64 pages, spare_from, plenty_from, switch_pages;
+	u64 numbered;
+	u32 own_pids[2];
+};
+struct allowance_bytes { u64 words[sizeof(struct allowance) / 8]; };
+BPF_F_TABLE("array", u32, struct allowance_bytes, allowance, 1, BPF_F_MMAPABLE);
+BPF_RINGBUF_OUTPUT(copies, COPY_RING_BYTES / PAGE_SIZE);
+BPF_TABLE("lru_hash", u64, u8, inspected, MOST_IMAGES);
+
+INLINE struct allowance *find_allowance(void)
+{
+	u32 only = 0;
+
+	return (struct allowance *)allowance.lookup(&only);
+}
+
+#define USER_REGISTER(task, offset) PEEK(u64, bpf_task_pt_regs(task), offset)
+#define MEMORY_OF(task, offset) PEEK(u64, PEEK(u64, task, TASK_MEMORY), offset)
+
+INLINE u64 stir(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL;
+	return hash ^ hash >> 29;
+}
+
+INLINE u64 image_of(void *task)
+{
+	struct event identity = {};
+	void *leader = FIELD(void *, task, TASK_LEADER);
+
+	read_identity(task, &identity);
+	u64 process = stir(stir(pid_of(task), FIELD(u64, leader, TASK_START)), PEEK(u32, task, TASK_EXECS));
+	return stir(process, identity.wide[1]);
+}
+
+/* Where it is in its program, as far as its registers show. */
+INLINE u64 site_of(void *task)
+{
+	u64 site = stir(stir(0, USER_REGISTER(task, REGS_PC)), USER_REGISTER(task, REGS_SP));
+
+	return stir(site, USER_REGISTER(task, REGS_ARGUMENT_0) >> 3);
+}
+
+INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u32 kernel_stack, u64 wakeup)
+{
+	struct heading *heading = copies.ringbuf_reserve(sizeof(struct heading));
+
+	if (!heading)
+		return false;
+	heading->time = time;
+	heading->tid = tid_of(task);
+	heading->pid = pid_of(task);
+	heading->image = image_of(task);
+	heading->code_pages = MEMORY_OF(task, MEMORY_CODE_PAGES);
+	heading->first_stack = MEMORY_OF(task, MEMORY_FIRST_STACK);
+	heading->site = site_of(task);
+	heading->number = number;
+	heading->kernel_stack = kernel_stack;
+	heading->syscall = syscall_of(task);
+	heading->kind = kind;
+	bpf_probe_read_kernel(heading->registers, sizeof(heading->registers), (void *)bpf_task_pt_regs(task));
+	copies.ringbuf_submit(heading, wakeup);
+	return true;
+}
+
+/* Asks the keeper about a process that is new. Until it answers, only `--inspect all` allows a copy. */
+INLINE u8 permission_for(void *task, struct allowance *allowed, u64 wakeup)
+{
+	u32 pid = pid_of(task);
+
+	if (!allowed->own_pids[0]) /* the keeper has yet to begin */
+		return PERMISSION_ASKED;
+	if (pid == allowed->own_pids[0] || pid == allowed->own_pids[1])
+		return PERMISSION_DENIED;
+#ifdef MACHINE_x86_64
+	if ((u16)USER_REGISTER(task, REGS_MODE) == 0x23)
+#else
+	if (USER_REGISTER(task, REGS_MODE) & 0x10)
+#endif
+		return PERMISSION_DENIED; /* a 32-bit program */
+	u64 image = image_of(task);
+	u8 *known = inspected.lookup(&image), presumed = INSPECT_ALL ? PERMISSION_GIVEN : PERMISSION_ASKED;
+	if (known)
+		return *known;
+	/* In this order, so that the keeper's answer is not written over. */
+	inspected.update(&image, &presumed);
+	if (!send_heading(task, COPY_QUESTION, 0, 0, 0, wakeup))
+		inspected.delete(&image);
+	return presumed;
+}
+
+/* A thread's control block lies just above its stack, and the first thread's arguments above that one's. */
+INLINE u64 stack_top(void *task, u64 pointer)
+{
+	u64 first = MEMORY_OF(task, MEMORY_FIRST_STACK) - pointer, own = PEEK(u64, task, TASK_THREAD_POINTER) - pointer;
+	u64 depth = tid_of(task) == pid_of(task) ? first : own;
+
+	/* A process that a thread forked runs on that thread's stack. */
+	if (depth >= LARGEST_USER_STACK)
+		depth = own;
+	return pointer + (depth < LARGEST_USER_STACK ? depth : (BLIND_PAGES - 1) * STACK_PAGE);
+}
+
+/* Only a program that may sleep can read another task's memory. A page that is absent leaves a hole. */
+INLINE void send_pages(void *task, u64 time, s64 *pages_left, bool is_current)
+{
+	u64 pointer = USER_REGISTER(task, REGS_SP), top = stack_top(task, pointer);
+	u64 first = (pointer - RED_ZONE) & ~(STACK_PAGE - 1);
+
+#pragma nounroll
+	for (u64 count = 0; count < MOST_STACK_PAGES; count++) {
+		u64 address = first + count * STACK_PAGE;
+
+		if (address > top)
+			break;
+		struct stack_page *page = copies.ringbuf_reserve(sizeof(struct stack_page));
+		if (!page)
+			break;
+		page->time = time;
+		page->tid = tid_of(task);
+		page->address = address;
+		long failed = -1;
+		if (is_current)
+			failed = bpf_probe_read_user(page->bytes, STACK_PAGE, (void *)address);
+#ifdef HAS_COPY_FROM_TASK
+		else
+			failed = ((long (*)(void *, u32, u64, void *, u64))HAS_COPY_FROM_TASK)(page->bytes, STACK_PAGE,
+											       address, task, 0);
+#endif
+		if (failed)
+			copies.ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+		else
+			copies.ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+		__sync_fetch_and_add(pages_left, -1);
+	}
+}
+
+/* A thread that is on a CPU has saved its registers only while it is interrupted. */
+INLINE void sample_if_asked(struct here *here)
+{
+	u32 tid = here->state->sample_of;
+
+	if (__builtin_expect(!tid, 1))
+		return;
+	here->state->sample_of = 0;
+	void *task = bpf_get_current_task_btf();
+	struct allowance *allowed = find_allowance();
+	if (!allowed || tid != tid_of(task) || permission_for(task, allowed, BPF_RB_NO_WAKEUP) != PERMISSION_GIVEN)
+		return;
+	u64 now = bpf_ktime_get_ns();
+	send_pages(task, now, &allowed->pages, true);
+	send_heading(task, COPY_RUNNING, now, 0, 0, BPF_RB_NO_WAKEUP);
+}
+
+#if defined(STACKS_WITH_USER) && defined(PROBE_STACKS)
+/* Returns the id that stands for both of its stacks, or else the kernel stack's. */
+INLINE u32 copy_at_switch(void *task, u32 kernel_stack)
+{
+	struct allowance *allowed = find_allowance();
+
+	if (!allowed || allowed->switch_pages <= 0 || !(kernel_stack & STACK_ID_MARK) ||
+	    FIELD(u32, task, TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER) || !PEEK(u64, task, TASK_MEMORY) ||
+	    permission_for(task, allowed, BPF_RB_FORCE_WAKEUP) != PERMISSION_GIVEN)
+		return kernel_stack;
+	u64 now = bpf_ktime_get_ns();
+	u32 number = JOINED_ID_MARK | __sync_fetch_and_add(&allowed->numbered, 1) % JOINED_ID_MARK;
+	send_pages(task, now, &allowed->switch_pages, true);
+	return send_heading(task, COPY_SWITCH, now, number, kernel_stack, BPF_RB_NO_WAKEUP) ? number : kernel_stack;
+}
+#endif

@@ -1,0 +1,152 @@
+"""Which copies of user stacks a window's stalls need: as evidence, and as the frames of their steps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from stallscope.collector.core.events import join
+from stallscope.collector.core.groups import among
+from stallscope.collector.live.user_stacks import COPY, KEPT_AFTER_NS, Unwound, UserStacks
+from stallscope.collector.privileged.inspection.records import Kind
+from stallscope.collector.stalls.history import IS_MUTEX, STATE_BITS, History, Stay
+from stallscope.collector.stalls.steps import Chain, Step
+from stallscope.schemas.rows import Array
+from stallscope.schemas.tables.sched import State
+from stallscope.schemas.user_frames import Meaning, UserStack
+from stallscope.schemas.waits import Doing
+
+MOST_SCREENED, MOST_SAMPLES = 64, 5  # threads in a window; copies of one that was computing
+HELD_BACK = (Meaning.LOCK, Meaning.SAFEPOINT)
+_MOST_SITES = 1 << 14
+_ON_CPU = (Doing.COMPUTING, Doing.STARVED, Doing.THROTTLED, Doing.INTERRUPTED, Doing.RECLAIMING)
+
+
+class StallStacks:
+    def __init__(self, line: UserStacks) -> None:
+        self._line, self._copies = line, np.zeros(0, COPY)
+        self._unwound: dict[tuple[int, bool], Unwound | None] = {}
+        # So an idle thread is unwound once, and not at each sleep. A frame is never named from this.
+        self._meanings: dict[tuple[int, int], Meaning] = {}  # by pid and site
+
+    def begin_window(self) -> None:
+        self._copies, self._unwound = self._line.copies(), {}
+
+    def end_window(self, history: History) -> None:
+        """Keeps the recent copies, and that of each sleep that goes on."""
+        old = self._copies[self._copies["time"] < history.end - KEPT_AFTER_NS]
+        asleep = history.open_sleeps[among(history.open_sleeps["tid"], old["tid"])] if len(old) else old[:0]
+        since = dict(asleep[["tid", "start"]].tolist()) if len(asleep) else {}
+        self._line.forget(
+            [
+                serial
+                for serial, tid, time in old[["serial", "tid", "time"]].tolist()
+                if time < since.get(tid, 2**63) - KEPT_AFTER_NS
+            ]
+        )
+        for key in list(self._meanings)[:-_MOST_SITES]:
+            del self._meanings[key]
+
+    def _of(self, tid: int, kind: Kind, start: int, end: int) -> Array:
+        copies = self._copies[self._copies["tid"] == tid]
+        found: Array = copies[
+            (copies["kind"] == kind.value) & (copies["time"] >= start) & (copies["time"] <= end)
+        ]
+        return found
+
+    def _during(self, sleep: Stay) -> Array:
+        copies = self._of(sleep.tid, Kind.ASLEEP, sleep.start, sleep.end)
+        found: Array = copies[copies["syscall"] == sleep.syscall]
+        return found
+
+    def _unwind(self, serial: int, brief: bool = False) -> Unwound | None:
+        if (serial, brief) not in self._unwound:
+            (self._unwound[serial, brief],) = self._line.unwind([serial], brief)
+        return self._unwound[serial, brief]
+
+    def shows(self, sleep: Stay) -> Meaning:
+        for serial, pid, site in self._during(sleep)[["serial", "pid", "site"]][-1:].tolist():
+            if self._meanings.get((pid, site), Meaning.LOCK) in HELD_BACK:
+                unwound = self._unwind(serial, brief=True)
+                if not unwound:
+                    return Meaning.NONE
+                self._meanings[pid, site] = unwound.stack.shows()
+            return self._meanings[pid, site]
+        return Meaning.NONE
+
+    def owner(self, sleep: Stay) -> int:
+        """Of the lock that a sleep still waits for."""
+        serials = self._during(sleep)["serial"][-1:].tolist() if sleep.is_open else []
+        return next((found.owner for found in map(self._unwind, serials) if found), 0)
+
+    def lock_waits(self, history: History, threshold_ns: int) -> Iterator[Stay]:
+        """The long sleeps on a futex that only their stacks tell from idleness."""
+        calls = history.call_numbers(["futex"])
+        copies = self._copies[
+            among(self._copies["syscall"], calls) & (self._copies["kind"] == Kind.ASLEEP.value)
+        ]
+        if not len(copies):
+            return
+        sleeps = join([history.newest.sleeps, history.open_sleeps])
+        sleeps = sleeps[sleeps["bits"] & (STATE_BITS | IS_MUTEX) == State.SLEEP.value]
+        sleeps = sleeps[(sleeps["end"] - sleeps["start"] >= threshold_ns) & among(sleeps["syscall"], calls)]
+        listed = copies[among(copies["tid"], sleeps["tid"])][["tid", "pid", "site"]].tolist()[::-1]
+        known = [(tid, self._meanings.get((pid, site))) for tid, pid, site in listed]
+        tids = [tid for tid, meaning in known if meaning in HELD_BACK]
+        tids += [tid for tid, meaning in known if meaning is None]
+        for tid in list(dict.fromkeys(tids))[:MOST_SCREENED]:
+            for sleep in history.sleeps(tid, history.newest.start, history.end):
+                is_long = sleep.end - sleep.start >= threshold_ns
+                if (
+                    is_long
+                    and sleep.syscall in calls
+                    and not sleep.bits & IS_MUTEX
+                    and self.shows(sleep) in HELD_BACK
+                ):
+                    yield sleep
+
+    def with_frames(self, history: History, chain: Chain, start: int, end: int, earlier: Chain) -> Chain:
+        """Of a wait from start to end. `earlier` is what its stall had so far, whose copies may be gone."""
+        had = {(step.thread.tid, step.doing in _ON_CPU, step.syscall): step.stack for step in earlier}
+        return [
+            replace(
+                step,
+                stack=self._stack(history, step, start, end)
+                or had.get((step.thread.tid, step.doing in _ON_CPU, step.syscall), UserStack()),
+            )
+            for step in chain
+        ]
+
+    def _stack(self, history: History, step: Step, start: int, end: int) -> UserStack:
+        tid = step.thread.tid
+        if (
+            not tid
+            or step.doing in (Doing.DEADLOCKED, Doing.UNKNOWN)
+            or (step.doing is Doing.CAUSING and not step.percent)
+        ):
+            return UserStack()
+        samples = self._of(tid, Kind.RUNNING, start, end)
+        if step.doing in _ON_CPU or (step.doing is Doing.CAUSING and len(samples)):
+            return self._commonest(samples)
+        # The longest of its sleeps that has a copy; in an episode of short ones, any that were met.
+        sleeps = history.sleeps(tid, start, end)
+        sleeps = [sleep for sleep in sleeps if step.syscall in ("", history.call(sleep.syscall))]
+        sleeps.sort(key=lambda sleep: max(sleep.start, start) - min(sleep.end, end))
+        main = [sleep for sleep in sleeps if sleep.start == step.since] or sleeps
+        if main and 2 * (min(main[0].end, end) - max(main[0].start, start)) >= end - start:
+            return self._commonest(self._during(main[0])[-1:])
+        met = self._of(tid, Kind.ASLEEP, start, end)
+        met = met[among(met["syscall"], history.call_numbers([step.syscall]))] if step.syscall else met
+        return self._commonest(
+            self._during(main[0])[-1:] if main and step.since else met[:0]
+        ) or self._commonest(met)
+
+    def _commonest(self, copies: Array) -> UserStack:
+        """Of a few of them, one that is in the function that most are in."""
+        serials = copies["serial"][:: -(-len(copies) // MOST_SAMPLES) or 1].tolist()
+        stacks = [found.stack for found in map(self._unwind, serials) if found]
+        counts = Counter(stack.function() for stack in stacks)
+        return max(stacks, key=lambda stack: counts[stack.function()], default=UserStack())
