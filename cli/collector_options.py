@@ -19,7 +19,9 @@ from stallscope.common.options import INSPECT, duration, parse_labels
 DurationOption = Annotated[int | None, duration_option("Stop after so long. Default: at Ctrl-C or SIGTERM.")]
 
 
-def with_settings(window: str, detail: DetailMode, keep: bool = False) -> Callable[[Command], Command]:
+def with_settings(
+    window: str, detail: DetailMode, keep: bool = False, stacks: str = "default"
+) -> Callable[[Command], Command]:
     def settings(
         host: Annotated[
             str | None,
@@ -39,8 +41,8 @@ def with_settings(window: str, detail: DetailMode, keep: bool = False) -> Callab
             ),
         ] = detail,
         stacks: Annotated[
-            str, typer.Option(metavar="RULES", help="Which switches take a kernel stack; see docs/stacks.md.")
-        ] = "default",
+            str, typer.Option(metavar="RULES", help="Which switches take a stack; see docs/stacks.md.")
+        ] = stacks,
         ring_bytes: Annotated[
             int | None, size_option("All CPUs' event rings together. Default: 2MB a CPU, 128MB at most.")
         ] = None,

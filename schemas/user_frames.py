@@ -22,6 +22,7 @@ class Meaning(enum.StrEnum):
     NONE = ""  # the program's own frame, or a stack that says nothing
     RUNTIME = "runtime"
     WORK = "work"
+    NAP = "nap"
     LOCK = "lock"
     SAFEPOINT = "safepoint"
 
@@ -34,7 +35,7 @@ def rules() -> list[tuple[Meaning, re.Pattern[str], re.Pattern[str]]]:
 
 
 def _glob(text: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, text.split("*"))), re.DOTALL)
+    return re.compile(re.escape(text).replace(r"\*", ".*").replace(r"\|", "|"), re.DOTALL)
 
 
 def bare_name(function: str) -> str:
@@ -95,7 +96,8 @@ class UserStack(NamedTuple):
                 break
             found.add(meaning_of(function, location))
         return next(
-            (each for each in (Meaning.SAFEPOINT, Meaning.WORK, Meaning.LOCK) if each in found), Meaning.NONE
+            (each for each in (Meaning.SAFEPOINT, Meaning.WORK, Meaning.LOCK, Meaning.NAP) if each in found),
+            Meaning.NONE,
         )
 
     def function(self) -> str:

@@ -59,6 +59,14 @@ class Doing(enum.StrEnum):
     PROMPT = "prompt"  # and answered in good time, as `why` finds
 
 
+ON_CPU = (
+    Doing.COMPUTING,
+    Doing.STARVED,
+    Doing.THROTTLED,
+    Doing.INTERRUPTED,
+    Doing.RECLAIMING,
+)  # or wanting one
+
 # The reasons of stack_windows for which a thread waits for a disk, or for memory.
 DISK_REASONS = (
     "block I/O",

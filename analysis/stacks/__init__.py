@@ -2,5 +2,6 @@
 
 By default collectors take a stack at every uninterruptible sleep, and at every switch while io_submit
 or io_uring_enter submits. With --live, whatever is asked for is collected.
-The formats folded and html (a flame graph) hold every stack, whatever --top says.
+--user adds the functions of the program that made the call.
+The formats folded, html (a flame graph) and pprof hold every stack, whatever --top says.
 """

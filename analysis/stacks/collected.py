@@ -1,6 +1,7 @@
 """Whether the hosts collected the stacks that were asked for, and which option would."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from stallscope.analysis.shared.coverage import coverage
@@ -50,6 +51,28 @@ def collection_warnings(scope: Scope, request: StacksRequest, found: bool, tier:
     if gaps and uncovered == len(settings) and not found:
         raise StallscopeError(*gaps[0])
     return [*(f"{cause}. {fix}" for cause, fix in gaps), *loss_warnings(scope, ("stacks", "sched"), tier)]
+
+
+def user_warnings(scope: Scope, request: StacksRequest, rows: Sequence[tuple[int, str]]) -> list[str]:
+    """`rows` are the count and the user frames of each stack that is shown."""
+    if not request.user or all(frames for _, frames in rows):
+        return []
+    causes: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for name, host in coverage(scope).items():
+        for probes in host.probe_sets:
+            kernel, user = (probes.get(probe, ProbeStatus()) for probe in ("stacks", "user_stacks"))
+            if kernel.active and not user.active:
+                causes["No user stacks were taken", user.reason or "Upgrade the collector"][name] = None
+            elif kernel.active and "user" not in kernel.settings.split(","):
+                fix = "For all, add the rule user to the collector's --stacks, or use --live"
+                causes["Only blocks as long as a stall have user stacks", fix][name] = None
+    if causes:
+        return [f"{cause} on {listed(hosts)}. {fix}" for (cause, fix), hosts in causes.items()]
+    bare, whole = sum(count for count, frames in rows if not frames), sum(count for count, _ in rows)
+    return [
+        f"{bare:,} of these {whole:,} switches have no user stack: they are of the kernel's threads, "
+        "outside --inspect, or past the budget for user stacks"
+    ] * bool(bare)
 
 
 def _lacks_completion_waits(request: StacksRequest, rules: Rules) -> bool:

@@ -5,10 +5,10 @@ from functools import cache
 from stallscope.analysis.shared.queries import unless
 from stallscope.analysis.shared.result import left_out, shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.stacks.collected import collection_warnings
+from stallscope.analysis.stacks.collected import collection_warnings, user_warnings
 from stallscope.analysis.stacks.request import SQL, StacksRequest
 from stallscope.analysis.stacks.result import Event, Events
-from stallscope.analysis.stacks.totals import split_frames, stack_name
+from stallscope.analysis.stacks.totals import split_frames, stack_name, user_frames
 from stallscope.common.errors import StallscopeError
 from stallscope.common.text import listed
 from stallscope.common.units import duration
@@ -29,7 +29,8 @@ def events(scope: Scope, request: StacksRequest) -> Events:
         warnings.append(f"Events are missing where there is no detail: {listed(parts)}. {_DETAIL_FIX}")
     if left_out(rows) and len(rows) != scope.selection.top:
         warnings.append(f"Only {len(rows):,} events are listed at once. Narrow the range or the filters")
-    frames = cache(split_frames)
+    warnings += user_warnings(scope, request, [(1, row["program"][0]) for row in rows])
+    frames, functions = cache(split_frames), cache(user_frames)
     found = [
         shaped(
             Event,
@@ -39,6 +40,7 @@ def events(scope: Scope, request: StacksRequest) -> Events:
             ended=bool(row["over"]),
             stack=stack_name(row["last_stack"]),
             frames=frames(row["text"]),
+            user_frames=functions(*row["program"]) if request.user else None,
         )
         for row in rows
     ]

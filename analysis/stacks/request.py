@@ -16,9 +16,9 @@ from stallscope.common.options import Option
 from stallscope.schemas.stack_rules import SUBMIT_SYSCALLS, known_syscalls, nearest_names
 
 SQL = Queries(__package__)
-GRAPHS = ("folded", "html")
+GRAPHS = ("folded", "html", "pprof")
 MOST_ROWS = 50_000
-_SORT = Option("count or time. Default: count, and time for folded and html.", "KEY")
+_SORT = Option("count or time. Default: count, and time for graphs.", "KEY")
 
 
 class State(enum.StrEnum):
@@ -37,6 +37,7 @@ class StacksRequest(Request):
     sort: Annotated[Literal["count", "time"] | None, _SORT] = None
     events: Annotated[bool, Option("List each occurrence; with --sort time, the longest first.")] = False
     offsets: Annotated[bool, Option("Show each frame's offset and module.")] = False
+    user: Annotated[bool, Option("Join the program's frames to the kernel's.")] = False
 
     def __post_init__(self) -> None:
         for name in self.syscall:
@@ -60,7 +61,7 @@ class StacksRequest(Request):
         return self.events
 
     def stack_rules(self) -> str:
-        return rules_for(self.syscall, self.state)
+        return rules_for(self.syscall, self.state) + ",user" * self.user
 
     def bind(self, scope: Scope) -> Scope:
         """The scope in which this package's queries can be run."""
@@ -72,6 +73,7 @@ class StacksRequest(Request):
             reason_pattern=globs.to_regex(self.reason),
             frames="sites" if self.offsets else "frames",
             offsets=flag(self.offsets),
+            user=flag(self.user),
             by_time=flag(self.order() == "time"),
             top=min(scope.selection.top or MOST_ROWS, MOST_ROWS),
         )

@@ -19,6 +19,7 @@ class Stack(TypedDict):
     comms: list[str]
     hosts: list[str]
     frames: list[str]
+    user_frames: list[str] | None
 
 
 class Reason(TypedDict):
@@ -52,6 +53,7 @@ class Event(TypedDict):
     ended: bool
     stack: str | None
     frames: list[str]
+    user_frames: list[str] | None
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ earlier ones, until the thread ran again; `wait_ns` is the part of it in which t
 
 from stallscope.analysis.shared.result import Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.stacks.collected import collection_warnings
+from stallscope.analysis.stacks.collected import collection_warnings, user_warnings
 from stallscope.analysis.stacks.request import SQL, StacksRequest
 from stallscope.analysis.stacks.result import Reason, Stack, Stacks
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR
+from stallscope.schemas.user_frames import UserStack
 
 _NAMES = {"how": "state", "why": "reason", "switches": "count", "waited": "wait_ns", "longest": "longest_ns"}
 
@@ -19,11 +20,18 @@ def totals(scope: Scope, request: StacksRequest) -> Stacks:
     reasons = [shaped(Reason, _renamed(row)) for row in scope.query(SQL.reasons)]
     warnings = collection_warnings(scope, request, bool(reasons), Tier.SUMMARY)
     rows = scope.query(SQL.stacks)
+    warnings += user_warnings(scope, request, [(row["switches"], row["program"][0]) for row in rows])
     if left_out(rows) and len(rows) != scope.selection.top:
         warnings.append(f"Only {len(rows):,} stacks are listed at once. Narrow the range or the filters")
     return Stacks(
         [
-            shaped(Stack, _renamed(row), stack=stack_name(row["stack"]), frames=split_frames(row["text"]))
+            shaped(
+                Stack,
+                _renamed(row),
+                stack=stack_name(row["stack"]),
+                frames=split_frames(row["text"]),
+                user_frames=user_frames(*row["program"]) if request.user else None,
+            )
             for row in rows
         ],
         reasons,
@@ -47,3 +55,10 @@ def stack_name(stack: int) -> str | None:
 
 def split_frames(text: str) -> list[str]:
     return text.split(FRAME_SEPARATOR) if text else []
+
+
+def user_frames(functions: str, locations: str) -> list[str]:
+    return [
+        f"{function} [{place}]" if place else function
+        for function, place in UserStack(functions, locations).frames()
+    ]

@@ -10,6 +10,7 @@ from stallscope.analysis.timeline.result.model import NONE, HostTimeline
 from stallscope.analysis.timeline.result.spans import Spans
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import State
+from stallscope.schemas.waits import ON_CPU
 
 _THREAD_BITS = 44  # a thread's id counts up from 1
 
@@ -53,13 +54,15 @@ def host_timeline(name: str, kernel: str, rows: Mapping[str, Frame], start: int,
     for spent in ("host", "run", "offset", "pid", "tid", "comm", "cgroup", "selected", "waker_thread"):
         del pieces.columns[spent]
     del pieces.columns["earlier_ns"], pieces.columns["duration_ns"], pieces.columns["ksoftirqd"]
+    intervals = whole_intervals(pieces, covered, start, end)
+    _add_stall_stacks(intervals, threads, clipped(rows["stall_stacks"], start, end))
     return HostTimeline(
         name=name,
         kernel=kernel,
         covered=covered,
         known={cpu: Spans.union(known["start"], known["end"]) for cpu, known in by_cpu.items()},
         threads=threads,
-        intervals=whole_intervals(pieces, covered, start, end),
+        intervals=intervals,
         interrupts=clipped(rows["interrupts"], start, end).sorted_by("cpu", "start"),
         lending=_loans(lending, covered, start),
         work=clipped(work, start, end).sorted_by("thread", "start"),
@@ -76,6 +79,29 @@ def _threads(pieces: Frame) -> Frame:
     leaders = {(run, pid): comm for run, pid, tid, comm in identities if pid == tid}
     threads["process"] = Text.of(leaders.get((run, pid), comm) for run, pid, _, comm in identities)
     return threads
+
+
+def _add_stall_stacks(intervals: Frame, threads: Frame, stacks: Frame) -> None:
+    """A step's stack goes to the sleep that was most of its stall; or as a sample, to its time on a CPU."""
+    known: Text = intervals["user_frames"]
+    codes, words = known.codes.copy(), {word: code for code, word in enumerate(known.words)}
+    is_bare = intervals.equals("user_frames", "")
+    for run, tid, start, end, doing, call, frames in stacks.rows(
+        "run", "step_tid", "start", "end", "doing", "call", "user_frames"
+    ):
+        for thread in np.flatnonzero((threads["run"] == run) & (threads["tid"] == tid)).tolist():
+            first, last = np.searchsorted(intervals["thread"], [thread, thread + 1])
+            own = intervals.take(slice(first, last))
+            shared = np.minimum(own["end"], end) - np.maximum(own["start"], start)
+            if doing in ON_CPU:
+                fits = np.isin(own["state"], (State.RUN, State.WAIT)) & (
+                    2 * shared > own["end"] - own["start"]
+                )
+            else:
+                fits = np.isin(own["state"], (State.SLEEP, State.BLOCKED)) & (2 * shared > end - start)
+                fits &= own.equals("syscall", call) | (not call)
+            codes[first:last][fits & is_bare[first:last]] = words.setdefault(frames, len(words))
+    intervals["user_frames"] = Text(codes, list(words))
 
 
 def _loans(changes: Frame, covered: Spans, start: int) -> Frame:

@@ -6,6 +6,7 @@ from stallscope.analysis.shared.queries import Queries, Sql
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.timeline.result.frame import Frame
 from stallscope.analysis.timeline.result.model import NO_PRIO
+from stallscope.common import times
 from stallscope.common.errors import StallscopeError
 from stallscope.schemas.rows import Text
 
@@ -19,15 +20,16 @@ def cpu_spans(scope: Scope) -> Frame:
 
 def other_frames(scope: Scope) -> dict[str, Frame]:
     """The scope must have its impostors."""
-    scope = scope.binding(no_prio=NO_PRIO)
+    scope = scope.binding(no_prio=NO_PRIO, to_time=times.sql_time(scope.end + times.HOUR))
     return {
         "pieces": _fetch(
             scope,
             SQL.pieces,
             "duration_ns earlier_ns throttled_ns began ended waker_thread cpu irq_ns prio",
             "thread pid tid state waker_kind selected ksoftirqd",
-            "comm cgroup task_state syscall waker_name reason frames",
+            "comm cgroup task_state syscall waker_name reason frames user_frames",
         ),
+        "stall_stacks": _fetch(scope, SQL.stall_stacks, "duration_ns step_tid", "", "doing call user_frames"),
         "interrupts": _fetch(scope, SQL.interrupts, "duration_ns", "cpu kind irq handled", "name"),
         "lending": _fetch(
             scope, SQL.lending, "cpu old_prio new_prio lent lender_thread", "thread", "lender_name"

@@ -22,6 +22,9 @@ class TimelineRequest(Request):
     def needs_detail(self) -> bool:
         return True
 
+    def stack_rules(self) -> str:
+        return "default,user"
+
 
 def timeline(store: Queryable, request: TimelineRequest) -> Switches:
     # Imported here, so that help does not wait for numpy.

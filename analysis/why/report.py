@@ -89,9 +89,8 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
     if steady and (is_outweighed or _says_more(steady, first)):
         named = {(each.cause.relation, each.cause.name) for each in steady.culprits}
         others = [each for each in found if (each.worst.cause.relation, each.worst.cause.name) not in named]
-        return replace(
-            steady, culprits=[*steady.culprits, *(_culprit(s) for s in others if not s.worst.is_direct)]
-        )
+        culprits = [*steady.culprits, *(_culprit(s) for s in others if not s.worst.is_direct)]
+        return replace(steady, verdict=verdict.with_stacks(steady.verdict, found), culprits=culprits)
     direct = [each for each in evidence.culprits if not each.chain and not each.cause.resource_kind]
     named = {(each.worst.cause.relation, each.worst.cause.name) for each in found}
     if first.worst.is_direct or first.worst.links[0].resource_kind == "kernel_lock":

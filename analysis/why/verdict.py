@@ -79,8 +79,19 @@ def of_record(record: Record) -> Row:
     """The fields that a verdict and a stall share."""
     named = first_cause([Culprit(record.cause)] if record.stalled else [])
     waited = {key: record.row[key] or None for key in ("resource_kind", "resource", "evidence")}
-    stacks = _stack_fields("user", record.links[0]) | _stack_fields("culprit", record.culprit)
-    return {**named, **waited, **stacks, "ongoing": bool(record.row["ongoing"])}
+    return {**named, **waited, **_stacks_of(record), "ongoing": bool(record.row["ongoing"])}
+
+
+def with_stacks(judged: Verdict, found: Sequence[Series]) -> Verdict:
+    """One from the summaries gets those of its culprit's worst record."""
+    for record in (series.worst for series in found):
+        if (record.cause.relation, record.cause.name) == (judged["relation"], judged["name"]):
+            return shaped(Verdict, {**judged, **_stacks_of(record)})
+    return judged
+
+
+def _stacks_of(record: Record) -> Row:
+    return _stack_fields("user", record.links[0]) | _stack_fields("culprit", record.culprit)
 
 
 def _stack_fields(whose: str, link: Link | None) -> Row:

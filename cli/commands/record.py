@@ -15,7 +15,7 @@ from stallscope.common.logs import set_up_logging
 from stallscope.common.paths import DEFAULT_STORE
 
 
-@with_settings(window="1s", detail=DetailMode.ALWAYS, keep=True)
+@with_settings(window="1s", detail=DetailMode.ALWAYS, keep=True, stacks="default,user")
 def command(
     settings: Settings,
     program: Annotated[

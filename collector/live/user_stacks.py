@@ -19,12 +19,13 @@ from stallscope.schemas.user_frames import UserStack
 # LISTED, of privileged/inspection/records.py.
 COPY = np.dtype(
     {
-        "names": ["serial", "time", "site", "tid", "pid", "number", "kernel_stack", "syscall", "kind"],
-        "formats": ["<u8", "<i8", "<u8", "<u4", "<u4", "<u4", "<u4", "<u2", "u1"],
-        "itemsize": 48,
+        "names": ["serial", "time", "site", "tid", "pid", "number", "syscall", "kind"],
+        "formats": ["<u8", "<i8", "<u8", "<u4", "<u4", "<u4", "<u2", "u1"],
+        "itemsize": 40,
     }
 )
 JOINED_ID_MARK = 1 << 22  # of a switch's `ref` that stands for a kernel stack and a copy
+KEPT_JOINED_IDS = 1 << 16
 KEPT_AFTER_NS = 2 * 10**9  # its window's end, for a stall that began just before that
 _PATIENCE_S, _STEP_MS = 10, 50
 
@@ -40,7 +41,7 @@ class UserStacks:
     def __init__(self) -> None:
         self._socket: socket.socket | None = None
         self._is_owed = False  # an answer that was given up on
-        self._deadline = 0.0
+        self._deadline, self.unwinder_pid = 0.0, 0  # the latest
         self.may_wait: Callable[[], bool] = lambda: True
 
     def connect(self, keeper: KeeperClient) -> None:
@@ -54,13 +55,17 @@ class UserStacks:
     def copies(self, at_switches: bool = False) -> Array:
         """Oldest first. It also begins the time for which the next calls may wait, in all."""
         self._deadline = time.monotonic() + _PATIENCE_S
-        return np.frombuffer(self._call("list", at_switches)[1], COPY)
+        pid, listed = self._call("list", at_switches)
+        self.unwinder_pid = pid or self.unwinder_pid
+        return np.frombuffer(listed, COPY)
 
     def unwind(
         self, serials: Sequence[int], brief: bool = False, at_switches: bool = False
     ) -> list[Unwound | None]:
         """If `brief`, with no lines, no inlined functions and no owner."""
-        answers = self._call("unwind", at_switches, list(serials), brief)[0] or [None] * len(serials)
+        answers = (serials and self._call("unwind", at_switches, list(serials), brief)[0]) or [None] * len(
+            serials
+        )
         return [answer and Unwound(UserStack.of(answer[0]), answer[1]) for answer in answers]
 
     def forget(self, serials: Sequence[int], at_switches: bool = False) -> None:

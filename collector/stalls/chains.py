@@ -217,7 +217,7 @@ class Chains:
         if owner:
             return [step, *self.of_thread(owner, span.under(step, sleep.start, sleep.end))]
         # After a timeout, one that waits again at once may be waiting for a lock.
-        if sleep.by_interrupt and not sleep.retries and not step.reason:
+        if shown is Meaning.NAP or (sleep.by_interrupt and not sleep.retries and not step.reason):
             return [Step(step.thread, Doing.NAPPING, step.syscall)]
         if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_lock:
             return chain
@@ -269,11 +269,16 @@ class Chains:
             [step, *self.of_thread(sleep.waker, span.under(step, sleep.start, sleep.end))]
         )
 
-    def _outbound(self, thread: Thread, span: Span, any_thread: bool = False) -> Chain:
-        """The request of its own that was open over most nearly the same time."""
-        requests = self._history.requests
+    def _outbound(self, thread: Thread, span: Span, serving: Fact | None = None) -> Chain:
+        """The request of its own that was open over most nearly the same time. Any thread's, if it serves."""
+        if len(span.above) >= MOST_STEPS:
+            return []
+        requests, any_thread = self._history.requests, serving is not None
         own = requests["pid"] == thread.pid if any_thread else requests["tid"] == thread.tid
         sent = list(facts.each(requests[own & (requests["kind"] == Kind.REQUEST.value)]))
+        # A process may be its own client, or its client's.
+        followed = [step.request.object for step in span.above if step.request] + [serving and serving.peer]
+        sent = [fact for fact in sent if fact.object not in followed]
 
         def likeness(fact: Fact) -> float:
             union = max(min(fact.end, self._history.end), span.end) - (
@@ -328,7 +333,7 @@ class Chains:
                 chain = (
                     others if is_busy(others or chain or [Step(Thread(), Doing.IDLE)]) or not chain else chain
                 )
-        elif not (chain := self._outbound(history.thread(fact.other), after, any_thread=True)):
+        elif not (chain := self._outbound(history.thread(fact.other), after, fact)):
             chain = self._of_serving(fact, after)
         if not chain:
             return []

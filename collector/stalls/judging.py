@@ -27,9 +27,12 @@ class Judged:
     usual_ns: int = 0
 
     @property
-    def leaves_host(self) -> bool:
-        """Whether it is of a request to or from another host."""
-        return self.request is not None and not self.request.is_local
+    def may_be_stalled(self) -> bool:
+        """A client on another host may know that a request was far too slow, where its server does not."""
+        is_for_another_host = self.request is not None and not self.request.is_local
+        return self.stalled or (
+            is_for_another_host and self.chain[-1].doing in (Doing.COMPUTING, Doing.NAPPING)
+        )
 
     @property
     def has_culprit(self) -> bool:

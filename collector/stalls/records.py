@@ -21,7 +21,7 @@ from stallscope.collector.stalls.history import STAY, Chunk, History, Thread
 from stallscope.collector.stalls.judging import Judge, Judged, culprit_of
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.stacks import StallStacks
-from stallscope.collector.stalls.steps import Step
+from stallscope.collector.stalls.steps import Step, past_same_lock
 from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.tables.stalls import STALL_WINDOWS
 from stallscope.schemas.waits import Doing, Resource
@@ -70,7 +70,8 @@ class StallRecords:
         own_pids: Collection[int] = (),
         user_stacks: UserStacks | None = None,
     ) -> None:
-        self._own_pids, self._stacks = own_pids, StallStacks(user_stacks or UserStacks())
+        self._own_pids, self._line = own_pids, user_stacks or UserStacks()
+        self._stacks = StallStacks(self._line)
         self._context, self._lookups, self._threshold_ns = context, lookups, threshold_ns
         self._chunks: list[Chunk] = []
         self._open: dict[tuple[int, ...], _Stall] = {}
@@ -117,7 +118,9 @@ class StallRecords:
         found = finding.find(past, self._lookups, self._stacks, self._threshold_ns, mutual.values())
         waits, self._short = [*self._short, *found], []
         # The collector's threads and its keeper mostly wait for each other.
-        ours = {tid for pid in self._own_pids for tid in past.tids_of(pid).tolist()}
+        ours = {tid for pid in self._own_pids for tid in past.tids_of(pid).tolist()} | {
+            self._line.unwinder_pid
+        } - {0}
         waits = [wait for wait in waits if wait.tid not in ours or wait.source in (Source.CPU, Source.BLOCK)]
         for burst in finding.bursts(wait for wait in waits if self._is_news(wait, past.end)):
             last = burst.waits[-1]
@@ -176,10 +179,9 @@ class StallRecords:
             return stall
         if judged.request and judged.request.kind == Kind.SERVED:
             stall.thread = judged.chain[0].thread
-        # What may be idleness is too common to unwind. A request may yet be found stalled on another host.
-        if judged.stalled or judged.evidence or judged.leaves_host:
+        if judged.may_be_stalled:  # what may be idleness is too common to unwind
             chain = self._stacks.with_frames(past, judged.chain, wait.start, wait.end, earlier)
-            stall.judged = replace(judged, chain=chain)
+            stall.judged = replace(judged, chain=past_same_lock(chain))
         return stall
 
 

@@ -17,12 +17,11 @@ from stallscope.collector.stalls.steps import Chain, Step
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.sched import State
 from stallscope.schemas.user_frames import Meaning, UserStack
-from stallscope.schemas.waits import Doing
+from stallscope.schemas.waits import ON_CPU, Doing
 
 MOST_SCREENED, MOST_SAMPLES = 64, 5  # threads in a window; copies of one that was computing
 HELD_BACK = (Meaning.LOCK, Meaning.SAFEPOINT)
 _MOST_SITES = 1 << 14
-_ON_CPU = (Doing.COMPUTING, Doing.STARVED, Doing.THROTTLED, Doing.INTERRUPTED, Doing.RECLAIMING)
 
 
 class StallStacks:
@@ -110,12 +109,12 @@ class StallStacks:
 
     def with_frames(self, history: History, chain: Chain, start: int, end: int, earlier: Chain) -> Chain:
         """Of a wait from start to end. `earlier` is what its stall had so far, whose copies may be gone."""
-        had = {(step.thread.tid, step.doing in _ON_CPU, step.syscall): step.stack for step in earlier}
+        had = {(step.thread.tid, step.doing in ON_CPU, step.syscall): step.stack for step in earlier}
         return [
             replace(
                 step,
                 stack=self._stack(history, step, start, end)
-                or had.get((step.thread.tid, step.doing in _ON_CPU, step.syscall), UserStack()),
+                or had.get((step.thread.tid, step.doing in ON_CPU, step.syscall), UserStack()),
             )
             for step in chain
         ]
@@ -129,7 +128,7 @@ class StallStacks:
         ):
             return UserStack()
         samples = self._of(tid, Kind.RUNNING, start, end)
-        if step.doing in _ON_CPU or (step.doing is Doing.CAUSING and len(samples)):
+        if step.doing in ON_CPU or (step.doing is Doing.CAUSING and len(samples)):
             return self._commonest(samples)
         # The longest of its sleeps that has a copy; in an episode of short ones, any that were met.
         sleeps = history.sleeps(tid, start, end)

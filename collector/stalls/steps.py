@@ -64,3 +64,15 @@ def is_held_up(chain: Chain) -> bool:
 
 def is_busy(chain: Chain) -> bool:
     return is_held_up(chain) or last_waiter(chain).doing in (Doing.COMPUTING, Doing.BLOCKED)
+
+
+def past_same_lock(chain: Chain) -> Chain:
+    """A runtime may give each waiter a futex of its own. Only stacks then show who was ahead in the queue."""
+    if chain[-1].doing is Doing.DEADLOCKED:
+        return chain
+    places = [step.doing is Doing.LOCKING and step.reason and step.stack.function() for step in chain]
+    return [
+        step
+        for at, step in enumerate(chain)
+        if not (0 < at < len(chain) - 1 and places[at] and places[at] == places[at - 1])
+    ]

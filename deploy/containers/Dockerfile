@@ -24,7 +24,7 @@ RUN python3 -m venv /opt/stallscope && /opt/stallscope/bin/pip install --no-cach
 FROM debian:12-slim
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates python3-bpfcc \
+    && apt-get install -y --no-install-recommends ca-certificates libdw1 python3-bpfcc \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --user-group stallscope
 COPY --from=build /opt/stallscope /opt/stallscope

@@ -1,4 +1,7 @@
 from stallscope.render.page import Renderer
-from stallscope.render.stacks import flame_graph, folded, tables
+from stallscope.render.stacks import flame_graph, folded, pprof, tables
 
-RENDERER = Renderer({"table": tables.show, "folded": folded.write, "html": flame_graph.write})
+RENDERER = Renderer(
+    {"table": tables.show, "folded": folded.write, "html": flame_graph.write, "pprof": pprof.write},
+    not_for_terminals=("pprof",),
+)

@@ -6,16 +6,18 @@ from stallscope.analysis.stacks.result import Stacks
 from stallscope.common.text import plain
 from stallscope.render.page import Page, Row
 
-OMITTED = "[smaller stacks]"
+OMITTED, NO_USER_STACK = "[smaller stacks]", "[no user stack]"
+
+
+def _frames(row: Row) -> list[str]:
+    user = [] if row["user_frames"] is None else row["user_frames"] or [NO_USER_STACK]
+    return [*(row["frames"] or [f"[{row['reason']}]"]), *user]
 
 
 def paths(result: Stacks) -> list[tuple[list[str], Row]]:
     """Each stack from the outermost frame, under its state. Together they hold all of the time."""
     rows = result.tables()["stacks"]
-    found = [
-        ([f"[{row['state']}]", *map(plain, row["frames"][::-1] or [f"[{row['reason']}]"])], row)
-        for row in rows
-    ]
+    found = [([f"[{row['state']}]", *map(plain, _frames(row)[::-1])], row) for row in rows]
     if result.left_out_of("stacks"):
         rest = {
             field: sum(row[field] for row in result.tables()["reasons"]) - sum(row[field] for row in rows)

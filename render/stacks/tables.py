@@ -8,6 +8,7 @@ from stallscope.common.text import counted, listed
 from stallscope.render.page import Column, Page, Row
 
 _NOTHING = "No thread left the CPU like that in this range."
+_USER_SPACE = "--"
 
 
 def show(page: Page, result: Stacks | Events) -> None:
@@ -44,7 +45,12 @@ def _described(rank: int, row: Row, with_hosts: bool) -> Iterator[str]:
     yield f"   {counted(row['threads'], 'thread')}: {', '.join(row['comms'])}"
     if with_hosts:
         yield f"   {counted(len(row['hosts']), 'host')}: {listed(row['hosts'], 5)}"
-    yield from (f"      {frame}" for frame in row["frames"])
+    yield from (f"      {frame}" for frame in _frames(row))
+
+
+def _frames(row: Row) -> tuple[str, ...]:
+    user = [_USER_SPACE, *row["user_frames"]] if row["user_frames"] else []
+    return *row["frames"], *user
 
 
 def _situation(row: Row) -> str:
@@ -57,7 +63,7 @@ def _show_events(page: Page, result: Events) -> None:
     numbers: dict[tuple[str, ...], int] = {}
     for row in rows:
         if row["frames"]:
-            numbers.setdefault(tuple(row["frames"]), len(numbers) + 1)
+            numbers.setdefault(_frames(row), len(numbers) + 1)
     covered = result.range
     one_day = len({covered["since"][:10], covered["until"][:10], *(row["time"][:10] for row in rows)}) == 1
     columns = [
@@ -70,7 +76,7 @@ def _show_events(page: Page, result: Events) -> None:
         Column("STATE", "state"),
         Column("SYSCALL", "syscall"),
         Column("REASON", "reason"),
-        Column("STACK", lambda row: numbers.get(tuple(row["frames"])), "#{}".format),
+        Column("STACK", lambda row: numbers.get(_frames(row)), "#{}".format),
     ]
     page.table("events", "Events", columns, _NOTHING)
     for frames, number in numbers.items():

@@ -31,7 +31,7 @@ _SCRIPTS = "data format holders raster tracks axis chart facts panel input main"
 _INTEGER_TYPES = ("i1", "i2", "i4")
 _INTERVAL_COLUMNS = (
     *("thread", "start", "end", "state", "cpu", "began", "ended", "irq_ns", "throttled_ns", "prio"),
-    *("task_state", "syscall", "reason", "frames", "waker_kind", "waker", "waker_name"),
+    *("task_state", "syscall", "reason", "frames", "user_frames", "waker_kind", "waker", "waker_name"),
 )
 
 

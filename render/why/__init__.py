@@ -69,13 +69,11 @@ def show(page: Page, result: Why) -> None:
 
 
 def _shortened(frames: Sequence[str], locations: Sequence[str]) -> str:
-    """From the call that the program's own code made, with the source lines that are known."""
-    first = max(
-        0, next((at for at, frame in enumerate(zip(frames, locations, strict=True)) if is_own(*frame)), 0) - 1
-    )
-    shown = list(zip(frames, locations, strict=True))[first:]
-    named = (with_line(bare_name(frame), location) for frame, location in shown[:_USER_FRAMES_SHOWN])
-    return " < ".join(named) + " < ..." * (len(shown) > _USER_FRAMES_SHOWN)
+    """The program's own functions, with their lines; or if it has none that has a name, all frames."""
+    pairs = list(zip(frames, locations, strict=True))
+    named = [with_line(bare_name(frame), place) for frame, place in pairs if is_own(frame, place)]
+    named = named or [place.partition(" ")[0] if "@" in frame else bare_name(frame) for frame, place in pairs]
+    return " < ".join(named[:_USER_FRAMES_SHOWN]) + " < ..." * (len(named) > _USER_FRAMES_SHOWN)
 
 
 def _adds_to_causes(causes: Sequence[Row], culprits: Sequence[Row]) -> bool:

@@ -22,7 +22,7 @@ def test_the_run_after_a_step_forward_shows_whole_and_the_step_is_named(tmp_path
     with (
         Broker(tmp_path / "broker", hosts=["guest"]) as broker,
         running("aggregate", "--store", store, env=broker.environment("aggregator")),
-        Guest(broker_port=urlsplit(broker.urls[0]).port) as guest,
+        Guest(compiles=True, broker_port=urlsplit(broker.urls[0]).port) as guest,
     ):
 
         def collecting():

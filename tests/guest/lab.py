@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.guest import host, initrd, kernels
+from tests.guest.compiler import HostCompiler
 from tests.guest.host import GuestError, GuestTimeout
 from tests.guest.qemu import BROKER_HOST, BROKER_PORT, Hardware
 from tests.guest.session import TIMEOUT, OutputHandler, Process, Session
@@ -52,7 +53,8 @@ class Guest:
 
     `maxcpus` adds offline CPUs beyond `cpus`, for hotplug. `disk_mb` attaches a blank disk as DISK.
     `broker_port` is the port on the host's loopback that the guest reaches as BROKER_URL.
-    `rdma` calls `start_rds` at boot. `node` and `cable` are for LinkedGuests.
+    `rdma` calls `start_rds` at boot. Unless it `compiles`, a host that is root compiles its probes for it.
+    `node` and `cable` are for LinkedGuests.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Guest:
         kernel_args: Sequence[str] = (),
         disk_mb: int = 0,
         broker_port: int | None = None,
+        compiles: bool = False,
         node: int = 1,
         cable: socket.socket | None = None,
     ) -> None:
@@ -85,6 +88,8 @@ class Guest:
         self.addresses = tuple(f"10.8.0.{node + step}" for step in (0, 10, 20))
         self.addresses6 = tuple(f"fd00:8::{node + step}" for step in (0, 10, 20))
         self._rdma = rdma
+        self._compiler = None if compiles or os.geteuid() else HostCompiler()
+        shares += [self._compiler.folder] if self._compiler else []
         self._hardware = Hardware(
             cpus, maxcpus, memory_mb, disk_mb, kernel_args, shares, broker_port, cable, node
         )
@@ -108,6 +113,8 @@ class Guest:
         """Pull the plug. Shared folders are uncached, so they lose nothing."""
         if self._session is not None:
             self._session.qemu.stop()
+        if self._compiler:
+            self._compiler.close()
 
     def start(
         self,
@@ -131,6 +138,7 @@ class Guest:
             "LANG": "C.UTF-8",
             # numpy would start a spinning thread per CPU on import.
             "OPENBLAS_NUM_THREADS": "1",
+            **(self._compiler.variables if self._compiler else {}),
             **(env or {}),
         }
         data = os.fsencode(input)

@@ -8,6 +8,10 @@ toString(state) IN {states:Array(String)}
 -- name: reason_matches
 match(reason, {reason_pattern:String})
 
+-- name: user_stack
+-- Its frames, and their locations if offsets are shown.
+[if({user:Bool}, user_frames, ''), if({user:Bool} AND {offsets:Bool}, user_locations, '')]
+
 -- name: asked_windows
 {windows:Bool} AND {of_threads:Bool} AND {asked:Bool}
 -- name: of_threads

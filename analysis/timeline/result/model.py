@@ -26,7 +26,8 @@ class HostTimeline:
     # run, pid, tid, comm, cgroup, ksoftirqd, process (its leader's comm), selected (by the thread filters).
     threads: Frame
     # Whole intervals, by thread and time. thread_intervals' columns, and: start, end, origin (when the state
-    # began, perhaps before the range or a migration), waker (a thread), reason and frames (of its stack).
+    # began, perhaps before the range or a migration), waker (a thread), reason and frames (of its stack),
+    # and user_frames.
     intervals: Frame
     # By CPU and time: cpu, start, end, kind, irq, name, handled.
     interrupts: Frame

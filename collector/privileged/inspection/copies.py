@@ -26,8 +26,9 @@ class Copies:
 
     def add(self, copy: Copy) -> None:
         each, serial = copy.heading, next(self._serials)
-        ids = each.tid, each.pid, each.number, each.kernel_stack
-        listed = LISTED.pack(serial, each.time, each.site, *ids, each.syscall, each.kind)
+        listed = LISTED.pack(
+            serial, each.time, each.site, each.tid, each.pid, each.number, each.syscall, each.kind
+        )
         with self._lock:
             self._kept[serial] = copy, listed
             self._bytes += _size(copy)

@@ -14,6 +14,7 @@ from .processes import File, Process
 
 DEBUG_FOLDER = b"/usr/lib/debug"
 _OPENAT2 = 437
+_FIRST_STACK_FIELD = 25  # of /proc/PID/stat, after the name
 _NO_MAGIC_LINKS, _NO_SYMLINKS, _IN_ROOT = 0x02, 0x04, 0x10
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -70,3 +71,15 @@ def perf_map(process: Process) -> int:
         raise FileNotFoundError
     path = b"/tmp/perf-%d.map" % process.own_pid
     return _open_in(process.root.descriptor, path, _NO_SYMLINKS, (0, process.uid))
+
+
+def memory(process: Process) -> int:
+    """For reading. Its id may be another's by now."""
+    folder = os.open(f"/proc/{process.pid}", os.O_PATH)
+    try:
+        with open(os.open("stat", os.O_RDONLY, dir_fd=folder), "rb") as status:
+            if int(status.read().rpartition(b")")[2].split()[_FIRST_STACK_FIELD]) != process.first_stack:
+                raise ProcessLookupError
+        return os.open("mem", os.O_RDONLY, dir_fd=folder)
+    finally:
+        os.close(folder)

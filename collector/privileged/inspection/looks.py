@@ -6,6 +6,7 @@ import mmap
 import os
 import select
 import struct
+import threading
 import time
 from typing import NoReturn
 
@@ -14,12 +15,11 @@ from ..keeper import Keeper
 from .copies import MOST_BYTES, Copies
 from .permission import may_inspect
 from .processes import Processes
-from .records import MOST_PAGES, PAGE_BYTES, CopyRing, Kind, Permission
+from .records import MOST_PAGES, PAGE_BYTES, SWITCH_PAGES, CopyRing, Kind, Permission
 
-SWITCH_PAGES = 1024  # a second, for --stacks user
 # Looks are spaced to take no more than this share of one CPU, or else of all of them.
-_SHARE_OF_ONE, _SHARE_OF_ALL = 0.01, 0.0002
-_MOST_CREDIT_NS = 200 * 10**6
+_SHARE_OF_ONE, _SHARE_OF_ALL = 0.005, 0.0002
+_AVERAGED_LOOKS = 16
 _SLOWEST_REFILL_S = 24
 # The words of `struct allowance`.
 _PAGES, _SPARE_FROM, _PLENTY_FROM, _SWITCH_PAGES, _, _OWN_PIDS = range(6)
@@ -38,33 +38,33 @@ class Looks:
         self._questions.register(keeper.maps["copies"].descriptor, select.EPOLLIN | select.EPOLLET)
         self._allowance = memoryview(mmap.mmap(keeper.maps["allowance"].descriptor, mmap.PAGESIZE)).cast("q")
         self._allowance[_OWN_PIDS] = struct.unpack("=q", struct.pack("=II", os.getpid(), os.getppid()))[0]
-        self._allowance[_SWITCH_PAGES] = SWITCH_PAGES // 2
+        self._allowance[_SWITCH_PAGES] = SWITCH_PAGES
         # As many as can be kept until their window closes; and at one look, as many as the ring holds.
         self._pages = self._most_pages = MOST_BYTES / PAGE_BYTES
+        self._usual_ns = 0.0  # that a look takes
+        self._draining = threading.Lock()
         self._left = 0  # of those that the last look was given
         self._pages_a_second = self._most_pages / min(kept_ns / 1e9, _SLOWEST_REFILL_S)
         self._ring_pages = ring_bytes // PAGE_BYTES - 2 * MOST_PAGES
         self._share = max(_SHARE_OF_ONE, _SHARE_OF_ALL * (os.cpu_count() or 1))
 
     def run(self) -> NoReturn:
-        credit_ns, last, spent = _MOST_CREDIT_NS, time.monotonic_ns(), time.thread_time_ns()
+        last = time.monotonic_ns()
         while True:
             now = time.monotonic_ns()
             self._refill((now - last) / 1e9)
             # Once more for the processes that have just been allowed, or for what the ring had no room for.
             if self._look():
                 self._look()
-            spent, before = time.thread_time_ns(), spent
-            credit_ns = min(_MOST_CREDIT_NS, credit_ns + int((now - last) * self._share)) - (spent - before)
-            last, due = now, now + max(self._period_ns, int(-credit_ns / self._share))
+            last, due = now, now + max(self._period_ns, int(self._usual_ns / self._share))
             while self._questions.poll(max(0, due - time.monotonic_ns()) / 1e9) and time.monotonic_ns() < due:
-                self._drain()
+                self.drain()
 
     def _refill(self, seconds: float) -> None:
         allowance = self._allowance
         self._pages = min(self._most_pages, self._pages + seconds * self._pages_a_second)
         allowance[_SWITCH_PAGES] = min(
-            SWITCH_PAGES // 2, max(0, allowance[_SWITCH_PAGES]) + int(seconds * SWITCH_PAGES)
+            SWITCH_PAGES, max(0, allowance[_SWITCH_PAGES]) + int(seconds * SWITCH_PAGES)
         )
 
     def _look(self) -> bool:
@@ -75,13 +75,19 @@ class Looks:
         allowance[_PLENTY_FROM] = max(0, int(self._most_pages * 3 / 4) - held_back)
         # Interrupts take their samples between looks.
         self._pages, allowance[_PAGES] = self._pages + allowance[_PAGES] - self._left, given
+        before = time.thread_time_ns()
         bpf.iterate(self._link)
+        self._usual_ns += (time.thread_time_ns() - before - self._usual_ns) / _AVERAGED_LOOKS
         self._left = allowance[_PAGES]
         self._pages -= given - self._left
-        return self._drain() or (self._left <= 0 < held_back)
+        return self.drain() or (self._left <= 0 < held_back)
 
-    def _drain(self) -> bool:
-        """Whether a process has been allowed that was not before."""
+    def drain(self) -> bool:
+        """From any thread. Returns whether a process has been allowed that was not before."""
+        with self._draining:
+            return self._take_records()
+
+    def _take_records(self) -> bool:
         now, allowed = time.monotonic_ns(), False
         for copy in self._ring.drain(now):
             heading = copy.heading

@@ -12,6 +12,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from .budget import Budget
 from .permission import status_of
 from .records import Heading
 
@@ -74,7 +75,7 @@ class Process:
         self.mappings: list[Mapping] = []
         self.root: Held | None = None
         self.own_pid = self.uid = 0  # the first as the process sees it
-        self.version = 0  # of its mappings
+        self.version = self.readings = 0  # of its mappings
         self.code_pages = self.mapped_pages = 0  # at its latest copy, and when they were read
         self.used_at = self.read_again_at = 0
 
@@ -84,6 +85,8 @@ class Processes:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        # Past this, mappings are read only once a stack is wanted, by when its process may have gone.
+        self._budget = Budget(share=0.005, most_s=5)
         self._known: dict[int, Process] = {}
         self._files: weakref.WeakValueDictionary[tuple[bytes, bytes], File] = weakref.WeakValueDictionary()
         self._roots: weakref.WeakValueDictionary[tuple[int, ...], Held] = weakref.WeakValueDictionary()
@@ -95,13 +98,19 @@ class Processes:
                 return
             process = self._known[heading.image] = Process(heading)
         process.used_at, process.code_pages = now, heading.code_pages
-        if process.code_pages != process.mapped_pages and now >= process.read_again_at:
+        if (
+            process.code_pages != process.mapped_pages
+            and now >= process.read_again_at
+            and self._budget.allows()
+        ):
+            before = time.thread_time_ns()
             self._read(process, heading.tid)
+            self._budget.spend(time.thread_time_ns() - before)
 
     def get(self, heading: Heading) -> Process | None:
         process = self._known.get(heading.image)
         if process and process.code_pages != process.mapped_pages:
-            self._read(process, heading.tid)
+            self._read(process, heading.tid if os.path.exists(f"/proc/{heading.tid}") else heading.pid)
         return process
 
     def forget_unused(self, in_use: Collection[int], now: int) -> None:
@@ -113,9 +122,9 @@ class Processes:
 
     def _read(self, process: Process, tid: int) -> None:
         """Through the thread, since the process's first may have exited."""
-        pause_ns = min(_LONGEST_PAUSE_NS, _FIRST_PAUSE_NS << min(process.version, 16))
+        pause_ns = min(_LONGEST_PAUSE_NS, _FIRST_PAUSE_NS << min(process.readings, 16))
         process.read_again_at = time.monotonic_ns() + pause_ns
-        process.version += 1
+        process.readings += 1
         with suppress(OSError, StopIteration):
             with open(f"/proc/{tid}/maps", "rb") as maps:
                 code = parse_maps(maps.read(_LONGEST_MAPS_BYTES), process.first_stack)
@@ -128,6 +137,7 @@ class Processes:
                     mappings.append(Mapping(start, end, offset, file))
             if len(mappings) >= len(process.mappings) or len(mappings) == len(code):  # or it is exiting
                 process.mappings, process.mapped_pages = mappings, process.code_pages
+                process.version += 1
             if not process.root:
                 process.own_pid, process.uid = status_of(tid, b"NStgid")[-1], status_of(tid, b"Uid")[-1]
                 process.root = self._root(tid)

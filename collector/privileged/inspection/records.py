@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 PAGE_BYTES, MOST_PAGES, RED_ZONE = 4096, 16, 128
+SWITCH_PAGES = 768  # that --stacks user may copy in a second, and at once
 # The words of pt_regs that are copied, and the place of the stack pointer among them.
 REGISTER_WORDS, _STACK_POINTER = (21, 19) if os.uname().machine == "x86_64" else (34, 31)
-# How a copy is listed for the collector: its serial and time, site, tid, pid, two stack ids, call and kind.
-LISTED = struct.Struct("=QqQIIIIHB5x")
+# How a copy is listed for the collector: its serial and time, site, tid, pid, number, call and kind.
+LISTED = struct.Struct("=QqQIIIHBx")
 
-_HEADING = struct.Struct("=qIIQQQQIIHB5x")
+_HEADING = struct.Struct("=qIIQQQQIHBx")
 _PAGE = struct.Struct("=qI4xQ")
 _WORD, _LENGTH = struct.Struct("=Q"), struct.Struct("=I4x")
 _BUSY, _DISCARDED = 1 << 31, 1 << 30
@@ -44,7 +45,6 @@ class Heading(NamedTuple):
     first_stack: int
     site: int
     number: int
-    kernel_stack: int
     syscall: int
     kind: int
 

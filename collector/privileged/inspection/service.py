@@ -9,21 +9,24 @@ from contextlib import suppress
 from typing import Any
 
 from .. import channel
+from .budget import Budget
 from .copies import Copies
+from .looks import Looks
 from .permission import on_host
 from .processes import Processes
 from .unwinder import Unwinder
 
 MOST_FRAMES, LONGEST_TEXT = 128, 256
 IDLE_S = 30  # after which the unwinder ends
-# Unwinding may take this share of one CPU, and so much at once.
-SHARE, SHARE_AT_SWITCHES, _MOST_CREDIT_NS = 0.01, 0.1, 20 * 10**9
 
 
 class Service:
-    def __init__(self, copies: Copies, at_switches: Copies, processes: Processes, who: str) -> None:
+    def __init__(
+        self, looks: Looks, copies: Copies, at_switches: Copies, processes: Processes, who: str
+    ) -> None:
+        self._looks = looks
         self._stores, self._processes, self._unwinder = (copies, at_switches), processes, Unwinder(who)
-        self._credits_ns, self._credited_at = [float(_MOST_CREDIT_NS)] * 2, time.monotonic_ns()
+        self._budgets = Budget(share=0.01, most_s=20), Budget(share=0.1, most_s=20)  # the second at switches
         self._unwound_at = 0.0
 
     def run(self, collector: socket.socket) -> None:
@@ -40,8 +43,9 @@ class Service:
                 channel.send(collector, *operations[name](bool(at_switches), *arguments))
         self._unwinder.stop()
 
-    def _list(self, at_switches: bool) -> tuple[None, bytes]:
-        return None, self._stores[at_switches].listed()
+    def _list(self, at_switches: bool) -> tuple[int, bytes]:
+        self._looks.drain()
+        return self._unwinder.pid, self._stores[at_switches].listed()
 
     def _forget(self, at_switches: bool, serials: list[int]) -> tuple[None]:
         self._stores[at_switches].forget(serials)
@@ -55,26 +59,18 @@ class Service:
 
     def _unwind_one(self, at_switches: bool, serial: int, brief: bool) -> list[Any] | None:
         """Its functions, their locations, and the thread that owns the lock that it waits for, or 0."""
-        now = time.monotonic_ns()
-        for place, share in enumerate((SHARE, SHARE_AT_SWITCHES)):
-            earned = (now - self._credited_at) * share
-            self._credits_ns[place] = min(_MOST_CREDIT_NS, self._credits_ns[place] + earned)
-        self._credited_at = now
-        copy = self._stores[at_switches].get(serial)
-        if (
-            self._credits_ns[at_switches] <= 0
-            or not copy
-            or not (process := self._processes.get(copy.heading))
-        ):
+        copy, budget = self._stores[at_switches].get(serial), self._budgets[at_switches]
+        if not copy or not budget.allows():
             return None
         before = self._unwinder.cpu_ns() + time.thread_time_ns()
-        answer = self._unwinder.unwind(copy, process, brief)
-        self._credits_ns[at_switches] -= self._unwinder.cpu_ns() + time.thread_time_ns() - before
+        process = self._processes.get(copy.heading)
+        answer = self._unwinder.unwind(copy, process, brief) if process and process.mappings else None
+        budget.spend(self._unwinder.cpu_ns() + time.thread_time_ns() - before)
         self._unwound_at = time.monotonic()
         try:
-            frames, owner = answer
+            frames, owner = answer or ([], 0)
             frames = [(_text(function), _text(location)) for function, location in frames[:MOST_FRAMES]]
-            return [frames, owner and on_host(copy.heading.tid, int(owner) % 2**32)]
+            return [frames, owner and on_host(copy.heading.pid, int(owner) % 2**32)] if frames else None
         except (TypeError, ValueError, LookupError, OverflowError):
             return None
 

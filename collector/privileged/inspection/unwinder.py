@@ -29,7 +29,7 @@ class Unwinder:
     def __init__(self, who: str) -> None:
         self._who = who
         self._socket: socket.socket | None = None
-        self._pid, self._not_before, self._cpu_ns_of_ended = 0, 0.0, 0
+        self.pid, self._not_before, self._cpu_ns_of_ended = 0, 0.0, 0
         self._damaged: dict[int, None] = {}
         # It writes here the key of the file that it is reading, so that a crash can be put down to that.
         self._shared = os.memfd_create("reading")
@@ -42,7 +42,7 @@ class Unwinder:
     def cpu_ns(self) -> int:
         """Of all that have run."""
         with suppress(OSError):  # the process's clock, as clock_getcpuclockid makes it
-            return self._cpu_ns_of_ended + (self._pid and time.clock_gettime_ns(~self._pid << 3 | 2))
+            return self._cpu_ns_of_ended + (self.pid and time.clock_gettime_ns(~self.pid << 3 | 2))
         return self._cpu_ns_of_ended
 
     def unwind(self, copy: Copy, process: Process, brief: bool) -> Any:
@@ -69,7 +69,7 @@ class Unwinder:
         self._not_before = time.monotonic() + _PAUSE_AFTER_FAILURE_S
         with theirs:
             given = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, self._shared, 1)]
-            self._pid = os.posix_spawn(
+            self.pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-I", "-S", "-c", f"{code}; main()"],
                 {},
@@ -82,12 +82,12 @@ class Unwinder:
     def stop(self) -> None:
         if self._socket:
             self._socket.close()
-        if self._pid:
+        if self.pid:
             with suppress(OSError):
-                os.kill(self._pid, signal.SIGKILL)
-            usage = os.wait4(self._pid, 0)[2]
+                os.kill(self.pid, signal.SIGKILL)
+            usage = os.wait4(self.pid, 0)[2]
             self._cpu_ns_of_ended += int((usage.ru_utime + usage.ru_stime) * 1e9)
-        self._socket, self._pid = None, 0
+        self._socket, self.pid = None, 0
 
     def _converse(self, peer: socket.socket, copy: Copy, process: Process, brief: bool) -> Any:
         job = [copy.heading.image, process.version, copy.address, len(copy.registers), brief]
@@ -101,7 +101,7 @@ class Unwinder:
             if what == "mappings":
                 channel.send(peer, [_described(*mapping) for mapping in process.mappings])
                 continue
-            opened = self._open(process, copy.heading.tid, what, arguments)
+            opened = self._open(process, what, arguments)
             try:
                 may_read_debug = what == "file" and -arguments[0] not in self._damaged
                 channel.send(peer, may_read_debug, descriptors=opened)
@@ -109,22 +109,18 @@ class Unwinder:
                 _close(opened)
         raise TimeoutError
 
-    def _open(self, process: Process, tid: int, what: str, arguments: list[Any]) -> list[int]:
+    def _open(self, process: Process, what: str, arguments: list[Any]) -> list[int]:
         mapped = {each.file.key: each.file for each in process.mappings if each.file}
         with suppress(OSError):
             if what == "perf map":
                 return [] if arguments[0] in self._damaged else [files.perf_map(process)]
             if what == "memory":
-                # The thread's id may be another's by now.
-                memory = os.open(f"/proc/{process.pid}/task/{tid}/mem", os.O_RDONLY)
                 is_needed = any(file.path.endswith(_READS_ITS_MEMORY) for file in mapped.values())
-                if is_needed and may_inspect(self._who, tid):
-                    return [memory]
-                os.close(memory)
-            elif what == "debug files":
+                return [files.memory(process)] if is_needed and may_inspect(self._who, process.pid) else []
+            if what == "debug files":
                 key, build_id, link = arguments
                 return files.debug_files(process, mapped[key], build_id, os.fsencode(link))
-            elif what == "file" and arguments[0] not in self._damaged and mapped[arguments[0]].is_unchanged():
+            if what == "file" and arguments[0] not in self._damaged and mapped[arguments[0]].is_unchanged():
                 return [files.readable(mapped[arguments[0]].descriptor)]
         return []
 

@@ -16,8 +16,13 @@ from ..inspection.processes import MOST_FILES, Processes
 from ..inspection.service import Service
 from ..keeper import NICE, Keeper
 
-# To read other users' mappings, and to reach their files by way of those.
-_TO_READ = (confinement.SYS_PTRACE, confinement.CHECKPOINT_RESTORE, confinement.DAC_READ_SEARCH)
+# To run the iterator, to read other users' mappings, and to reach their files by way of those.
+_TO_READ = (
+    confinement.BPF,
+    confinement.SYS_PTRACE,
+    confinement.CHECKPOINT_RESTORE,
+    confinement.DAC_READ_SEARCH,
+)
 # The unwinder becomes nobody, and may have to be killed.
 _TO_UNWIND = (confinement.SETUID, confinement.SETGID, confinement.KILL)
 
@@ -31,9 +36,9 @@ def start(keeper: Keeper) -> socket.socket:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * MOST_FILES)), hard))
     copies, at_switches, processes = Copies(), Copies(), Processes()
     looks = Looks(keeper, copies, at_switches, processes)
-    service = Service(copies, at_switches, processes, keeper.option("user_stacks", "inspect"))
+    service = Service(looks, copies, at_switches, processes, keeper.option("user_stacks", "inspect"))
     ours, theirs = socket.socketpair()
-    _start_confined(looks.run, (*_TO_READ, confinement.BPF, confinement.PERFMON))
+    _start_confined(looks.run, _TO_READ)
     _start_confined(lambda: service.run(ours), (*_TO_READ, *_TO_UNWIND))
     return theirs
 

@@ -6,15 +6,18 @@ import hashlib
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from stallscope.collector.live.keeper_client import KeeperClient
+from stallscope.collector.live.user_stacks import JOINED_ID_MARK
 from stallscope.collector.probes.stacks.reasons import wait_reason
+from stallscope.collector.probes.stacks.user_frames import JoinedStacks
 from stallscope.schemas.rows import Array
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR, NoStack
+from stallscope.schemas.user_frames import UserStack
 
 DEPTH = 63  # with one more word, the largest key that every kernel's maps take
 KEPT_STACKS = 4096  # in the kernel
@@ -51,6 +54,12 @@ class Stack:
     reason: str
     frames: str = ""
     sites: str = ""
+    user: UserStack = UserStack()  # noqa: RUF009
+
+    def under(self, user: UserStack) -> Stack:
+        return (
+            replace(self, variant=_digest(f"{self.variant}{user}"), user=user) if user and self.id else self
+        )
 
     @classmethod
     def of(cls, sites: Sequence[str]) -> Stack:
@@ -77,25 +86,33 @@ MISSING = [
 
 
 class Catalog:
-    def __init__(self, symbols: Symbols) -> None:
-        self._symbols = symbols
+    def __init__(self, symbols: Symbols, joined: JoinedStacks | None = None) -> None:
+        self._symbols, self._joined = symbols, joined
         self._stacks = dict(enumerate(MISSING))  # by id
         self._by_sites: dict[str, Stack] = {}
-        self._own_ids = itertools.count(len(MISSING))
+        self._own_ids = itertools.count()
         self._read_up_to = 0
 
     def look_up(self, ids: Array) -> tuple[list[Stack], Array]:
         """The distinct stacks, and each id's index among them."""
         used, which = np.unique(ids, return_inverse=True)
-        self._read(used.tolist())
+        pairs = self._split(used)
+        self._read(list({stack_id for stack_id, _ in pairs}))
+        stacks = {pair: self._stacks.get(pair[0], MISSING[NOT_STORED]).under(pair[1]) for pair in set(pairs)}
         index: dict[Stack, int] = {}
-        stacks = (self._stacks.get(stack_id, MISSING[NOT_STORED]) for stack_id in used.tolist())
-        codes = np.array([index.setdefault(stack, len(index)) for stack in stacks], np.intp)
+        codes = np.array([index.setdefault(stacks[pair], len(index)) for pair in pairs], np.intp)
         return list(index), codes[which]
+
+    def _split(self, ids: Array) -> list[tuple[int, UserStack]]:
+        return (
+            self._joined.split(ids.tolist())
+            if self._joined
+            else [(each, UserStack()) for each in ids.tolist()]
+        )
 
     def add(self, sites: Sequence[str]) -> int:
         """Gives an id to a stack that the probe did not take."""
-        return self._keep(next(self._own_ids), sites)
+        return self._keep(len(MISSING) + next(self._own_ids) % (JOINED_ID_MARK - len(MISSING)), sites)
 
     def read_ahead(self) -> None:
         """Events can wait a window to be accounted, and by then a frame's module may have gone."""
@@ -103,11 +120,13 @@ class Catalog:
         first = max(self._read_up_to, issued - KEPT_STACKS)
         self._read_up_to = min(issued, first + _READ_AHEAD)
         self._read([number % ID_MARK | ID_MARK for number in range(first, self._read_up_to)])
+        if self._joined:
+            self._joined.read()
 
     def trim(self, in_use: Array) -> None:
         """Once half full, forgets all stacks but these."""
         if len(self._stacks) >= MOST_STACKS // 2:
-            kept = self._stacks.keys() & {*range(len(MISSING)), *in_use.tolist()}
+            kept = self._stacks.keys() & {*range(len(MISSING)), *(each for each, _ in self._split(in_use))}
             self._stacks = {stack_id: self._stacks[stack_id] for stack_id in kept}
             self._by_sites = {stack.sites: stack for stack in self._stacks.values() if stack.sites}
 

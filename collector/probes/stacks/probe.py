@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
 
 from stallscope.collector.core.events import TaskState
+from stallscope.collector.live.user_stacks import KEPT_JOINED_IDS
 from stallscope.collector.privileged.spec import ProbeSpec, Program
 from stallscope.collector.probes import Probe, Session, symbols
 from stallscope.collector.probes.stacks import catalog
 from stallscope.collector.probes.stacks.summary import StackSummary
+from stallscope.collector.probes.stacks.user_frames import JoinedStacks, of_long_blocks
 from stallscope.collector.row_builder import RowBuilder
 from stallscope.collector.settings import Settings
 from stallscope.schemas.stack_rules import MOST_SYSCALLS, STATES, Rules
@@ -73,7 +78,12 @@ class StacksProbe(Probe):
         )
 
     def start(self, session: Session) -> Sequence[RowBuilder]:
-        return [StackSummary(session.context, catalog.Symbols(session.keeper))]
+        joined, line = None, session.user_stacks
+        if Rules.parse(session.settings.stacks).user and session.context.is_active("user_stacks"):
+            kernel_ids = np.frombuffer(session.keeper.map("joined_ids", 8 * KEPT_JOINED_IDS), np.uint32)
+            joined = JoinedStacks(line, kernel_ids.reshape(-1, 2))
+        of_blocks = partial(of_long_blocks, line, shortest_ns=session.settings.stall_ns)
+        return [StackSummary(session.context, catalog.Symbols(session.keeper), joined, of_blocks)]
 
     def limits(self, settings: Settings, skipped: list[str]) -> str:
         """Starts with the rules, which the report reads to tell what was not collected."""

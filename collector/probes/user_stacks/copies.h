@@ -14,9 +14,9 @@ struct heading {
 	u64 image; /* a process, from one exec or change of cgroup to the next */
 	u64 code_pages, first_stack; /* to tell whether its mappings, read later, still hold */
 	u64 site;
-	u32 number, kernel_stack;
+	u32 number;
 	u16 syscall;
-	u8 kind, unused[5];
+	u8 kind, unused;
 	u64 registers[REGISTER_WORDS];
 };
 struct stack_page {
@@ -71,7 +71,7 @@ INLINE u64 site_of(void *task)
 	return stir(site, USER_REGISTER(task, REGS_ARGUMENT_0) >> 3);
 }
 
-INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u32 kernel_stack, u64 wakeup)
+INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u64 wakeup)
 {
 	struct heading *heading = copies.ringbuf_reserve(sizeof(struct heading));
 
@@ -85,7 +85,6 @@ INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u32 kernel_s
 	heading->first_stack = MEMORY_OF(task, MEMORY_FIRST_STACK);
 	heading->site = site_of(task);
 	heading->number = number;
-	heading->kernel_stack = kernel_stack;
 	heading->syscall = syscall_of(task);
 	heading->kind = kind;
 	bpf_probe_read_kernel(heading->registers, sizeof(heading->registers), (void *)bpf_task_pt_regs(task));
@@ -114,7 +113,7 @@ INLINE u8 permission_for(void *task, struct allowance *allowed, u64 wakeup)
 		return *known;
 	/* In this order, so that the keeper's answer is not written over. */
 	inspected.update(&image, &presumed);
-	if (!send_heading(task, COPY_QUESTION, 0, 0, 0, wakeup))
+	if (!send_heading(task, COPY_QUESTION, 0, 0, wakeup))
 		inspected.delete(&image);
 	return presumed;
 }
@@ -179,22 +178,39 @@ INLINE void sample_if_asked(struct here *here)
 		return;
 	u64 now = bpf_ktime_get_ns();
 	send_pages(task, now, &allowed->pages, true);
-	send_heading(task, COPY_RUNNING, now, 0, 0, BPF_RB_NO_WAKEUP);
+	send_heading(task, COPY_RUNNING, now, 0, BPF_RB_NO_WAKEUP);
 }
+
+#ifdef STACKS_WITH_USER
+/* The collector maps this: each number above its kernel stack, which must not be lost with a copy. */
+BPF_F_TABLE("array", u32, u64, joined_ids, KEPT_JOINED_IDS, BPF_F_MMAPABLE);
+BPF_ARRAY(last_copied, u64, 1024);
+#endif
 
 #if defined(STACKS_WITH_USER) && defined(PROBE_STACKS)
 /* Returns the id that stands for both of its stacks, or else the kernel stack's. */
 INLINE u32 copy_at_switch(void *task, u32 kernel_stack)
 {
-	struct allowance *allowed = find_allowance();
-
-	if (!allowed || allowed->switch_pages <= 0 || !(kernel_stack & STACK_ID_MARK) ||
-	    FIELD(u32, task, TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER) || !PEEK(u64, task, TASK_MEMORY) ||
-	    permission_for(task, allowed, BPF_RB_FORCE_WAKEUP) != PERMISSION_GIVEN)
+	if (!(kernel_stack & STACK_ID_MARK) || FIELD(u32, task, TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
 		return kernel_stack;
-	u64 now = bpf_ktime_get_ns();
+	struct allowance *allowed = find_allowance();
+	u32 place = tid_of(task) % 1024;
+	u64 now = bpf_ktime_get_ns(), *last = last_copied.lookup(&place);
+
+	/* As for kernel stacks, the end of the allowance is kept for threads that seldom block. */
+	if (!allowed || !last || allowed->switch_pages <= (now - *last < 100000000 ? SWITCH_PAGES / 4 : 0))
+		return kernel_stack;
+	if (!PEEK(u64, task, TASK_MEMORY) || permission_for(task, allowed, BPF_RB_FORCE_WAKEUP) != PERMISSION_GIVEN)
+		return kernel_stack;
+	*last = now;
 	u32 number = JOINED_ID_MARK | __sync_fetch_and_add(&allowed->numbered, 1) % JOINED_ID_MARK;
+	place = number % KEPT_JOINED_IDS;
+	u64 *joined = joined_ids.lookup(&place);
+	if (!joined)
+		return kernel_stack;
+	*joined = (u64)kernel_stack << 32 | number;
 	send_pages(task, now, &allowed->switch_pages, true);
-	return send_heading(task, COPY_SWITCH, now, number, kernel_stack, BPF_RB_NO_WAKEUP) ? number : kernel_stack;
+	send_heading(task, COPY_SWITCH, now, number, BPF_RB_NO_WAKEUP);
+	return number;
 }
 #endif

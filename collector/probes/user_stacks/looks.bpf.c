@@ -90,7 +90,7 @@ int look_at_threads(u64 *ctx)
 		send_pages(task, now, &allowed->pages, false);
 		barrier();
 		if (FIELD(u8, task, TASK_ON_CPU) || switches_of(task) != switches ||
-		    !send_heading(task, runs ? COPY_RUNNING : COPY_ASLEEP, now, 0, 0, BPF_RB_NO_WAKEUP))
+		    !send_heading(task, runs ? COPY_RUNNING : COPY_ASLEEP, now, 0, BPF_RB_NO_WAKEUP))
 			return 0;
 		known->copied_switches = switches;
 	}

@@ -9,7 +9,7 @@ from functools import cache
 
 from stallscope.collector.core.events import enum_constants
 from stallscope.collector.live import topology
-from stallscope.collector.live.user_stacks import JOINED_ID_MARK, KEPT_AFTER_NS
+from stallscope.collector.live.user_stacks import JOINED_ID_MARK, KEPT_AFTER_NS, KEPT_JOINED_IDS
 from stallscope.collector.privileged import confinement
 from stallscope.collector.privileged.inspection import records
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec, Program
@@ -61,7 +61,7 @@ class UserStacksProbe(Probe):
             ["copies.h", "looks.bpf.c"],
             programs=[_LOOK],
             symbols=symbols(_FIELDS),
-            maps=["copies", "allowance", "inspected"],
+            maps=["copies", "allowance", "inspected", *["joined_ids"] * at_switches],
             defines={
                 **enum_constants(COPY=records.Kind, PERMISSION=records.Permission),
                 **({"STACKS_WITH_USER": 1} if at_switches else {}),
@@ -69,6 +69,8 @@ class UserStacksProbe(Probe):
                 "COPY_RING_BYTES": ring_bytes,
                 "INSPECT_ALL": int(settings.inspect == "all"),
                 "JOINED_ID_MARK": JOINED_ID_MARK,
+                "KEPT_JOINED_IDS": KEPT_JOINED_IDS,
+                "SWITCH_PAGES": records.SWITCH_PAGES,
                 "MOST_IMAGES": threads // 2,
                 "MOST_LOOKED": threads,
                 "MOST_STACK_PAGES": records.MOST_PAGES,

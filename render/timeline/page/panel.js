@@ -154,9 +154,13 @@ class Panel {
     links.push(
       this.section("steps", "This thread", [step("Before", previous), step("After", next)].filter(Boolean)),
     );
-    const frames = intervals.frames(row);
-    if (frames)
-      links.push(element("h3", "", "Kernel stack"), element("pre", "", frames.replaceAll(";", "\n")));
+    const isSample = [State.RUN, State.WAIT].includes(intervals.state[row]) && !intervals.frames(row);
+    const stacks = [
+      ["Kernel stack", intervals.frames(row)],
+      [isSample ? "User stack, sampled about this time" : "User stack", intervals.user_frames(row)],
+    ];
+    for (const [title, frames] of stacks)
+      if (frames) links.push(element("h3", "", title), element("pre", "", frames.replaceAll(";", "\n")));
     return links;
   }
 }

@@ -17,8 +17,9 @@ class Culprit:
     words: list[str] = field(default_factory=list)  # regular expressions, all found in the text
     through: str | None = None  # the name of a step in the chain
     stalls: int = 0  # it is listed as the culprit of at least so many
-    ongoing: bool = False  # it must be said to last still
-    may_be_unclear: bool = False  # naming it takes user stacks, so `unclear` will do
+    ongoing: bool = False  # it must have been named while it lasted
+    waited_in: list[str] = field(default_factory=list)  # functions, all in the victim's user stack
+    held_in: list[str] = field(default_factory=list)  # and in the culprit's
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,16 @@ def java_synchronized(stage):
         jvm.housekeep("refresh 3500")
         delay = Delay(usual, _longest(curls), at_least=2)
     holder = "housekeeper"
-    culprit = Culprit(holder, ["lock"], jvm.pids, jvm.tids(holder), resource_kinds=["futex"], words=[holder])
+    culprit = Culprit(
+        holder,
+        ["lock"],
+        jvm.pids,
+        jvm.tids(holder),
+        resource_kinds=["futex"],
+        words=[holder],
+        waited_in=["Shop.price"],
+        held_in=["Shop.housekeep"],
+    )
     yield act.stalled("java_synchronized", culprit, delay, pids=jvm.pids)
 
     with stage.act(whole_windows=True) as act:
@@ -98,7 +107,8 @@ def java_deadlock(stage):
         jvm.tids(workers),
         words=["deadlock"],
         ongoing=True,
-        may_be_unclear=True,
+        waited_in=["Shop.transfer"],
+        held_in=["Shop.transfer"],
     )
     yield act.stalled("java_deadlock", culprit, Delay(usual, waited, at_least=3), pids=jvm.pids)
 
@@ -142,5 +152,7 @@ def java_collections(stage):
             time.sleep(0.7)
         delay = Delay(usual, _longest(curls), at_least=0.1)
     collectors = r"GC Thread#\d+|VM Thread"
-    culprit = Culprit(collectors, ["own", "lock"], jvm.pids, jvm.tids(collectors), words=[collectors])
+    culprit = Culprit(
+        collectors, ["own", "lock"], jvm.pids, jvm.tids(collectors), words=[collectors, "safepoint"]
+    )
     yield act.stalled("java_collections", culprit, delay, pids=jvm.pids)

@@ -51,7 +51,23 @@ def _ask(store, case):
         report = answer("why", store, Selection(**case.victim, since=case.since, until=case.until, top=0))
     except StallscopeError as error:
         return Judgement(case, [f"no verdict: {error}"])
-    return Judgement(case, list(_mistakes(case, report)), report["verdict"][0])
+    mistakes, (verdict,) = list(_mistakes(case, report)), report["verdict"]
+    if case.culprit and case.culprit.ongoing and not _was_named_meanwhile(store, case, verdict):
+        mistakes.append("it was not named while it lasted")
+    return Judgement(case, mistakes, verdict)
+
+
+def _was_named_meanwhile(store, case, verdict):
+    return verdict["ongoing"] or store.query(
+        """SELECT 1 FROM stall_windows WHERE ongoing AND toUnixTimestamp64Nano(time) < {until:Int64}
+        AND tid = {tid:UInt32} AND relation = {relation:String} AND culprit_tid = {culprit:UInt32}""",
+        {
+            "until": case.until,
+            "tid": verdict["tid"] or 0,
+            "relation": verdict["relation"] or "",
+            "culprit": verdict["culprit_tid"] or 0,
+        },
+    )
 
 
 def _mistakes(case, report):
@@ -64,7 +80,7 @@ def _mistakes(case, report):
         yield f"the scene is at fault, as its client saw no real delay: {case.delay}"
     if status == "stalled":
         yield from _misplaced_blame(case.culprit, report)
-    elif not (status == "unclear" and case.culprit.may_be_unclear):
+    else:
         yield f"status is {status}"
 
 
@@ -88,8 +104,9 @@ def _misplaced_blame(culprit, report):
         yield f"resource is {verdict.get('resource')}, not {culprit.resource}"
     if culprit.resource_kinds and not verdict.get("evidence"):
         yield "there is no evidence"
-    if culprit.ongoing and not verdict.get("ongoing"):
-        yield "it is not said to be ongoing"
+    for key, functions in (("user_frames", culprit.waited_in), ("culprit_frames", culprit.held_in)):
+        for function in set(functions).difference(verdict[key] or ()):
+            yield f"{key} lacks {function}: {verdict[key]}"
     for word in culprit.words:
         if not re.search(word, verdict["text"]):
             yield f"the text lacks {word}"

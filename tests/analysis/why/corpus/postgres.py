@@ -97,7 +97,14 @@ def postgres_idle_transaction(stage):
 
     with stage.act(whole_windows=True) as act:
         backend, pids, longest = update(act, 4)
-    culprit = Culprit("postgres", ["lock"], [backend], words=[rf"\b{backend}\b", "idle"])
+    culprit = Culprit(
+        "postgres",
+        ["lock"],
+        [backend],
+        words=[rf"\b{backend}\b", "idle"],
+        waited_in=["XactLockTableWait", "PostgresMain", "main"],
+        held_in=["pq_getbyte", "PostgresMain", "main"],
+    )
     yield act.stalled("postgres_idle_transaction", culprit, Delay(usual, longest, at_least=3), pids=pids)
 
 
