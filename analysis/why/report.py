@@ -9,7 +9,7 @@ from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
-from stallscope.analysis.why import causes, records, remote, stalls, verdict
+from stallscope.analysis.why import causes, pools, records, remote, stalls, verdict
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall, gather, of_interval
 from stallscope.analysis.why.episodes import LONG_STALL, worst_episodes
 from stallscope.analysis.why.queries import SQL
@@ -48,6 +48,7 @@ def why(store: Queryable, request: Request) -> Why:
     evidence = gather(with_impostors(scope, scope.bound["victim_hosts"]))
     judged = _worse(evidence, _from_summaries(evidence), records.by_culprit(recorded))
     judged = judged or _Judged(verdict.not_stalled(evidence, recorded), [])
+    judged = replace(judged, verdict=pools.with_saturation(scope, evidence.split.threads, judged.verdict))
     return _result(
         scope, hosts, [evidence], judged, stalls.longest_stalls(evidence, recorded, judged.verdict)
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame
+from stallscope.analysis.why import blame, pools
 from stallscope.analysis.why.causes import Split
 from stallscope.analysis.why.episodes import LONG_STALL
 from stallscope.analysis.why.queries import SQL
@@ -50,6 +50,10 @@ def hidden_sleep(scope: Scope, split: Split) -> str:
             never_woken = not thread["switched"] and row["syscall"] in _AMBIGUOUS_IF_NEVER_WOKEN
             if row["syscall"] in _AMBIGUOUS or never_woken:
                 slept[row["syscall"], key] += row["ns"] or thread["all_sleep"] - thread["slept"]
+    if any(call == "futex" for call, _ in slept):
+        for key, ns in pools.parked_ns(scope, split.threads).items():
+            if ("futex", key) in slept:
+                slept["futex", key] = min(slept["futex", key], threads[key]["all_sleep"] - ns)
     long = Counter({key: ns for key, ns in slept.items() if ns >= LONG_STALL})
     if not long:
         return ""

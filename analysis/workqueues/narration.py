@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stallscope.analysis.shared.result import Row, shaped
-from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.workqueues.result import Event
+from stallscope.analysis.shared.result import Row
 from stallscope.common.units import duration
 from stallscope.schemas.pools import pool_name, pool_of_worker
 from stallscope.schemas.tables.workqueues import POOL_COUNTS
@@ -26,7 +24,7 @@ _SENTENCES = {
 }
 
 
-def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Event]:
+def narrate(rows: Sequence[Row]) -> Iterator[Row]:
     """An event that has no counts of its own repeats its pool's latest."""
     latest: dict[tuple[str, int, str], Row] = {}
     pools: dict[tuple[str, int, int], str] = {}
@@ -37,10 +35,9 @@ def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Event]:
         counts = latest.setdefault((row["host"], row["run"], pool), dict.fromkeys(POOL_COUNTS))
         counts |= {name: row[name] for name in POOL_COUNTS if row.get(name) is not None}
         comm, tid = _actor(row)
-        event_row = {
+        yield {
             "host": row["host"],
-            "time": scope.iso(row["ns"]),
-            "offset_ns": row["ns"] - rows[0]["ns"],
+            "ns": row["ns"],
             "phase": "instant" if event == "woken" and row["function"] else _PHASES.get(event, "instant"),
             "comm": comm or None,
             "tid": tid or None,
@@ -51,7 +48,6 @@ def narrate(scope: Scope, rows: Sequence[Row]) -> Iterator[Event]:
             **counts,
             "text": _sentence(row, pool or "its pool"),
         }
-        yield shaped(Event, event_row)
 
 
 def _actor(row: Row) -> tuple[str, int]:

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
-from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
+from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.analysis.shared.selection import DEFAULT_TOP
 from stallscope.analysis.workqueues.events import DEFAULT_EVENTS, events
@@ -48,10 +48,15 @@ class WorkqueuesRequest(Request):
 def workqueues(store: Queryable, request: WorkqueuesRequest) -> Totals | Stalls | Events:
     usual = DEFAULT_EVENTS if request.events else DEFAULT_TOP
     scope = resolve(store, replace(request.selection, top=usual if request.top is None else request.top))
+    if scope.selection.filters_threads and (request.stalls or request.workqueue or request.function):
+        raise UsageError(
+            "--stalls, --workqueue and --function are for the kernel's pools, and take no thread filter",
+            "Drop one or the other. The table `saturations` has an application's stalls",
+        )
     scope = with_names(scope, request.workqueue, request.function)
     if request.stalls:
         return stalls(scope, request.longer_than or SLOW_NS)
     return events(scope) if request.events else totals(scope)
 
 
-REPORT = Report(WorkqueuesRequest, workqueues, Totals.table_names(), without=(*THREAD_FILTERS, "top"))
+REPORT = Report(WorkqueuesRequest, workqueues, Totals.table_names(), without=("top",))

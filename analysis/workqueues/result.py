@@ -41,12 +41,55 @@ class Pool(TypedDict):
     min_idle: int | None
     created: int
     exited: int
+    pid: int | None  # null for the kernel's
+    comm: str | None
+    threads: int | None
+    ended: int
+    busy_share: float | None
+    blocked_share: float | None
+    saturated_ns: int | None
+    wakeups: int | None
+    avg_wakeup_ns: int | None
+    max_wakeup_ns: int | None
+
+
+class PoolSize(TypedDict):
+    host: str
+    pid: int
+    pool: str
+    time: str
+    window_ns: int
+    threads: int
+    started: int
+    ended: int
+    running: float
+    blocked: float
+    parked: float
+
+
+class SaturationRow(TypedDict):
+    host: str
+    pid: int
+    pool: str
+    time: str
+    duration_ns: int
+    ongoing: bool
+    threads: int
+    doing: str | None
+    syscall: str | None
+    resource: str | None
+    holder: str | None
+    holder_pid: int | None
+    user_frames: list[str] | None
+    meanwhile: str
 
 
 @dataclass(frozen=True)
 class Totals(RangeResult):
     workqueues: list[Function]
     pools: list[Pool]
+    sizes: list[PoolSize]
+    saturations: list[SaturationRow]
 
 
 class Stall(TypedDict):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.queries import Queries, flag, parts_of, unless
 from stallscope.analysis.shared.scope import Scope
 from stallscope.common import globs
@@ -21,7 +22,7 @@ def with_names(scope: Scope, workqueues: Sequence[str], functions: Sequence[str]
         all_names=flag(not workqueues and not functions),
         slow_items=SQL.slow_items,
     )
-    if not scope.query(SQL.probe_ran):
+    if not scope.selection.filters_threads and not scope.query(SQL.probe_ran):
         raise StallscopeError(
             f"The workqueues probe did not run on {listed(scope.host_names)} in this range",
             "Add workqueues to the collector's --probes, or the workqueue events to an imported trace; "
@@ -36,3 +37,17 @@ def with_names(scope: Scope, workqueues: Sequence[str], functions: Sequence[str]
             next(filter(None, hints), "List them with `stallscope workqueues --top 0`"),
         )
     return scope
+
+
+def probes_of(scope: Scope) -> tuple[str, ...]:
+    """Those whose losses matter."""
+    return ("waits", "user_stacks", "sched") if scope.selection.filters_threads else PROBES
+
+
+def no_pool(scope: Scope) -> StallscopeError:
+    victims.with_threads_found(scope)  # raises if no thread matches at all
+    return StallscopeError(
+        "No thread pool was found among these threads in this range",
+        "A pool is found once two of its workers have been seen waiting for work, in a process that "
+        "the collector's --inspect allows",
+    )

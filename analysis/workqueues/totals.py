@@ -9,21 +9,37 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.result import Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.workqueues.result import Function, Pool, Totals
-from stallscope.analysis.workqueues.selection import PROBES, SQL
+from stallscope.analysis.workqueues.selection import SQL, no_pool, probes_of
+from stallscope.analysis.workqueues.thread_pools import thread_pools
 
 RUN_PARTS = ("on_cpu_ns", "blocked_ns", "preempted_ns")
 
 
 def totals(scope: Scope) -> Totals:
-    functions, pools, (counted,) = map(scope.query, (SQL.functions, SQL.busiest_pools, SQL.pool_count))
+    of_programs = thread_pools(scope)
+    functions, pools, counted = list[Row](), list[Row](), 0
+    if not scope.selection.filters_threads:
+        functions, pools = scope.query(SQL.functions), scope.query(SQL.busiest_pools)
+        counted = scope.query(SQL.pool_count)[0]["rows"]
+    elif not of_programs.pools:
+        raise no_pool(scope)
     pools.sort(key=lambda row: (row["start"], row["host"], row["pool"]))
+    omitted = {"workqueues": left_out(functions), **of_programs.omitted}
+    omitted["pools"] += counted - len(pools)
     return Totals(
         [_function({name.removeprefix("all_"): value for name, value in row.items()}) for row in functions],
-        [shaped(Pool, row, time=scope.iso(row["start"])) for row in pools],
+        [*(_kernel_pool(scope, row) for row in pools), *of_programs.pools],
+        of_programs.sizes,
+        of_programs.saturations,
         range=scope.range(),
-        omitted={"workqueues": left_out(functions), "pools": counted["rows"] - len(pools)},
-        warnings=loss_warnings(scope, PROBES),
+        omitted=omitted,
+        warnings=[*of_programs.warnings, *loss_warnings(scope, probes_of(scope))],
     )
+
+
+def _kernel_pool(scope: Scope, row: Row) -> Pool:
+    alike = {"time": scope.iso(row["start"]), "threads": row["max_workers"], "ended": row["exited"]}
+    return shaped(Pool, dict.fromkeys(Pool.__annotations__) | row | alike)
 
 
 def _function(row: Row) -> Function:

@@ -1,7 +1,7 @@
 """The event: one fixed-size record, the same from live probes and from imported traces.
 
 SWITCH      `tid` leaves in the TaskState `flags`, in system call `arg`, with stack `ref` and `prio`;
-            `other` follows, with `other_prio`. `group` is its scheduling group, or a FutexKey if it sleeps
+            `other` follows, with `other_prio`. `group` is its scheduling group, or a SleepKey if it sleeps
 RUNNING     `other` is seen on the CPU, with `other_prio`; `flags` may be IF_UNKNOWN
 WAKEUP      `tid` is queued on CPU `arg` with `group` and `prio`, by the task `other` or the interrupt `ref`;
             `flags` is NEW after a fork. With both, `other` sent the packet that the softirq `ref` received
@@ -93,9 +93,10 @@ class Flag(enum.IntEnum):
     NO_FAMILY = 32
 
 
-class FutexKey(enum.IntEnum):
+class SleepKey(enum.IntEnum):
     MUTEX = 0x100
-    TIMED = 0x200  # above 8 bits of a hash of the address
+    TIMED = 0x200  # above 8 bits of a hash of the futex's address
+    FOR_WORK = 0x400  # of a worker of io_uring that has none
 
 
 class TaskState(enum.IntEnum):
@@ -148,7 +149,7 @@ def enum_constants(**prefixes: type[enum.IntEnum]) -> dict[str, int]:
 
 def c_constants() -> dict[str, int]:
     return {
-        **enum_constants(EVENT=Kind, FLAG=Flag, STATE=TaskState, LAYER=Layer, FUTEX_KEY=FutexKey),
+        **enum_constants(EVENT=Kind, FLAG=Flag, STATE=TaskState, LAYER=Layer, SLEEP_KEY=SleepKey),
         "EVENT_BYTES": EVENT.itemsize,
         "LAYER_SHIFT": LAYER_SHIFT,
         "SYSCALL_NONE": SYSCALL_NONE,

@@ -18,11 +18,11 @@ from stallscope.schemas.user_frames import UserStack
 
 # LISTED, of privileged/inspection/records.py.
 COPY = np.dtype(
-    {
-        "names": ["serial", "time", "site", "tid", "pid", "number", "syscall", "kind"],
-        "formats": ["<u8", "<i8", "<u8", "<u4", "<u4", "<u4", "<u2", "u1"],
-        "itemsize": 40,
-    }
+    [
+        *((name, "<u8") for name in ("serial", "site", "awaited")),
+        *(("number", "<u4"), ("depth", "<u4"), ("syscall", "<u2"), ("kind", "u1")),
+        *(("time", "<i8"), ("tid", "<u4"), ("pid", "<u4")),
+    ]
 )
 JOINED_ID_MARK = 1 << 22  # of a switch's `ref` that stands for a kernel stack and a copy
 KEPT_JOINED_IDS = 1 << 16

@@ -5,5 +5,6 @@ finding  the waits in that which may be stalls
 chains   from one wait to its holder, and on to the first that waited for nobody
 judging  whether a chain is a stall, and who its culprit is
 stacks   the user stacks that are evidence, or name the functions of a chain
+workers  what a saturated pool waited for
 records  joins them across windows, and bounds the rows
 """

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stallscope.collector.core.events import TaskState
+from stallscope.collector.pools.rows import ThreadPools
 from stallscope.collector.stalls import facts
 from stallscope.collector.stalls.cycles import Awaited
 from stallscope.collector.stalls.delays import Delays
@@ -56,8 +57,9 @@ class Chains:
         stacks: StallStacks,
         delays: Delays,
         mutual: Mapping[int, Awaited],
+        pools: ThreadPools,
     ) -> None:
-        self._mutual, self._stacks = mutual, stacks
+        self._mutual, self._stacks, self._pools = mutual, stacks, pools
         self._history, self._lookups, self.delays = history, lookups, delays
 
     def of_thread(self, tid: int, span: Span) -> Chain:
@@ -213,7 +215,7 @@ class Chains:
             step, doing=Doing.LOCKING if is_lock else Doing.WAITING, wants_work=shown is Meaning.WORK
         )
         if shown in HELD_BACK:
-            step, owner = replace(step, reason=shown), self._stacks.owner(sleep)
+            step, owner = replace(step, reason=shown), self._stacks.owner(self._history, sleep)
         if owner:
             return [step, *self.of_thread(owner, span.under(step, sleep.start, sleep.end))]
         # After a timeout, one that waits again at once may be waiting for a lock.
@@ -337,7 +339,10 @@ class Chains:
             chain = self._of_serving(fact, after)
         if not chain:
             return []
-        workers = self._busy_workers(fact, before) if unread else 0
+        workers = 0
+        if unread:
+            in_pool = self._pools.busy_workers(fact.other, before.start, before.end)
+            workers = in_pool or self._busy_workers(fact, before)
         return [replace(chain[0], unread=unread, workers=workers, served=fact), *chain[1:]]
 
     def _of_serving(self, fact: Fact, span: Span) -> Chain:

@@ -97,6 +97,7 @@ class Judge:
         elif wait.source is Source.STREAM and self._broke_off(burst, chain, goes_on):
             return Judged([replace(chain[0], doing=Doing.READING), *chain[1:]], True, Evidence.RHYTHM)
         has_news = wait.source is not Source.STREAM and (len(chain) > 1 or wait.ongoing)
+        has_news &= not chain[0].wants_work
         return Judged(chain[:2], False) if has_news and wait.lost >= ONGOING_FROM_NS else None
 
     def _had_work(self, tid: int, stopped_at: int) -> bool:

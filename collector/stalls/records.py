@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.live.user_stacks import UserStacks
+from stallscope.collector.pools.rows import ThreadPools
 from stallscope.collector.row_builder import Context
-from stallscope.collector.stalls import facts, finding, history
+from stallscope.collector.stalls import facts, finding, history, workers
 from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.choosing import Choice, choose
 from stallscope.collector.stalls.cycles import Awaited, mutual_waits
@@ -79,6 +81,7 @@ class StallRecords:
         self._senders: dict[int | str, Step] = {}
         self._idlers: dict[tuple[int, int], int] = {}  # until when a sleeper and its waker need no row
         self._numbers = itertools.count(1)
+        self._pools = ThreadPools(context, threshold_ns)
         context.core.keep_history()
 
     def close_window(self, window: ClosedWindow, found: Array, later: Array) -> Iterable[Rows]:
@@ -88,9 +91,13 @@ class StallRecords:
             self._chunks, window.tables["open_sleeps"]["record"].view(STAY), later, self._context.host
         )
         self._stacks.begin_window()
+        self._pools.close_window(window, past.open_sleeps, self._stacks.of_sleepers, self._stacks.meaning)
         self._note_senders(past)
         mutual = mutual_waits(past, self._lookups)
-        stalls = self._judge(past, list(self._candidates(past, mutual)), mutual)
+        delays = Delays(past, self._lookups, self._senders)
+        chains = Chains(past, self._lookups, self._stacks, delays, mutual, self._pools)
+        stalls = self._judge(past, list(self._candidates(past, mutual)), chains)
+        pools = self._pools.rows(partial(workers.describe, past, chains, self._stacks))
         ended = [s for s in self._open.values() if s.last and s.last.ongoing and s not in stalls]
         records = [_record(window, stall, stall in stalls, self._lookups) for stall in stalls + ended]
         self._open = {
@@ -100,7 +107,7 @@ class StallRecords:
         }
         self._stacks.end_window(past)
         self._chunks = history.kept(self._chunks)
-        return [Rows.from_records(STALL_WINDOWS, records)] if records else ()
+        return [*([Rows.from_records(STALL_WINDOWS, records)] if records else ()), *pools]
 
     def _note_senders(self, past: History) -> None:
         for fact in facts.each(facts.of_kinds(past.newest.facts, (Kind.SIGNAL, Kind.FREEZE))):
@@ -132,10 +139,9 @@ class StallRecords:
             elif finding.reach(last) >= past.end:
                 self._short += [wait for wait in burst.waits if not (wait.ongoing and is_whole)]
 
-    def _judge(self, past: History, bursts: list[Burst], mutual: dict[int, Awaited]) -> list[_Stall]:
+    def _judge(self, past: History, bursts: list[Burst], chains: Chains) -> list[_Stall]:
         if not bursts:
             return []
-        chains = Chains(past, self._lookups, self._stacks, Delays(past, self._lookups, self._senders), mutual)
         judge = Judge(past, self._lookups, chains, self._threshold_ns)
 
         def choice_of(burst: Burst) -> Choice | None:

@@ -22,6 +22,7 @@ from stallscope.schemas.waits import ON_CPU, Doing
 MOST_SCREENED, MOST_SAMPLES = 64, 5  # threads in a window; copies of one that was computing
 HELD_BACK = (Meaning.LOCK, Meaning.SAFEPOINT)
 _MOST_SITES = 1 << 14
+_RETRY_WITHIN_NS = 50 * 10**6
 
 
 class StallStacks:
@@ -49,15 +50,17 @@ class StallStacks:
         for key in list(self._meanings)[:-_MOST_SITES]:
             del self._meanings[key]
 
-    def _of(self, tid: int, kind: Kind, start: int, end: int) -> Array:
+    def _of(self, tid: int, running: bool, start: int, end: int) -> Array:
         copies = self._copies[self._copies["tid"] == tid]
         found: Array = copies[
-            (copies["kind"] == kind.value) & (copies["time"] >= start) & (copies["time"] <= end)
+            ((copies["kind"] == Kind.RUNNING.value) == running)
+            & (copies["time"] >= start)
+            & (copies["time"] <= end)
         ]
         return found
 
     def _during(self, sleep: Stay) -> Array:
-        copies = self._of(sleep.tid, Kind.ASLEEP, sleep.start, sleep.end)
+        copies = self._of(sleep.tid, False, sleep.start, sleep.end)
         found: Array = copies[copies["syscall"] == sleep.syscall]
         return found
 
@@ -66,20 +69,35 @@ class StallStacks:
             (self._unwound[serial, brief],) = self._line.unwind([serial], brief)
         return self._unwound[serial, brief]
 
+    @property
+    def of_sleepers(self) -> Array:
+        """The copies of threads that may have been idle."""
+        found: Array = self._copies[self._copies["kind"] == Kind.ASLEEP.value]
+        return found
+
+    def meaning(self, serial: int, pid: int, site: int, may_unwind: bool) -> Meaning | None:
+        if may_unwind and (unwound := self._unwind(serial, brief=True)):
+            self._meanings[pid, site] = unwound.stack.shows()
+        return self._meanings.get((pid, site))
+
     def shows(self, sleep: Stay) -> Meaning:
+        """Another stack may have the same site, so only its own is evidence of a stall."""
         for serial, pid, site in self._during(sleep)[["serial", "pid", "site"]][-1:].tolist():
-            if self._meanings.get((pid, site), Meaning.LOCK) in HELD_BACK:
-                unwound = self._unwind(serial, brief=True)
-                if not unwound:
-                    return Meaning.NONE
-                self._meanings[pid, site] = unwound.stack.shows()
-            return self._meanings[pid, site]
+            known = self._meanings.get((pid, site))
+            if known is not None and known not in HELD_BACK:
+                return known
+            if self._unwind(serial, brief=True):
+                return self.meaning(serial, pid, site, True) or Meaning.NONE
         return Meaning.NONE
 
-    def owner(self, sleep: Stay) -> int:
-        """Of the lock that a sleep still waits for."""
-        serials = self._during(sleep)["serial"][-1:].tolist() if sleep.is_open else []
-        return next((found.owner for found in map(self._unwind, serials) if found), 0)
+    def owner(self, history: History, sleep: Stay) -> int:
+        """Of the lock that it waited for, if it has only timed out and tried again since."""
+        since = history.sleeps(sleep.tid, sleep.start, history.end)
+        copies = self._of(sleep.tid, False, sleep.start, 2**62)
+        if not since or since[-1].end < history.end - _RETRY_WITHIN_NS or any(each.waker for each in since):
+            return 0
+        is_there = len(copies) and (copies["site"] == copies["site"][0]).all()
+        return found.owner if is_there and (found := self._unwind(int(copies["serial"][-1]))) else 0
 
     def lock_waits(self, history: History, threshold_ns: int) -> Iterator[Stay]:
         """The long sleeps on a futex that only their stacks tell from idleness."""
@@ -127,7 +145,7 @@ class StallStacks:
             or (step.doing is Doing.CAUSING and not step.percent)
         ):
             return UserStack()
-        samples = self._of(tid, Kind.RUNNING, start, end)
+        samples = self._of(tid, True, start, end)
         if step.doing in ON_CPU or (step.doing is Doing.CAUSING and len(samples)):
             return self._commonest(samples)
         # The longest of its sleeps that has a copy; in an episode of short ones, any that were met.
@@ -137,7 +155,7 @@ class StallStacks:
         main = [sleep for sleep in sleeps if sleep.start == step.since] or sleeps
         if main and 2 * (min(main[0].end, end) - max(main[0].start, start)) >= end - start:
             return self._commonest(self._during(main[0])[-1:])
-        met = self._of(tid, Kind.ASLEEP, start, end)
+        met = self._of(tid, False, start, end)
         met = met[among(met["syscall"], history.call_numbers([step.syscall]))] if step.syscall else met
         return self._commonest(
             self._during(main[0])[-1:] if main and step.since else met[:0]

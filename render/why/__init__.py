@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stallscope.analysis.why.result import Why
 from stallscope.common import units
 from stallscope.render.page import Column, Page, Renderer, Row, service_column
-from stallscope.schemas.user_frames import bare_name, is_own, with_line
+from stallscope.schemas.user_frames import bare_name, is_own, meaning_of, with_line
 
 _FRAMES_SHOWN, _USER_FRAMES_SHOWN = 8, 5
 _LABELS = {
@@ -29,14 +29,12 @@ def show(page: Page, result: Why) -> None:
     targeted = result.targeted
     judged = result.verdict[0]
     advice = [f"Try: {judged['advice']}"] if judged["advice"] else []
-    stacks = [
-        f"  {title}: {_shortened(frames, locations or [])}"
-        for title, frames, locations in (
-            ("Its stack", judged["user_frames"], judged["user_locations"]),
-            ("The culprit's", judged["culprit_frames"], judged["culprit_locations"]),
-        )
-        if frames and (title == "Its stack" or judged["culprit_tid"] != judged["tid"])
-    ]
+    shown = {
+        "Its stack": _shortened(judged["user_frames"], judged["user_locations"]),
+        "The culprit's": _shortened(judged["culprit_frames"], judged["culprit_locations"])
+        * (judged["culprit_tid"] != judged["tid"]),
+    }
+    stacks = [f"  {title}: {frames}" for title, frames in shown.items() if frames]
     page.verdict(judged["text"], [*(f"  {step}" for step in judged["steps"]), *stacks, *advice])
     page.header()
     if not targeted:
@@ -68,11 +66,12 @@ def show(page: Page, result: Why) -> None:
     page.table("steal", "Taken by the hypervisor, which lies inside the times above", steal)
 
 
-def _shortened(frames: Sequence[str], locations: Sequence[str]) -> str:
-    """The program's own functions, with their lines; or if it has none that has a name, all frames."""
-    pairs = list(zip(frames, locations, strict=True))
-    named = [with_line(bare_name(frame), place) for frame, place in pairs if is_own(frame, place)]
-    named = named or [place.partition(" ")[0] if "@" in frame else bare_name(frame) for frame, place in pairs]
+def _shortened(frames: Sequence[str] | None, locations: Sequence[str] | None) -> str:
+    """The program's own frames: functions with their lines, or else offsets."""
+    pairs = [
+        pair for pair in zip(frames or (), locations or (), strict=True) if pair[1] and not meaning_of(*pair)
+    ]
+    named = [with_line(bare_name(frame), place) if is_own(frame, place) else place for frame, place in pairs]
     return " < ".join(named[:_USER_FRAMES_SHOWN]) + " < ..." * (len(named) > _USER_FRAMES_SHOWN)
 
 

@@ -1,5 +1,7 @@
 """The `workqueues` reports as tables."""
 
+from collections.abc import Sequence
+
 from stallscope.analysis.workqueues.result import Events, Stalls, Totals
 from stallscope.common import units
 from stallscope.render.page import MISSING, Column, Page, Renderer, Row
@@ -16,14 +18,19 @@ def show(page: Page, result: Totals | Stalls | Events) -> None:
     page.header()
     match result:
         case Totals():
-            _show_totals(page, result)
+            kernels, programs = (
+                [row for row in result.pools if bool(row["pid"]) is each] for each in (False, True)
+            )
+            if kernels or result.workqueues or not programs:
+                _show_totals(page, result, kernels)
+            _show_thread_pools(page, result, programs)
         case Stalls():
             _show_stalls(page, result)
         case Events():
             _show_events(page, result)
 
 
-def _show_totals(page: Page, result: Totals) -> None:
+def _show_totals(page: Page, result: Totals, kernels: Sequence[Row]) -> None:
     waits = [
         Column("COUNT", "count", units.count),
         Column("TOTAL", "wait_ns", units.duration),
@@ -56,7 +63,52 @@ def _show_totals(page: Page, result: Totals) -> None:
         _POOL,
         *(Column(heading, field, units.count) for heading, field in figures.items()),
     ]
-    page.table("pools", "Pools in each window, at their worst", pools)
+    page.rows("pools", _titled("Pools in each window, at their worst", result, kernels), kernels, pools)
+
+
+def _titled(title: str, result: Totals, rows: Sequence[Row]) -> str:
+    """The kernel's pools and applications' are one table, and have one count of what was left out."""
+    omitted = result.left_out_of("pools")
+    if len(rows) == len(result.pools):
+        return title + f" (top {len(rows):,} of {len(rows) + omitted:,}; --top 0 shows all)" * bool(omitted)
+    return title + " (--top 0 shows all)" * bool(omitted)
+
+
+def _show_thread_pools(page: Page, result: Totals, programs: Sequence[Row]) -> None:
+    names = [*page.host_column(), Column("PID", "pid", str), _POOL]
+    counts = [Column(name.upper(), name, units.count) for name in ("threads", "started", "ended")]
+    figures = [
+        Column("BUSY", "busy_share", units.percent),
+        Column("BLOCKED", "blocked_share", units.percent),
+        Column("SATURATED", "saturated_ns", units.duration),
+        Column("WAKE-UP", "avg_wakeup_ns", units.duration),
+        Column("MAX", "max_wakeup_ns", units.duration, spare=True),
+    ]
+    page.rows(
+        "pools",
+        _titled("Applications' thread pools", result, programs),
+        programs,
+        [*names, *counts, *figures],
+    )
+    states = [Column(name.upper(), name, "{:.1f}".format) for name in ("running", "blocked", "parked")]
+    window = Column("WINDOW", lambda row: units.clock(row["time"])[11:])
+    if any(row["started"] or row["ended"] for row in result.sizes) or not page.shows("pools"):
+        page.table(
+            "sizes",
+            "Their sizes as they changed, with the mean workers in each state",
+            [*names, window, *counts, *states],
+        )
+    spans = [
+        Column("FROM", lambda row: row["time"][11:23], str),
+        Column("LENGTH", lambda row: ">" * row["ongoing"] + units.duration(row["duration_ns"]), str),
+        Column("MEANWHILE", "meanwhile", wrap=True),
+    ]
+    page.table(
+        "saturations",
+        "With no free worker",
+        [*names, *spans],
+        "" if page.shows("pools") else "No pool was saturated.",
+    )
 
 
 def _spread(stage: str) -> list[Column]:

@@ -43,6 +43,15 @@ class IrqKind(enum.IntEnum):
     SOFTIRQ = 1
 
 
+class SleepKind(enum.IntEnum):
+    PLAIN = 0
+    TIMED = 1  # on a futex
+    MUTEX = 2
+    FOR_WORK = 3  # of a worker of io_uring
+    UNSEEN = 4  # it began unobserved
+    BLOCKED = 5
+
+
 class WakerKind(enum.IntEnum):
     NONE = 0
     TASK = 1
@@ -201,6 +210,7 @@ THREAD_INTERVALS = Table(
         Column("waker_kind", WakerKind, "for a wait begun by a wake-up or fork: task, irq or softirq"),
         Column("waker_thread", "UInt64", "the waking thread's id; 0 for an interrupt"),
         Column("waker_name", "Text", "the waking thread's or interrupt's name"),
+        Column("sleep_kind", SleepKind, "for a sleep or a block, what its call showed of it", since=4),
     ),
 )
 

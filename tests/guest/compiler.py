@@ -2,7 +2,7 @@
 """Has the host compile a guest's probes, which under emulation takes most of a minute.
 
 The bytecode follows from the source and from offsets that the guest takes from its own BTF, so it is the
-same. The guest's kernel still verifies and runs it. In a guest this file stands in for the Python that has bcc.
+same. The guest's kernel still verifies and runs it. There this file stands in for bcc's Python.
 """
 
 import json

@@ -98,3 +98,8 @@ thief_tid IN {tids:Array(UInt32)}
 match(thief_name, {comm_pattern:String})
 -- name: thief_cgroup_matches
 match(thief_cgroup, {cgroup_pattern:String})
+
+-- name: pool_selected
+-- A row of thread_pool_windows whose process, or one of whose workers, passes the thread filters.
+{pid_listed:Bool} AND {cgroup_matches:Bool} AND arrayExists((tid, comm) -> {tid_listed:Bool} AND {comm_matches:Bool},
+    arrayPushBack(`workers.tid`, pid), arrayPushBack(`workers.comm`, comm))

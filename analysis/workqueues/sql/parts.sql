@@ -15,3 +15,6 @@ ns >= greatest({since:Int64}, {start:Int64}) AND ns < {until:Int64}
 -- name: is_worker
 -- Any process can call itself a kworker, but the kernel's threads stay in the root cgroup.
 startsWith(comm, 'kworker/') AND cgroup IN ('', '/')
+-- name: pool_windows
+-- Of applications. Threads that each wait for work of their own are no pool.
+{windows:Bool} AND {pool_selected:Bool} AND pool != '' AND {all_names:Bool}

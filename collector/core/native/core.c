@@ -240,6 +240,8 @@ void core_close_window(struct core *core, i64 start, struct output *out)
 			work_export(core, out);
 		if (sums->history.tick_ns != INT64_MAX)
 			history_export(core, out);
+		if (sums->workers.is_on)
+			workers_export(core, out);
 		export_counts(&sums->counts, out);
 	}
 #define CLEAR_TABLE(table) CLEAR(sums->table)

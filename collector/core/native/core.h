@@ -92,7 +92,9 @@ struct core {
 	X(queue.events), X(queue.overlap), X(queue.runs), X(queue.tree), X(queue.checks), X(queue.wakings),  \
 		X(long_waits), X(recent_tids), X(places), X(owners), X(packed), X(pending_items.entries),    \
 		X(running_items.entries), X(sums.threads), X(sums.cpus), X(sums.slow), X(sums.rest),         \
-		X(sums.near), X(sums.history.samples), X(sums.history.sleeps), X(sums.history.retried)
+		X(sums.near), X(sums.history.samples), X(sums.history.sleeps), X(sums.history.retried),      \
+		X(sums.workers.processes.entries), X(sums.workers.spans), X(sums.workers.followers),         \
+		X(sums.workers.dropped)
 
 static inline struct thread *thread_at(const struct core *core, i32 slot)
 {
@@ -182,6 +184,11 @@ void stalls_find(struct core *core, struct output *out);
 void stalls_note_oldest(struct core *core);
 void stalls_find_work(struct core *core);
 void stalls_export(const struct stall *stalls, size_t count, struct output *out);
+
+/* workers.c */
+void workers_note_sleep(struct core *core, const struct interval *sleep);
+void workers_note_wait(struct core *core, const struct interval *wait);
+void workers_export(struct core *core, struct output *out);
 
 /* history.c */
 void history_begin(struct history *history);

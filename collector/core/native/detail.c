@@ -52,6 +52,7 @@ static void export_intervals(struct core *core, struct output *out)
 			: row->state == RUN   ? row->record->other_prio
 					      : row->record->prio));
 	COLUMN_OF(out, "task_state", rows, (u32)(row->state >= BLOCKED ? row->record->flags : 0));
+	COLUMN_OF(out, "sleep_kind", rows, (u8)(row->state >= BLOCKED ? sleep_kind_of(row->record) : 0));
 	COLUMN_OF(out, "syscall", rows, (u16)(is_in_call(row) ? row->record->arg : SYSCALL_NONE));
 	COLUMN_OF(out, "waker", rows,
 		  was_woken(row) ? slice->actors.at[row->record - slice->events.at].other : IDLE);

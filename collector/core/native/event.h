@@ -29,7 +29,9 @@ enum kind {
 	FIRST_FOREIGN_KIND, /* those that only Python knows */
 };
 enum flag { NEW = 1, KERNEL = 2, WHOLE_PROCESS = 4, IF_UNKNOWN = 8, USER = 16, NO_FAMILY = 32 };
-enum futex_key { MUTEX_KEY = 0x100, TIMED_KEY = 0x200 };
+enum sleep_key { MUTEX_KEY = 0x100, TIMED_KEY = 0x200, FOR_WORK_KEY = 0x400 };
+/* SleepKind of schemas/tables/sched.py. */
+enum sleep_kind { PLAIN_SLEEP, TIMED_SLEEP, MUTEX_SLEEP, FOR_WORK_SLEEP, UNSEEN_SLEEP, BLOCKED_SLEEP };
 #define JOINED 2 /* a WAKEUP that has been given its WAKING's waker */
 enum task_state { TASK_R, TASK_S, TASK_D, TASK_X = 7 };
 enum layer { SOFTIRQ = 1, LAYERS = 4 };
@@ -66,6 +68,18 @@ _Static_assert(sizeof(struct event) == 32, "events.py has this size");
 static inline bool is_note(u8 kind)
 {
 	return kind >= STACK_READ && kind <= WORK_ANSWER;
+}
+
+/* Of the sleep or block that it began. */
+static inline u8 sleep_kind_of(const struct event *event)
+{
+	if (event->flags == TASK_D || event->kind != SWITCH)
+		return event->flags == TASK_D ? BLOCKED_SLEEP : UNSEEN_SLEEP;
+	if (event->group & TIMED_KEY)
+		return TIMED_SLEEP;
+	return event->group == MUTEX_KEY      ? MUTEX_SLEEP
+	       : event->group == FOR_WORK_KEY ? FOR_WORK_SLEEP
+					      : PLAIN_SLEEP;
 }
 
 /* The highest CPU that it names. */

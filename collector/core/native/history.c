@@ -99,6 +99,7 @@ static struct stay sleep_of(const struct core *core, i32 slot, const struct even
 			      .syscall = began->arg,
 			      .state = state,
 			      .task_state = began->flags,
+			      .taken = sleep_kind_of(began),
 			      .is_mutex = began->kind == SWITCH && began->group == MUTEX_KEY };
 }
 

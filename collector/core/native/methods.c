@@ -96,6 +96,19 @@ METHOD(keep_history, run_for_number)
 	history_begin(&call->core->sums.history);
 }
 
+METHOD(follow_workers, run_for_number)
+{
+	call->core->sums.workers.is_on = true;
+}
+
+METHOD(follow_pools_of, run_for_number)
+{
+	if (call->number > 0)
+		map_set(&call->core->sums.workers.processes, call->number, 1);
+	else if (map_get(&call->core->sums.workers.processes, -(u64)call->number))
+		map_remove(&call->core->sums.workers.processes, -(u64)call->number);
+}
+
 METHOD(bare_blocks, run_for_columns)
 {
 	stacks_list_bare_blocks(call->core, &call->out);
@@ -304,6 +317,8 @@ static PyMethodDef methods[] = {
 	ENTRY(close_window),
 	ENTRY(follow_stacks),
 	ENTRY(keep_history),
+	ENTRY(follow_workers),
+	ENTRY(follow_pools_of),
 	ENTRY(bare_blocks),
 	ENTRY(pending_work),
 	ENTRY(take_work_stall),

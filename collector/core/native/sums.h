@@ -32,7 +32,7 @@ struct longest {
 	i64 ns, origin;
 };
 
-#define NOTED_BUCKETS 15
+#define NOTED_BUCKETS 14
 
 /* On a large host each cache line that a switch touches is a miss, so all that it needs fits in two. */
 struct thread_sums {
@@ -52,6 +52,7 @@ struct thread_sums {
 	 * These outlast the window. */
 	u32 waker;
 	u8 streak, usual_sleep;
+	bool is_no_worker; /* workers.c wants no more of it in this window */
 	u16 buckets[NOTED_BUCKETS]; /* to be counted when there are so many: histogram << 8 | bucket */
 };
 _Static_assert(sizeof(struct thread_sums) == 2 * CACHE_LINE, "see above");
@@ -121,7 +122,8 @@ struct stay {
 	u16 syscall, retries;
 	u8 state : 3, task_state : 3;
 	bool is_mutex : 1, by_interrupt : 1;
-	u8 taken; /* of 255, the part of a run that interrupts took, or of a wait that was throttled */
+	/* Of 255, the part of a run that interrupts took, or of a wait that was throttled. A sleep's kind. */
+	u8 taken;
 	u8 streak, usual_sleep; /* as in `thread_sums`, before this sleep */
 };
 
@@ -138,6 +140,36 @@ struct history {
 	i64 tick_ns, shortest_sleep_ns; /* both are powers of two, or INT64_MAX if no history is kept */
 	VECTOR(struct stay) samples, sleeps;
 	VECTOR(struct retried_sleep) retried; /* by slot */
+};
+
+/* One sleep, or several short ones. */
+struct sleep_span {
+	i64 start, end;
+	i64 ns; /* asleep, in this window */
+	i64 wakeup_ns, max_wakeup_ns;
+	i32 slot;
+	u32 wakeups;
+	u16 syscall;
+	u8 kind;
+	bool is_short;
+	u32 unused;
+};
+_Static_assert(sizeof(struct sleep_span) == 56, "pools/activity.py has this layout");
+
+/* Places in `spans` count from 1. */
+struct follower {
+	u32 recent[3]; /* its latest spans */
+	u32 woken; /* that of the sleep from which it was last woken, until it runs */
+	u32 sleeps;
+};
+
+struct workers {
+	bool is_on;
+	struct map processes; /* those that are known to have a pool */
+	VECTOR(struct sleep_span) spans;
+	VECTOR(struct follower) followers; /* by slot */
+	VECTOR(i32) dropped; /* the slots that were not followed to the end */
+	size_t trial_sleeps;
 };
 
 struct counts {
@@ -160,6 +192,7 @@ struct sums {
 	size_t prune_slow_at;
 	i64 slow_items;
 	struct history history;
+	struct workers workers;
 	struct counts counts;
 };
 

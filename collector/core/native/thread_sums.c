@@ -79,8 +79,11 @@ static inline void add_wait(struct core *core, struct thread_sums *sums, const s
 		core->sums.rest.at[wait->slot].longest_wait_origin = origin_of(wait);
 	}
 	note_if_long(core, wait, WATCH_WAIT, ns);
-	if (wait->ended == BY_SWITCH && was_seen_to_begin(wait))
+	if (wait->ended == BY_SWITCH && was_seen_to_begin(wait)) {
 		note_bucket(sums, WAITS, ns);
+		if (RARELY(!sums->is_no_worker))
+			workers_note_wait(core, wait);
+	}
 	if (!charge_plain(core, wait))
 		thefts_charge(core, wait);
 }
@@ -93,6 +96,8 @@ static inline void end_sleep(struct core *core, struct thread_sums *sums, const 
 
 	if (RARELY(ns >= core->sums.history.shortest_sleep_ns || sleep->record->group))
 		history_note_sleep(core, sleep);
+	if (RARELY(!sums->is_no_worker))
+		workers_note_sleep(core, sleep);
 	if (waker == sums->waker) {
 		sums->streak += sums->streak < UINT8_MAX;
 		sums->usual_sleep += (bucket > sums->usual_sleep) - (bucket < sums->usual_sleep);

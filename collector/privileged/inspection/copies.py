@@ -26,9 +26,7 @@ class Copies:
 
     def add(self, copy: Copy) -> None:
         each, serial = copy.heading, next(self._serials)
-        listed = LISTED.pack(
-            serial, each.time, each.site, each.tid, each.pid, each.number, each.syscall, each.kind
-        )
+        listed = LISTED.pack(serial, *each[each._fields.index("site") :], each.time, each.tid, each.pid)
         with self._lock:
             self._kept[serial] = copy, listed
             self._bytes += _size(copy)

@@ -13,10 +13,10 @@ PAGE_BYTES, MOST_PAGES, RED_ZONE = 4096, 16, 128
 SWITCH_PAGES = 768  # that --stacks user may copy in a second, and at once
 # The words of pt_regs that are copied, and the place of the stack pointer among them.
 REGISTER_WORDS, _STACK_POINTER = (21, 19) if os.uname().machine == "x86_64" else (34, 31)
-# How a copy is listed for the collector: its serial and time, site, tid, pid, number, call and kind.
-LISTED = struct.Struct("=QqQIIIHBx")
+# How a copy is listed for the collector: its serial, and its heading from `site` on and up to `pid`.
+LISTED = struct.Struct("=QQQIIHBqII")
 
-_HEADING = struct.Struct("=qIIQQQQIHBx")
+_HEADING = struct.Struct("=qIIQQQQQIIHB5x")
 _PAGE = struct.Struct("=qI4xQ")
 _WORD, _LENGTH = struct.Struct("=Q"), struct.Struct("=I4x")
 _BUSY, _DISCARDED = 1 << 31, 1 << 30
@@ -28,6 +28,7 @@ class Kind(enum.IntEnum):
     ASLEEP = 1
     RUNNING = 2  # or runnable
     SWITCH = 3
+    HELD_UP = 4  # in a sleep whose call shows that it is no wait for work
 
 
 class Permission(enum.IntEnum):
@@ -44,7 +45,9 @@ class Heading(NamedTuple):
     code_pages: int
     first_stack: int
     site: int
+    awaited: int
     number: int
+    depth: int
     syscall: int
     kind: int
 

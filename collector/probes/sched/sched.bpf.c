@@ -37,6 +37,8 @@ int on_switch(u64 *ctx)
 #ifdef PROBE_WAITS
 		else if (event.arg == CALL_futex)
 			event.group = futex_key(prev);
+		else if (event.arg == SYSCALL_NONE)
+			event.group = io_worker_key(prev);
 #endif
 #ifdef PROBE_STACKS
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);

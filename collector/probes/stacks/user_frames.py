@@ -69,7 +69,7 @@ def of_long_blocks(
     if not len(wanted) or "open_sleeps" not in window.tables:
         return {}
     copies = line.copies()
-    copies = copies[copies["kind"] == Kind.ASLEEP.value]
+    copies = copies[copies["kind"] == Kind.HELD_UP.value]
     wanted = wanted[among(window.threads.tid[rows["slot"][wanted]], copies["tid"])]
     blocks = np.concatenate(
         [window.tables[name]["record"].view(STAY) for name in ("ended_sleeps", "open_sleeps")]

@@ -13,10 +13,10 @@ struct heading {
 	u32 tid, pid;
 	u64 image; /* a process, from one exec or change of cgroup to the next */
 	u64 code_pages, first_stack; /* to tell whether its mappings, read later, still hold */
-	u64 site;
-	u32 number;
+	u64 site, awaited; /* the second is its system call's first argument */
+	u32 number, depth;
 	u16 syscall;
-	u8 kind, unused;
+	u8 kind, unused[5];
 	u64 registers[REGISTER_WORDS];
 };
 struct stack_page {
@@ -66,9 +66,19 @@ INLINE u64 image_of(void *task)
 /* Where it is in its program, as far as its registers show. */
 INLINE u64 site_of(void *task)
 {
-	u64 site = stir(stir(0, USER_REGISTER(task, REGS_PC)), USER_REGISTER(task, REGS_SP));
+	return stir(stir(0, USER_REGISTER(task, REGS_PC)), USER_REGISTER(task, REGS_SP));
+}
 
-	return stir(site, USER_REGISTER(task, REGS_ARGUMENT_0) >> 3);
+/* A thread's control block lies just above its stack, and the first thread's arguments above that one's. */
+INLINE u64 stack_top(void *task, u64 pointer)
+{
+	u64 first = MEMORY_OF(task, MEMORY_FIRST_STACK) - pointer, own = PEEK(u64, task, TASK_THREAD_POINTER) - pointer;
+	u64 depth = tid_of(task) == pid_of(task) ? first : own;
+
+	/* A process that a thread forked runs on that thread's stack. */
+	if (depth >= LARGEST_USER_STACK)
+		depth = own;
+	return pointer + (depth < LARGEST_USER_STACK ? depth : (BLIND_PAGES - 1) * STACK_PAGE);
 }
 
 INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u64 wakeup)
@@ -86,6 +96,9 @@ INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u64 wakeup)
 	heading->site = site_of(task);
 	heading->number = number;
 	heading->syscall = syscall_of(task);
+	/* A condition variable's waiters take turns between two words. */
+	heading->awaited = USER_REGISTER(task, REGS_ARGUMENT_0) & (heading->syscall == CALL_futex ? ~7ULL : ~0U);
+	heading->depth = stack_top(task, USER_REGISTER(task, REGS_SP)) - USER_REGISTER(task, REGS_SP);
 	heading->kind = kind;
 	bpf_probe_read_kernel(heading->registers, sizeof(heading->registers), (void *)bpf_task_pt_regs(task));
 	copies.ringbuf_submit(heading, wakeup);
@@ -116,18 +129,6 @@ INLINE u8 permission_for(void *task, struct allowance *allowed, u64 wakeup)
 	if (!send_heading(task, COPY_QUESTION, 0, 0, wakeup))
 		inspected.delete(&image);
 	return presumed;
-}
-
-/* A thread's control block lies just above its stack, and the first thread's arguments above that one's. */
-INLINE u64 stack_top(void *task, u64 pointer)
-{
-	u64 first = MEMORY_OF(task, MEMORY_FIRST_STACK) - pointer, own = PEEK(u64, task, TASK_THREAD_POINTER) - pointer;
-	u64 depth = tid_of(task) == pid_of(task) ? first : own;
-
-	/* A process that a thread forked runs on that thread's stack. */
-	if (depth >= LARGEST_USER_STACK)
-		depth = own;
-	return pointer + (depth < LARGEST_USER_STACK ? depth : (BLIND_PAGES - 1) * STACK_PAGE);
 }
 
 /* Only a program that may sleep can read another task's memory. A page that is absent leaves a hole. */

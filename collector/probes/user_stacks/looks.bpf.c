@@ -53,6 +53,7 @@ int look_at_threads(u64 *ctx)
 	u64 now = bpf_ktime_get_ns(), site = known->site = runs ? 0 : site_of(task);
 	bool has_slept = before.sleeps != (known->sleeps = FIELD(u64, task, TASK_VOLUNTARY_SWITCHES));
 	bool is_usual;
+	u8 kind = COPY_RUNNING;
 	if (has_slept)
 		known->samples = 0;
 	if (runs) {
@@ -64,6 +65,7 @@ int look_at_threads(u64 *ctx)
 		bool is_held_up = classify(state) == STATE_D || call == CALL_flock || call == CALL_fcntl ||
 				  (call == CALL_futex && waits_for_mutex(task));
 
+		kind = is_held_up ? COPY_HELD_UP : COPY_ASLEEP;
 		/* Short waits can add up to a stall, if they are for a lock or are naps between tries. */
 		bool may_add_up = is_held_up || call == CALL_futex || call == CALL_clock_nanosleep;
 		bool is_repeat = site == before.copied_site && now - before.copied_at < SELDOM_NS;
@@ -90,7 +92,7 @@ int look_at_threads(u64 *ctx)
 		send_pages(task, now, &allowed->pages, false);
 		barrier();
 		if (FIELD(u8, task, TASK_ON_CPU) || switches_of(task) != switches ||
-		    !send_heading(task, runs ? COPY_RUNNING : COPY_ASLEEP, now, 0, BPF_RB_NO_WAKEUP))
+		    !send_heading(task, kind, now, 0, BPF_RB_NO_WAKEUP))
 			return 0;
 		known->copied_switches = switches;
 	}

@@ -89,6 +89,8 @@ _FIELDS = {
 }
 _OPTIONAL_FIELDS = {
     "HAS_COPY_FROM_TASK": ["enum:BPF_FUNC_copy_from_user_task"],
+    "TASK_WORKER": ["task_struct.pf_io_worker", "task_struct.worker_private"],
+    "IO_WORKER_WORK": ["io_worker.cur_work"],
     "TASK_FROZEN_BIT": ["bit:task_struct.frozen"],
     "REGS_ARGUMENT_1": ["pt_regs.si"],
     "REGS_ARGUMENT_2": ["pt_regs.dx"],

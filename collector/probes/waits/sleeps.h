@@ -1,5 +1,5 @@
 /* What a sleeping task waits for, from the registers that it saved on entering the kernel. The scheduler's
- * probe calls futex_key, note_sender and note_wakeup. */
+ * probe calls futex_key, io_worker_key, note_sender and note_wakeup. */
 
 #define FUTEX_COMMAND 0x7F
 #define FUTEX_WAIT 0
@@ -43,8 +43,17 @@ INLINE bool waits_for_mutex(void *task)
 INLINE u16 futex_key(void *task)
 {
 	if (waits_for_mutex(task))
-		return FUTEX_KEY_MUTEX;
-	return CALL_ARGUMENT(task, 3) ? FUTEX_KEY_TIMED | (u8)mix(0, CALL_ARGUMENT(task, 0) >> 6) : 0;
+		return SLEEP_KEY_MUTEX;
+	return CALL_ARGUMENT(task, 3) ? SLEEP_KEY_TIMED | (u8)mix(0, CALL_ARGUMENT(task, 0) >> 6) : 0;
+}
+
+INLINE u16 io_worker_key(void *task)
+{
+#if defined(TASK_WORKER) && defined(IO_WORKER_WORK)
+	if (FIELD(u32, task, TASK_FLAGS) & PF_IO_WORKER && !PEEK(u64, PEEK(u64, task, TASK_WORKER), IO_WORKER_WORK))
+		return SLEEP_KEY_FOR_WORK;
+#endif
+	return 0;
 }
 
 INLINE bool is_write(u16 call)

@@ -1,6 +1,6 @@
 import pytest
 
-from stallscope.collector.core.events import FutexKey
+from stallscope.collector.core.events import SleepKey
 from stallscope.collector.stalls.choosing import MOST_ROWS
 from stallscope.collector.stalls.facts import Kind
 from tests.collector.core.script import MS, TIMER
@@ -73,8 +73,8 @@ def test_stalls_past_a_windows_bound_are_counted_and_each_service_keeps_its_wors
 def test_timeouts_on_one_futex_are_one_wait_for_whoever_ends_it():
     script = Waits("victim", "holder")
     for start in range(100, 700, 5):
-        script.sleep(1, start, start + 4.9, FUTEX, FutexKey.TIMED | 9, interrupt=TIMER)
-    script.sleep(1, 700, 702, FUTEX, FutexKey.TIMED | 9, by=2)
+        script.sleep(1, start, start + 4.9, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 700, 702, FUTEX, SleepKey.TIMED | 9, by=2)
     (row,) = records(script, 1000)
     assert (row["lost_ns"] // MS, row["evidence"], row["name"], row["relation"]) == (
         602,
@@ -87,7 +87,7 @@ def test_timeouts_on_one_futex_are_one_wait_for_whoever_ends_it():
 def test_many_short_waits_for_a_mutex_are_an_episode():
     script = Waits("victim", "holder")
     for start in range(100, 900):
-        script.sleep(1, start, start + 0.9, FUTEX, FutexKey.MUTEX, by=2)
+        script.sleep(1, start, start + 0.9, FUTEX, SleepKey.MUTEX, by=2)
     (row,) = records(script, 1000)
     assert (row["evidence"], row["name"]) == ("call", "holder")
     assert row["lost_ns"] == pytest.approx(720 * MS, rel=0.15)

@@ -53,7 +53,7 @@ def damage(source, target, names, random, share=0.2):
 
 
 def container(folder, root):
-    """A command that runs the stripped program in namespaces and a root that only it sees, with its debug file."""
+    """Runs the stripped program in its own namespaces, under a root that has its debug file."""
     root.mkdir()
     identity = build_id(folder / "stripped")
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", folder / "stripped"], text=True))
