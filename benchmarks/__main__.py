@@ -20,10 +20,10 @@ QUICK = [
     "runaway",
     "timeline",
 ]
-LONG = ["ingest fleet", "churn", "faults", "false_stalls"]
+LONG = ["ingest fleet", "churn", "faults", "false_stalls", "user_stacks"]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="leave out the four that take 10 to 20 minutes each")
+parser.add_argument("--quick", action="store_true", help="leave out the five that take 10 to 20 minutes each")
 arguments = parser.parse_args()
 here = Path(__file__).parent
 subprocess.run(

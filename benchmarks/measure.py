@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stallscope.aggregator.ingest import Ingest
@@ -65,12 +65,10 @@ def resident_mb(pid):
 
 def unmapped_maps_mb(pid):
     """The BPF maps that its programs use, but for those that are in its resident pages already."""
-    programs = (
-        found
-        for member in family(pid)
-        for path in Path(f"/proc/{member}/fdinfo").iterdir()
-        for found in re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.M)
-    )
+    programs = []
+    for path in (path for member in family(pid) for path in Path(f"/proc/{member}/fdinfo").iterdir()):
+        with suppress(FileNotFoundError):  # an iterator comes and goes
+            programs += re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.M)
 
     def show(what, number):
         return json.loads(

@@ -68,8 +68,12 @@ class UserStacks:
         )
         return [answer and Unwound(UserStack.of(answer[0]), answer[1]) for answer in answers]
 
-    def forget(self, serials: Sequence[int], at_switches: bool = False) -> None:
-        self._call("forget", at_switches, list(serials))
+    def forget_at_switches(self, serials: Sequence[int]) -> None:
+        self._call("forget", True, list(serials))
+
+    def end_window(self, unwanted: Sequence[int], was_busy: bool, had_stalls: bool) -> None:
+        """The keeper looks more often on a host that is busy, and keeps more copies on one that stalls."""
+        self._call("end window", False, list(unwanted), was_busy, had_stalls)
 
     def _call(self, *question: object) -> tuple[Any, bytes]:
         if self._socket:

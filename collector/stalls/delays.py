@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 from stallscope.collector.core.events import LAYER_SHIFT, Layer, TaskState
 from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind
@@ -13,6 +14,8 @@ from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.steps import Chain, Step
 from stallscope.schemas import waits
 from stallscope.schemas.tables.sched import State
+from stallscope.schemas.tables.stacks import NoStack
+from stallscope.schemas.user_frames import UserStack
 from stallscope.schemas.waits import Doing, Resource
 
 _MOST_THIEVES = 64
@@ -48,13 +51,10 @@ class Delays:
         history = self._history
         rows = history.rows("stack_windows", start, end, tid=thread.tid)
         call = history.call(sleep.syscall) if sleep else ""
-        stack = max(
-            rows,
-            key=lambda row: (row["blocked_ns"] > 0, row["syscall"] == call, row["blocked_ns"]),
-            default={},
-        )
+        stack = _main_stack(rows, call)
         reason = stack["reason"] if stack.get("stack") else ""
-        step = Step(thread, Doing.BLOCKED, call or stack.get("syscall", ""), reason=reason)
+        user = UserStack(stack.get("user_frames", ""), stack.get("user_locations", ""))
+        step = Step(thread, Doing.BLOCKED, call or stack.get("syscall", ""), reason=reason, stack=user)
         if reason in waits.DISK_REASONS:
             fact = sleep and history.described(sleep)
             return self._of_disk(step, self._lookups.path(fact.name) if fact else "", blocked_ns, start, end)
@@ -128,6 +128,25 @@ class Delays:
             sender = self._senders.get(thread.pid)
             step = replace(step, resource=sender.reason if sender else "a signal")
         return [step, sender] if sender else [step]
+
+
+def _main_stack(rows: list[dict[str, Any]], call: str) -> dict[str, Any]:
+    """Past the rate cap, the blocks that have a stack stand for the rest."""
+    times: Counter[int] = Counter()
+    for row in rows:
+        times[row["stack"]] += row["blocked_ns"]
+    capped_ns = sum(row["blocked_ns"] for row in rows if row["reason"] == NoStack.RATE)
+    times[0] -= capped_ns
+    return max(
+        rows,
+        key=lambda row: (
+            row["blocked_ns"] > 0,
+            row["syscall"] == call,
+            times[row["stack"]],
+            row["blocked_ns"],
+        ),
+        default={},
+    )
 
 
 def sender_of(history: History, fact: Fact) -> Step:

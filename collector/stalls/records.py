@@ -105,7 +105,8 @@ class StallRecords:
             for key, stall in self._open.items()
             if stall.last and stall not in ended and finding.reach(stall.last) >= window.end
         }
-        self._stacks.end_window(past)
+        switches = int(window.tables["totals"]["switches"].sum())
+        self._stacks.end_window(past, switches, any(stall.judged.stalled for stall in stalls))
         self._chunks = history.kept(self._chunks)
         return [*([Rows.from_records(STALL_WINDOWS, records)] if records else ()), *pools]
 

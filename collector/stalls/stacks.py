@@ -22,6 +22,7 @@ from stallscope.schemas.waits import ON_CPU, Doing
 MOST_SCREENED, MOST_SAMPLES = 64, 5  # threads in a window; copies of one that was computing
 HELD_BACK = (Meaning.LOCK, Meaning.SAFEPOINT)
 _MOST_SITES = 1 << 14
+_QUIET_SWITCHES = 500  # a second
 _RETRY_WITHIN_NS = 50 * 10**6
 
 
@@ -35,18 +36,15 @@ class StallStacks:
     def begin_window(self) -> None:
         self._copies, self._unwound = self._line.copies(), {}
 
-    def end_window(self, history: History) -> None:
+    def end_window(self, history: History, switches: int, had_stalls: bool) -> None:
         """Keeps the recent copies, and that of each sleep that goes on."""
         old = self._copies[self._copies["time"] < history.end - KEPT_AFTER_NS]
         asleep = history.open_sleeps[among(history.open_sleeps["tid"], old["tid"])] if len(old) else old[:0]
         since = dict(asleep[["tid", "start"]].tolist()) if len(asleep) else {}
-        self._line.forget(
-            [
-                serial
-                for serial, tid, time in old[["serial", "tid", "time"]].tolist()
-                if time < since.get(tid, 2**63) - KEPT_AFTER_NS
-            ]
-        )
+        listed = old[["serial", "tid", "time"]].tolist()
+        unwanted = [serial for serial, tid, time in listed if time < since.get(tid, 2**63) - KEPT_AFTER_NS]
+        was_busy = switches * 10**9 > _QUIET_SWITCHES * (history.end - history.newest.start)
+        self._line.end_window(unwanted, was_busy, had_stalls)
         for key in list(self._meanings)[:-_MOST_SITES]:
             del self._meanings[key]
 
@@ -115,15 +113,14 @@ class StallStacks:
         tids = [tid for tid, meaning in known if meaning in HELD_BACK]
         tids += [tid for tid, meaning in known if meaning is None]
         for tid in list(dict.fromkeys(tids))[:MOST_SCREENED]:
+            met = copies[copies["tid"] == tid][["time", "serial", "pid", "site"]].tolist()
             for sleep in history.sleeps(tid, history.newest.start, history.end):
-                is_long = sleep.end - sleep.start >= threshold_ns
-                if (
-                    is_long
-                    and sleep.syscall in calls
-                    and not sleep.bits & IS_MUTEX
-                    and self.shows(sleep) in HELD_BACK
-                ):
-                    yield sleep
+                is_long = sleep.end - sleep.start >= threshold_ns and sleep.syscall in calls
+                during = [copy for time, *copy in met if sleep.start <= time <= sleep.end] if is_long else []
+                # A site that has shown a lock is enough here. The one sleep that is judged is then unwound.
+                for serial, pid, site in during[-1:]:
+                    if self.meaning(serial, pid, site, (pid, site) not in self._meanings) in HELD_BACK:
+                        yield sleep
 
     def with_frames(self, history: History, chain: Chain, start: int, end: int, earlier: Chain) -> Chain:
         """Of a wait from start to end. `earlier` is what its stall had so far, whose copies may be gone."""
@@ -132,7 +129,8 @@ class StallStacks:
             replace(
                 step,
                 stack=self._stack(history, step, start, end)
-                or had.get((step.thread.tid, step.doing in ON_CPU, step.syscall), UserStack()),
+                or had.get((step.thread.tid, step.doing in ON_CPU, step.syscall))
+                or step.stack,
             )
             for step in chain
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import time
 from collections.abc import Iterator
 
 from stallscope.collector.unwinder.binaries import Frame
@@ -26,9 +27,13 @@ class HotSpot:
     def __init__(self, vm: VmStructs) -> None:
         self._vm, self._version = vm, vm.get(0, "Abstract_VM_Version._vm_major_version")
         self._low, self._high = vm.get(0, "CodeCache._low_bound"), vm.get(0, "CodeCache._high_bound")
+        self._names: dict[int, str] = {}
+        self._names_until = 0.0
 
     def read_through(self, memory: int) -> None:
         self._vm.memory = memory
+        if time.monotonic() > self._names_until:  # a class may be unloaded, and another take its place
+            self._names, self._names_until = {}, time.monotonic() + 1
 
     def step(self, cursor: Cursor, stack: Stack) -> tuple[list[Frame], Cursor | None] | None:
         """The frames at the cursor, and their caller's. None if that is not its code."""
@@ -76,6 +81,11 @@ class HotSpot:
         raise LookupError
 
     def _method(self, method: int) -> str:
+        if method not in self._names:
+            self._names[method] = self._read_name(method)
+        return self._names[method]
+
+    def _read_name(self, method: int) -> str:
         vm = self._vm
         constant = vm.get(method, "Method._constMethod")
         pool = vm.get(constant, "ConstMethod._constants")

@@ -19,7 +19,7 @@ from stallscope.collector.unwinder.stack import Cursor, Stack
 
 CPU_SECONDS = 8  # for one stack
 # Past either of these it closes its files, which would otherwise keep their filesystems busy too.
-RESIDENT_BYTES, _OPEN_FOR_S = 48 << 20, 30
+RESIDENT_BYTES, _OPEN_FOR_S = 40 << 20, 30
 _MOST_PROCESSES, _MOST_BINARIES, _MOST_DESCRIPTORS = 64, 512, sandbox.MOST_FILES // 2
 
 

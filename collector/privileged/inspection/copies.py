@@ -6,14 +6,13 @@ import itertools
 import threading
 from collections.abc import Collection
 
-from .records import LISTED, Copy
+from .records import LISTED, OVERHEAD_BYTES, Copy
 
-MOST_BYTES = 6 << 20
-_OVERHEAD_BYTES = 800  # of Python's objects, for each
+MOST_BYTES, MOST_BYTES_AFTER_STALLS = 6 << 20, 16 << 20
 
 
 def _size(copy: Copy) -> int:
-    return len(copy.memory) + _OVERHEAD_BYTES
+    return len(copy.memory) + OVERHEAD_BYTES
 
 
 class Copies:
@@ -22,7 +21,7 @@ class Copies:
     def __init__(self) -> None:
         self._lock, self._serials = threading.Lock(), itertools.count(1)
         self._kept: dict[int, tuple[Copy, bytes]] = {}  # the oldest first
-        self._bytes = 0
+        self._bytes, self.most_bytes = 0, MOST_BYTES
 
     def add(self, copy: Copy) -> None:
         each, serial = copy.heading, next(self._serials)
@@ -30,14 +29,14 @@ class Copies:
         with self._lock:
             self._kept[serial] = copy, listed
             self._bytes += _size(copy)
-            if self._bytes > MOST_BYTES:
+            if self._bytes > self.most_bytes:
                 self._make_room()
 
     def _make_room(self) -> None:
         """An eighth goes at once, so that this is rare. Each thread's latest goes last: it may still hold."""
         latest = {copy.heading.tid: serial for serial, (copy, _) in self._kept.items()}
         for serial in sorted(self._kept, key=set(latest.values()).__contains__):
-            if self._bytes <= MOST_BYTES - MOST_BYTES // 8:
+            if self._bytes <= self.most_bytes * 7 // 8:
                 break
             self._bytes -= _size(self._kept.pop(serial)[0])
 

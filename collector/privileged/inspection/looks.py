@@ -12,17 +12,19 @@ from typing import NoReturn
 
 from .. import bpf
 from ..keeper import Keeper
-from .copies import MOST_BYTES, Copies
+from .copies import MOST_BYTES, MOST_BYTES_AFTER_STALLS, Copies
 from .permission import may_inspect
 from .processes import Processes
 from .records import MOST_PAGES, PAGE_BYTES, SWITCH_PAGES, CopyRing, Kind, Permission
 
 # Looks are spaced to take no more than this share of one CPU, or else of all of them.
-_SHARE_OF_ONE, _SHARE_OF_ALL = 0.005, 0.0002
-_AVERAGED_LOOKS = 16
-_SLOWEST_REFILL_S = 24
+_SHARE_OF_ONE, _SHARE_OF_ALL, _AVERAGED_LOOKS = 0.005, 0.0002, 16
+_QUIET_PERIOD_NS = 500 * 10**6
+_ALERT_FOR_NS, _AFTER_STALLS_NS = 10 * 10**9, 60 * 10**9
+_SLOWEST_REFILL_NS = 24 * 10**9
+_OLDEST_NS = 30 * 10**9  # from a thread's last turn on a CPU; or from the start, for one that slept before
 # The words of `struct allowance`.
-_PAGES, _SPARE_FROM, _PLENTY_FROM, _SWITCH_PAGES, _, _OWN_PIDS = range(6)
+_BYTES, _SPARE_FROM, _PLENTY_FROM, _PAGES, _SWITCH_PAGES, _OLDEST, _IS_QUIET, _, _OWN_PIDS = range(9)
 
 
 class Looks:
@@ -30,57 +32,67 @@ class Looks:
         self._copies, self._at_switches, self._processes = copies, at_switches, processes
         self._link = keeper.links["user_stacks", "iterator:look_at_threads"]
         self._inspected, self._who = keeper.maps["inspected"], keeper.option("user_stacks", "inspect")
-        self._period_ns, ring_bytes, kept_ns = (
+        self._period_ns, ring_bytes, self._kept_ns = (
             int(keeper.option("user_stacks", name)) for name in ("period_ns", "ring_bytes", "kept_ns")
         )
-        self._ring, self._questions = CopyRing(keeper.maps["copies"].descriptor, ring_bytes), select.epoll()
+        self._ring, self._draining = CopyRing(keeper.maps["copies"].descriptor, ring_bytes), threading.Lock()
         # By its edge, since most records wake nobody and wait for the next look.
-        self._questions.register(keeper.maps["copies"].descriptor, select.EPOLLIN | select.EPOLLET)
+        self._bell = select.epoll()
+        self._bell.register(keeper.maps["copies"].descriptor, select.EPOLLIN | select.EPOLLET)
         self._allowance = memoryview(mmap.mmap(keeper.maps["allowance"].descriptor, mmap.PAGESIZE)).cast("q")
+        self._allowance[_BYTES], self._allowance[_SWITCH_PAGES] = MOST_BYTES, SWITCH_PAGES
+        self._allowance[_SPARE_FROM], self._allowance[_PLENTY_FROM] = MOST_BYTES // 4, MOST_BYTES // 2
         self._allowance[_OWN_PIDS] = struct.unpack("=q", struct.pack("=II", os.getpid(), os.getppid()))[0]
-        self._allowance[_SWITCH_PAGES] = SWITCH_PAGES
-        # As many as can be kept until their window closes; and at one look, as many as the ring holds.
-        self._pages = self._most_pages = MOST_BYTES / PAGE_BYTES
-        self._usual_ns = 0.0  # that a look takes
-        self._draining = threading.Lock()
-        self._left = 0  # of those that the last look was given
-        self._pages_a_second = self._most_pages / min(kept_ns / 1e9, _SLOWEST_REFILL_S)
         self._ring_pages = ring_bytes // PAGE_BYTES - 2 * MOST_PAGES
         self._share = max(_SHARE_OF_ONE, _SHARE_OF_ALL * (os.cpu_count() or 1))
+        self._usual_ns = 0.0  # that a look takes
+        self._alert_until, self._stalls_until = time.monotonic_ns() + _ALERT_FOR_NS, 0
+
+    def note_window(self, was_busy: bool, had_stalls: bool) -> None:
+        next_window = time.monotonic_ns() + self._kept_ns
+        if had_stalls:
+            self._stalls_until = next_window + _AFTER_STALLS_NS
+        self._alert_until = max(self._alert_until, self._stalls_until, next_window * was_busy)
 
     def run(self) -> NoReturn:
-        last = time.monotonic_ns()
+        began = last = time.monotonic_ns()
         while True:
             now = time.monotonic_ns()
-            self._refill((now - last) / 1e9)
+            self._allowance[_OLDEST] = _OLDEST_NS if now > began + _OLDEST_NS else 2**62
+            self._refill(now, now - last)
             # Once more for the processes that have just been allowed, or for what the ring had no room for.
             if self._look():
                 self._look()
-            last, due = now, now + max(self._period_ns, int(self._usual_ns / self._share))
-            while self._questions.poll(max(0, due - time.monotonic_ns()) / 1e9) and time.monotonic_ns() < due:
-                self.drain()
+            self._wait(last := now)
 
-    def _refill(self, seconds: float) -> None:
+    def _wait(self, looked_at: int) -> None:
+        period_ns = max(self._period_ns, self._usual_ns / self._share)
+        self._allowance[_IS_QUIET] = is_quiet = looked_at > self._alert_until
+        due = looked_at + max(period_ns, _QUIET_PERIOD_NS * is_quiet)
+        while self._bell.poll(max(0, due - time.monotonic_ns()) / 1e9) and (now := time.monotonic_ns()) < due:
+            self.drain()
+            if is_quiet and not self._allowance[_IS_QUIET]:
+                is_quiet, due, self._alert_until = False, min(due, now + period_ns), now + _ALERT_FOR_NS
+        if is_quiet and not self._allowance[_IS_QUIET]:
+            self._alert_until = time.monotonic_ns() + _ALERT_FOR_NS
+
+    def _refill(self, now: int, ns: int) -> None:
+        """With as many bytes as can be kept until their window closes."""
         allowance = self._allowance
-        self._pages = min(self._most_pages, self._pages + seconds * self._pages_a_second)
+        most = self._copies.most_bytes = MOST_BYTES_AFTER_STALLS if now < self._stalls_until else MOST_BYTES
+        allowance[_BYTES] = min(
+            MOST_BYTES, allowance[_BYTES] + most * ns // min(self._kept_ns, _SLOWEST_REFILL_NS)
+        )
         allowance[_SWITCH_PAGES] = min(
-            SWITCH_PAGES, max(0, allowance[_SWITCH_PAGES]) + int(seconds * SWITCH_PAGES)
+            SWITCH_PAGES, max(0, allowance[_SWITCH_PAGES]) + ns * SWITCH_PAGES // 10**9
         )
 
     def _look(self) -> bool:
         """Whether another would find more."""
-        allowance, given = self._allowance, min(int(self._pages), self._ring_pages)
-        held_back = int(self._pages) - given
-        allowance[_SPARE_FROM] = max(0, int(self._most_pages / 4) - held_back)
-        allowance[_PLENTY_FROM] = max(0, int(self._most_pages * 3 / 4) - held_back)
-        # Interrupts take their samples between looks.
-        self._pages, allowance[_PAGES] = self._pages + allowance[_PAGES] - self._left, given
-        before = time.thread_time_ns()
+        self._allowance[_PAGES], before = self._ring_pages, time.thread_time_ns()
         bpf.iterate(self._link)
         self._usual_ns += (time.thread_time_ns() - before - self._usual_ns) / _AVERAGED_LOOKS
-        self._left = allowance[_PAGES]
-        self._pages -= given - self._left
-        return self.drain() or (self._left <= 0 < held_back)
+        return self.drain() or self._allowance[_PAGES] <= 0
 
     def drain(self) -> bool:
         """From any thread. Returns whether a process has been allowed that was not before."""

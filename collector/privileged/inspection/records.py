@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 PAGE_BYTES, MOST_PAGES, RED_ZONE = 4096, 16, 128
+OVERHEAD_BYTES = 800  # of Python's objects, for each copy
 SWITCH_PAGES = 768  # that --stacks user may copy in a second, and at once
 # The words of pt_regs that are copied, and the place of the stack pointer among them.
 REGISTER_WORDS, _STACK_POINTER = (21, 19) if os.uname().machine == "x86_64" else (34, 31)
@@ -68,20 +69,20 @@ def joined(heading: Heading, registers: bytes, pages: list[tuple[int, bytes]]) -
             break
         parts.append(bytes(max(0, address - end)) + content[max(0, end - address) :])
         end = address + PAGE_BYTES
-    return Copy(heading, registers, max(0, low), b"".join(parts))
+    return Copy(heading, registers, max(0, low), b"".join(parts)[: RED_ZONE + heading.depth + 8])
 
 
 class CopyRing:
     def __init__(self, descriptor: int, size: int) -> None:
         self._size = size
-        self._consumed = mmap.mmap(descriptor, mmap.PAGESIZE)
+        self._consumed = memoryview(mmap.mmap(descriptor, mmap.PAGESIZE)).cast("Q")
         # The kernel maps the data twice in a row, so a record that wraps can be read in one piece.
         length = mmap.PAGESIZE + size + max(mmap.PAGESIZE, 2 * PAGE_BYTES)
         self._shared = mmap.mmap(descriptor, length, prot=mmap.PROT_READ, offset=mmap.PAGESIZE)
         self._pages: dict[tuple[int, int], list[tuple[int, bytes]]] = {}
 
     def drain(self, now: int) -> Iterator[Copy]:
-        shared, position = self._shared, _WORD.unpack_from(self._consumed)[0]
+        shared, position = self._shared, self._consumed[0]
         produced = _WORD.unpack_from(shared)[0]
         while position < produced:
             at = mmap.PAGESIZE + position % self._size
@@ -92,11 +93,10 @@ class CopyRing:
             if length == _PAGE.size + PAGE_BYTES:
                 time, tid, address = _PAGE.unpack_from(shared, at)
                 self._pages.setdefault((time, tid), []).append((address, shared[at + _PAGE.size : end]))
-            elif not length & _DISCARDED:
+            elif length == _HEADING.size + 8 * REGISTER_WORDS:
                 heading = Heading._make(_HEADING.unpack_from(shared, at))
                 yield joined(heading, shared[at + _HEADING.size : end], self._pages.pop(heading[:2], []))
             position += _LENGTH.size + end - at
-            # In one store, since the kernel may read it at any moment.
-            memoryview(self._consumed).cast("Q")[0] = position
+            self._consumed[0] = position
         for key in [key for key in self._pages if key[0] < now - _HEADING_FOLLOWS_NS]:
             del self._pages[key]

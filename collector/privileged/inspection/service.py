@@ -30,7 +30,12 @@ class Service:
         self._unwound_at = 0.0
 
     def run(self, collector: socket.socket) -> None:
-        operations: dict[str, Any] = {"list": self._list, "unwind": self._unwind, "forget": self._forget}
+        operations: dict[str, Any] = {
+            "list": self._list,
+            "unwind": self._unwind,
+            "forget": self._forget,
+            "end window": self._end_window,
+        }
         waiting = select.poll()
         waiting.register(collector, select.POLLIN)
         with collector, suppress(EOFError, ConnectionError):
@@ -49,9 +54,14 @@ class Service:
 
     def _forget(self, at_switches: bool, serials: list[int]) -> tuple[None]:
         self._stores[at_switches].forget(serials)
-        if not at_switches:
-            in_use = self._stores[False].images() | self._stores[True].images()
-            self._processes.forget_unused(in_use, time.monotonic_ns())
+        return (None,)
+
+    def _end_window(self, _: bool, serials: list[int], was_busy: bool, had_stalls: bool) -> tuple[None]:
+        self._stores[False].forget(serials)
+        self._processes.forget_unused(
+            self._stores[False].images() | self._stores[True].images(), time.monotonic_ns()
+        )
+        self._looks.note_window(bool(was_busy), bool(had_stalls))
         return (None,)
 
     def _unwind(self, at_switches: bool, serials: list[int], brief: bool) -> tuple[list[Any]]:

@@ -40,6 +40,10 @@ int on_switch(u64 *ctx)
 		else if (event.arg == SYSCALL_NONE)
 			event.group = io_worker_key(prev);
 #endif
+#ifdef COPIES_USER_STACKS
+		if (event.arg == CALL_futex && event.group == SLEEP_KEY_MUTEX)
+			end_quiet();
+#endif
 #ifdef PROBE_STACKS
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
 #ifdef STACKS_WITH_USER
@@ -160,6 +164,10 @@ int on_fork(u64 *ctx)
 	emit(&here, EVENT_IDENTITY, FLAG_NEW | (is_kernel_thread(task) ? FLAG_KERNEL : 0), tid_of(task), &identity);
 	read_comm(task, &name);
 	emit(&here, EVENT_NAME, 0, tid_of(task), &name);
+#ifdef COPIES_USER_STACKS
+	if (!is_kernel_thread(task))
+		end_quiet();
+#endif
 	struct event family = { .other = family_of(task) };
 	if (family.other)
 		emit(&here, EVENT_FAMILY, 0, tid_of(task), &family);

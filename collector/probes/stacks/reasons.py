@@ -48,7 +48,7 @@ _CONTEXTS = {
     "FUSE": r"request_wait_answer|fuse_(simple_request|get_req)",
 }
 _WAITS = {
-    "filesystem frozen": r"_*sb_start_write|percpu_rwsem_wait;.*(mnt_want_write\w*|vfs_write|aio_write)",
+    "filesystem frozen": r"_*sb_start_write|percpu_rwsem_wait;.*(mnt_want_write\w*|vfs_write|a?io_write)",
     "page writeback": r"(folio_wait|wait_on_page)_writeback\w*|wb_wait_for_completion"
     r"|_*inode_wait_for_writeback",
     "page read": r"filemap_(fault|read|get_pages|update_page)|do_read_cache_(folio|page)",

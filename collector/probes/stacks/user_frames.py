@@ -40,7 +40,7 @@ class JoinedStacks:
                 self._joined.pop(number, None)
                 self._joined[number] = self._kernel_id(number), stack
         if len(copies):
-            self._line.forget(copies["serial"].tolist(), at_switches=True)
+            self._line.forget_at_switches(copies["serial"].tolist())
         if len(self._distinct) > _MOST_DISTINCT:
             self._distinct.clear()
         if len(self._joined) > _MOST_JOINED:

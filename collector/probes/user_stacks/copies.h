@@ -1,7 +1,7 @@
 /* Copies a thread's registers and user stack into a ring that only the keeper reads. Its pages come first, and
  * count only if their heading follows. privileged/inspection/records.py has the same layouts.
  *
- * The interrupt probe calls sample_if_asked, and the stacks probe copy_at_switch. */
+ * The interrupt probe calls sample_if_asked, and the scheduler's copy_at_switch and end_quiet. */
 
 #define RED_ZONE 128 /* below the stack pointer, where a leaf function may save registers */
 #define LARGEST_USER_STACK (1ULL << 30)
@@ -26,10 +26,11 @@ struct stack_page {
 	u8 bytes[STACK_PAGE];
 };
 
-/* The keeper maps this, and gives out the pages that may be copied. */
+/* The keeper maps this. It gives out the bytes that it can keep, and the pages that the ring has room for. */
 struct allowance {
-	s64 pages, spare_from, plenty_from, switch_pages;
-	u64 numbered;
+	s64 bytes, spare_from, plenty_from, pages, switch_pages;
+	s64 oldest_ns; /* a sleep that is older has had its chance */
+	u64 is_quiet, numbered;
 	u32 own_pids[2];
 };
 struct allowance_bytes { u64 words[sizeof(struct allowance) / 8]; };
@@ -42,6 +43,23 @@ INLINE struct allowance *find_allowance(void)
 	u32 only = 0;
 
 	return (struct allowance *)allowance.lookup(&only);
+}
+
+INLINE bool is_ours(struct allowance *allowed, u32 pid)
+{
+	return pid == allowed->own_pids[0] || pid == allowed->own_pids[1];
+}
+
+/* On a quiet host the keeper looks seldom. This is a sign that a stall may follow. */
+INLINE void end_quiet(void)
+{
+	struct allowance *allowed = find_allowance();
+	u64 nothing = 0;
+
+	if (!allowed || !allowed->is_quiet || is_ours(allowed, bpf_get_current_pid_tgid() >> 32))
+		return;
+	allowed->is_quiet = 0;
+	copies.ringbuf_output(&nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 
 #define USER_REGISTER(task, offset) PEEK(u64, bpf_task_pt_regs(task), offset)
@@ -101,6 +119,12 @@ INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u64 wakeup)
 	heading->depth = stack_top(task, USER_REGISTER(task, REGS_SP)) - USER_REGISTER(task, REGS_SP);
 	heading->kind = kind;
 	bpf_probe_read_kernel(heading->registers, sizeof(heading->registers), (void *)bpf_task_pt_regs(task));
+	struct allowance *allowed = find_allowance();
+	if (allowed && kind != COPY_QUESTION && kind != COPY_SWITCH) {
+		u64 depth = heading->depth, most = MOST_STACK_PAGES * STACK_PAGE;
+
+		__sync_fetch_and_add(&allowed->bytes, -(s64)((depth < most ? depth : most) + COPY_OVERHEAD));
+	}
 	copies.ringbuf_submit(heading, wakeup);
 	return true;
 }
@@ -108,11 +132,9 @@ INLINE bool send_heading(void *task, u8 kind, u64 time, u32 number, u64 wakeup)
 /* Asks the keeper about a process that is new. Until it answers, only `--inspect all` allows a copy. */
 INLINE u8 permission_for(void *task, struct allowance *allowed, u64 wakeup)
 {
-	u32 pid = pid_of(task);
-
 	if (!allowed->own_pids[0]) /* the keeper has yet to begin */
 		return PERMISSION_ASKED;
-	if (pid == allowed->own_pids[0] || pid == allowed->own_pids[1])
+	if (is_ours(allowed, pid_of(task)))
 		return PERMISSION_DENIED;
 #ifdef MACHINE_x86_64
 	if ((u16)USER_REGISTER(task, REGS_MODE) == 0x23)

@@ -22,7 +22,7 @@ INLINE bool may_copy(struct allowance *allowed, struct looked *known, bool is_us
 {
 	s64 from = !is_usual ? 0 : now - known->copied_at > SELDOM_NS ? allowed->spare_from : allowed->plenty_from;
 
-	return allowed->pages > from;
+	return allowed->bytes > from && allowed->pages > 0;
 }
 
 int look_at_threads(u64 *ctx)
@@ -32,13 +32,17 @@ int look_at_threads(u64 *ctx)
 	if (!task || FIELD(u32, task, TASK_FLAGS) & (PF_KTHREAD | PF_IO_WORKER))
 		return 0;
 	u32 tid = tid_of(task), switches = switches_of(task), state = raw_state_of(task);
-	struct looked *known = (struct looked *)looked.lookup(&tid);
 	bool on_cpu = FIELD(u8, task, TASK_ON_CPU), runs = on_cpu || !state;
+	/* The keeper has just got its CPU, so that is the time by the scheduler's clock. */
+	s64 age = FIELD(u64, bpf_get_current_task_btf(), TASK_LAST_ARRIVAL) - FIELD(u64, task, TASK_LAST_ARRIVAL);
+	struct allowance *allowed = find_allowance();
+	/* Most threads are such, and need no place in `looked`. */
+	if (!allowed || (!runs && age > allowed->oldest_ns))
+		return 0;
+	struct looked *known = (struct looked *)looked.lookup(&tid);
 	if (known && !on_cpu && known->copied_switches == switches)
 		return 0;
-
-	struct allowance *allowed = find_allowance();
-	if (!allowed || FIELD(int, task, TASK_EXIT_STATE) || !PEEK(u64, task, TASK_MEMORY) || state & KERNEL_NEW)
+	if (FIELD(int, task, TASK_EXIT_STATE) || !PEEK(u64, task, TASK_MEMORY) || state & KERNEL_NEW)
 		return 0;
 	struct looked before = { .sleeps = -1 };
 	if (known) {
@@ -48,8 +52,6 @@ int look_at_threads(u64 *ctx)
 		if (!(known = (struct looked *)looked.lookup(&tid)))
 			return 0;
 	}
-	/* The keeper has just got its CPU, so that is the time by the scheduler's clock. */
-	s64 age = FIELD(u64, bpf_get_current_task_btf(), TASK_LAST_ARRIVAL) - FIELD(u64, task, TASK_LAST_ARRIVAL);
 	u64 now = bpf_ktime_get_ns(), site = known->site = runs ? 0 : site_of(task);
 	bool has_slept = before.sleeps != (known->sleeps = FIELD(u64, task, TASK_VOLUNTARY_SWITCHES));
 	bool is_usual;

@@ -66,6 +66,7 @@ class UserStacksProbe(Probe):
                 **enum_constants(COPY=records.Kind, PERMISSION=records.Permission),
                 **({"STACKS_WITH_USER": 1} if at_switches else {}),
                 "COPIES_USER_STACKS": 1,
+                "COPY_OVERHEAD": records.RED_ZONE + records.OVERHEAD_BYTES,
                 "COPY_RING_BYTES": ring_bytes,
                 "INSPECT_ALL": int(settings.inspect == "all"),
                 "JOINED_ID_MARK": JOINED_ID_MARK,

@@ -33,6 +33,9 @@ INLINE int on_lock(u64 *ctx, bool is_flock)
 	}
 	if (!refused)
 		return 0;
+#ifdef COPIES_USER_STACKS
+	end_quiet();
+#endif
 	if (!same) {
 		struct refusal fresh = {
 			{ now, .object = PEEK(u64, inode, INODE_NUMBER), .tid = tid, .pid = ids >> 32 }, inode, first, last

@@ -121,7 +121,7 @@ def test_io_urings_workers_are_those_that_the_kernel_lists(seen):
     assert len(rings) == 2 and sum(pool["started"] - pool["ended"] for pool in rings) == len(seen.io_workers)
     assert [pool["saturated_ns"] for pool in rings] == [0, 0] and all(pool["wakeups"] > 100 for pool in rings)
     listed = seen.recording.sql(
-        f"SELECT DISTINCT arrayJoin(`workers.tid`) AS tid FROM thread_pool_windows WHERE pid = {seen.pids['fio']}"
+        f"SELECT arrayJoin(`workers.tid`) AS tid FROM thread_pool_windows WHERE pid = {seen.pids['fio']}"
     )
     assert seen.io_workers <= {row["tid"] for row in listed}
 
@@ -131,8 +131,8 @@ def test_a_pools_times_are_its_workers_own(seen):
     pools, threads = (
         seen.recording.sql(query.format(pid=seen.pids["c"]))[0]
         for query in (
-            "SELECT sum(running_ns) AS on_cpu FROM thread_pools WHERE pid = {pid} AND pool = 'cook'",
-            "SELECT sum(run_ns + irq_ns + wait_ns) AS on_cpu FROM thread_time WHERE pid = {pid} AND comm = 'cook'",
+            "SELECT sum(running_ns) AS ns FROM thread_pools WHERE pid = {pid} AND pool = 'cook'",
+            "SELECT sum(run_ns + irq_ns + wait_ns) AS ns FROM thread_time WHERE pid = {pid} AND comm = 'cook'",
         )
     )
     assert pools == threads
@@ -178,9 +178,7 @@ def test_the_table_shows_both_sorts_of_pool(seen):
 )
 def test_io_urings_workers_are_saturated_while_their_filesystem_is_frozen(traced_guest):
     guest = traced_guest.guest
-    guest.run(
-        "modprobe -a loop ext4; mkfs.ext4 -q /tmp/ring.img 16M; mkdir /tmp/ring; mount /tmp/ring.img /tmp/ring"
-    )
+    guest.run("cd /tmp; modprobe -a loop ext4; mkfs.ext4 -q ring.img 16M; mkdir ring; mount ring.img ring")
     load = "--filename=/tmp/ring/data --rw=randwrite --size=1m --iodepth=4 --rate_iops=40 --runtime=600"
     with guest.start(f"exec {FIO} {load}") as fio:
         guest.run(f"until grep -q iou-wrk /proc/{fio.pid}/task/*/comm; do sleep 0.2; done; sleep 1")
