@@ -132,7 +132,7 @@ def test_a_pools_times_are_its_workers_own(seen):
         seen.recording.sql(query.format(pid=seen.pids["c"]))[0]
         for query in (
             "SELECT sum(running_ns) AS ns FROM thread_pools WHERE pid = {pid} AND pool = 'cook'",
-            "SELECT sum(run_ns + irq_ns + wait_ns) AS ns FROM thread_time WHERE pid = {pid} AND comm = 'cook'",
+            "SELECT sum(run_ns+irq_ns+wait_ns) AS ns FROM thread_time WHERE (pid, comm) = ({pid}, 'cook')",
         )
     )
     assert pools == threads

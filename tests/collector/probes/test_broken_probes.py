@@ -9,7 +9,7 @@ from tests.tracing import Recording, stallscope
 
 pytestmark = [pytest.mark.kernel, pytest.mark.waits]
 
-TOGETHER = {"sched", "irq", "priorities", "stacks", "workqueues", "disk", "waits", "requests"}
+TOGETHER = {"sched", "irq", "priorities", "stacks", "workqueues", "disk", "waits", "requests", "user_stacks"}
 IN_HOOK = "\tif (!wants_stack(task, task_state, syscall))"
 WILD_READ = "\tif (*(volatile u64 *)bpf_ktime_get_ns())\n\t\treturn 0;\n"
 IN_PROGRAM = "\tif (!find_here(&here))"
@@ -74,7 +74,8 @@ def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fa
         """SELECT DISTINCT probes.name AS name, probes.state AS state, probes.reason AS reason
         FROM health ARRAY JOIN probes"""
     )
-    assert {row["name"] for row in rows if row["state"] == "active"} - {"rds"} == TOGETHER - {probe}
+    fallen = {probe, "user_stacks"} if probe == "irq" else {probe}  # which takes its samples in interrupts
+    assert {row["name"] for row in rows if row["state"] == "active"} - {"rds"} == TOGETHER - fallen
     (failed,) = (row for row in rows if row["name"] == probe)
     assert failed["state"] == "unavailable" and cause in failed["reason"]
     (shell,) = recording.report("thieves", "--pid", int(done.stdout))["threads"]
@@ -89,7 +90,7 @@ def test_doctor_and_collect_name_each_of_two_broken_probes(tmp_path):
     log = stallscope("collect", "--output", tmp_path / "out", "--duration", "100ms", env=environment).stderr
 
     rows = {row["name"]: row for row in report["probes"]}
-    assert {name for name in TOGETHER if not rows[name]["available"]} == {"irq", "stacks"}
+    assert {name for name in TOGETHER if not rows[name]["available"]} == {"irq", "stacks", "user_stacks"}
     for probe, cause, _ in faults:
         assert cause in rows[probe]["reason"]
         assert f"The {probe} probe is unavailable: {rows[probe]['reason']}" in log

@@ -23,8 +23,8 @@ class Named(Lookups):
 
 
 class _Builder(RowBuilder):
-    def __init__(self, context, facts):
-        self._records, self._facts = StallRecords(context, Named(), 100 * MS), facts
+    def __init__(self, context, facts, user_stacks):
+        self._records, self._facts = StallRecords(context, Named(), 100 * MS, (), user_stacks), facts
 
     def close_window(self, window):
         ends = self._facts["end"]
@@ -39,7 +39,7 @@ class Waits(Script):
 
     def __init__(self, *names):
         super().__init__(len(names) + 1)
-        self.facts = [np.zeros(0, FACT)]
+        self.facts, self.user_stacks = [np.zeros(0, FACT)], None
         for tid, name in enumerate(names, 1):
             self.start(0, tid, tid, name)
 
@@ -66,6 +66,6 @@ class Waits(Script):
         context = Context(ScriptedHost(), dict.fromkeys(active, (ProbeState.ACTIVE, "")))
         context.core.limit(**limits)
         settings = Settings("test", window_ns=window_ms * MS, keep=True)
-        builders = [*row_builders(context), _Builder(context, join(self.facts))]
+        builders = [*row_builders(context), _Builder(context, join(self.facts), self.user_stacks)]
         pipeline = Pipeline(settings, context, builders, Shipper(settings, 1, collected), 0, clock_offset, 0)
         return pipeline.accountant, collected

@@ -1,0 +1,80 @@
+"""Written-out workers through the real core, against counting by hand at every millisecond."""
+
+from itertools import groupby
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stallscope.collector.core.events import Kind as Event
+from stallscope.collector.live.user_stacks import COPY, UserStacks
+from stallscope.collector.privileged.inspection.records import Kind
+from tests.collector.core.script import MS
+from tests.collector.stalls.script import FUTEX, NANOSLEEP, Waits
+
+END, QUEUE, OTHER, PID = 3000, 0x1000, 0x2000, 1
+# What a worker does next and for how long. Parks that are short and close together are taken as one.
+steps = st.lists(
+    st.tuples(st.sampled_from(["park", "nap", "wait", "run"]), st.sampled_from([20, 40, 130, 700])),
+    max_size=8,
+)
+
+
+class Seen(UserStacks):
+    def __init__(self, copies):
+        super().__init__()
+        self._all = np.zeros(len(copies), COPY)
+        for serial, (time, tid, awaited) in enumerate(sorted(copies), 1):
+            fields = {"serial": serial, "time": time * MS, "tid": tid, "pid": PID, "awaited": awaited}
+            for name, value in (fields | {"depth": awaited, "syscall": FUTEX, "kind": Kind.ASLEEP}).items():
+                self._all[name][serial - 1] = value
+
+    def copies(self, at_switches=False):
+        return self._all
+
+
+def played(workers, window_ms, lost=None):
+    """The pool's rows, and what each worker did in each millisecond."""
+    script, copies, states = Waits("main"), [], []
+    for tid, own in enumerate(workers, 2):
+        script.add(0, tid, Event.RUNNING)
+        script.start(0, tid, tid, f"worker-{tid}", pid=PID)
+        states.append(["run"])
+        for state, ms in [("park", 20), ("park", 20), *own, ("park", END)]:
+            start, end = len(states[-1]), len(states[-1]) + ms
+            states[-1] += [state] * ms + ["run"]
+            if state != "run":
+                script.sleep(tid, start, end, NANOSLEEP if state == "nap" else FUTEX, by=1)
+                copies += [(start + 10, tid, QUEUE if state == "park" else OTHER)] * (state != "nap")
+    script.user_stacks, script.gaps = Seen(copies), [lost] if lost else []
+    rows = script.account(END, window_ms=window_ms).tables["thread_pool_windows"]
+    return rows, [each[:END] for each in states]
+
+
+@settings(max_examples=60)
+@given(st.lists(steps, min_size=2, max_size=4), st.sampled_from([100, 250, 1000, END]))
+def test_a_pools_times_and_saturations_are_exact_wherever_windows_end(workers, window_ms):
+    rows, states = played(workers, window_ms)
+    flat = [state for each in states for state in each]
+    assert {(row["pool"], row["threads"]) for row in rows} == {("worker", len(workers))}
+    assert sum(row["parked_ns"] for row in rows) == flat.count("park") * MS
+    assert sum(row["blocked_ns"] for row in rows) == (flat.count("nap") + flat.count("wait")) * MS
+    assert sum(row["running_ns"] for row in rows) == flat.count("run") * MS
+    assert sum(worker["started"] for row in rows for worker in row["workers"]) == len(workers)
+
+    expected, at = {}, 0
+    for is_full, same in groupby("park" not in now for now in zip(*states, strict=True)):
+        length = len(list(same))
+        expected |= {at * MS: length * MS} if is_full and length >= 100 else {}
+        at += length
+    found = {}
+    for row in rows:
+        for piece in row["saturations"]:
+            start = row["time"] + piece["offset_ns"] - piece["earlier_ns"]
+            found[start] = found.get(start, 0) + piece["ns"]
+    assert found == expected
+
+
+def test_no_saturation_is_told_across_lost_events():
+    rows, _ = played([[("nap", 700)]] * 2, 1000, lost=(2, 300, 400))
+    assert not rows[0]["observed"] and rows[0]["unknown_ns"] and not any(row["saturations"] for row in rows)
