@@ -260,7 +260,14 @@ class Chains:
         if not fact.other:
             return []
         heirs = () if self._history.is_alive(fact.other) else sorted(self._lookups.owners(fact.peer))
-        return self.of_processes(heirs[:1] or [fact.other], span)
+        chain = self.of_processes(heirs[:1] or [fact.other], span)
+        # Where its own process has the lock, any other thread of that may yet let it go.
+        is_own = len(chain) == 1 and chain[0].doing is Doing.DEADLOCKED and chain[0].is_process
+        return (
+            [replace(chain[0], doing=Doing.UNKNOWN, thread=chain[0].thread._replace(tid=0))]
+            if is_own and fact.other == fact.pid
+            else chain
+        )
 
     def _to_waker(
         self, step: Step, sleep: Stay, span: Span, fact: Fact | None = None, by_packet: bool = False

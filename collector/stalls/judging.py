@@ -10,7 +10,8 @@ from stallscope.collector.stalls.facts import USUAL_AFTER, Fact, Kind, Mark
 from stallscope.collector.stalls.finding import MS, ONGOING_FROM_NS, Burst, Source, is_unusual, usual_ns
 from stallscope.collector.stalls.history import History
 from stallscope.collector.stalls.lookups import Lookups
-from stallscope.collector.stalls.steps import Chain, Step, is_busy, is_held_up, last_waiter
+from stallscope.collector.stalls.steps import HELD_UP, Chain, Step, is_busy, is_held_up, last_waiter
+from stallscope.schemas.user_frames import Meaning
 from stallscope.schemas.waits import CGROUP_LIMIT, Doing, Evidence, Resource
 
 _LINK_RELATIONS = {Resource.SOCKET: "peer", Resource.PIPE: "pipe"}
@@ -86,7 +87,13 @@ class Judge:
             )
             return None if paced else Judged(chain, True, Evidence.CALL)
         if wait.source is Source.STACK:
-            return Judged(chain, True, Evidence.STACK) if chain[0].doing is Doing.LOCKING else None
+            # A runtime that exits leaves its threads at a safepoint, and nobody wakes them.
+            is_exit = chain[0].reason == Meaning.SAFEPOINT and len(chain) == 1 and not wait.ongoing
+            return (
+                Judged(chain, True, Evidence.STACK)
+                if chain[0].doing is Doing.LOCKING and not is_exit
+                else None
+            )
         if wait.source is Source.STOP:
             had_work = goes_on or self._had_work(wait.tid, wait.start)
             return Judged(chain, had_work, Evidence.CALL if had_work else Evidence.NONE)
@@ -112,6 +119,8 @@ class Judge:
             return False
         consumer, producer, wait = chain[0].thread, chain[1].thread, burst.longest
         if consumer.kernel or (producer.pid != consumer.pid and self._serves(consumer.pid)):
+            return False
+        if chain[0].wants_work and last_waiter(chain).doing not in HELD_UP:
             return False
         if wait.lost < wait.end - wait.start and not is_held_up(chain[1:]):
             return False

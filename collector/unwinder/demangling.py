@@ -6,6 +6,7 @@ import ctypes
 import re
 
 from stallscope.collector.unwinder import libdw
+from stallscope.collector.unwinder.rust_names import rust_path
 
 _demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
 _demangle.restype, _demangle.argtypes = ctypes.c_void_p, [ctypes.c_char_p, *[ctypes.c_void_p] * 3]
@@ -22,6 +23,8 @@ def demangled(symbol: bytes) -> str:
     if symbol.startswith(b"_Z") and (text := _demangle(symbol, None, None, None)):
         symbol = ctypes.string_at(text)
         libdw.free(text)
+    if symbol.startswith(b"_R") and symbol.isascii() and (path := rust_path(symbol.decode())):
+        return path
     name, is_rust = _RUST_HASH.subn("", symbol.decode(errors="backslashreplace"))
     return _RUST_ESCAPE.sub(_unescaped, name).replace("..", "::") if is_rust else name
 

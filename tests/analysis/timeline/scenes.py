@@ -15,6 +15,7 @@ from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables.health import ProbeState
 from stallscope.schemas.tables.rds import RDS_WINDOWS
 from stallscope.schemas.tables.stacks import STACK_INTERVALS
+from stallscope.schemas.tables.stalls import STALL_WINDOWS
 from stallscope.schemas.tables.workqueues import WORK_SPANS
 from tests.analysis.synthetic import T0
 from tests.collector.core.script import DISK, MS, TIMER, Collected, Script, ScriptedHost
@@ -115,12 +116,20 @@ def shop_batches(host, **options):
         "function": "flush",
     }
     sends = {"time": T0, "window_ns": 20 * MS, "local": "10.0.0.1", "peer": "10.0.0.2", "transport": "ib"}
+    steps = [
+        {"tid": 10, "doing": "locking", "syscall": "futex", "user_frames": "lock;checkout"},
+        {"tid": 20, "doing": "computing", "user_frames": "crunch"},
+    ]
+    stall = {"time": T0, "window_ns": 20 * MS, "began_offset_ns": 36 * MS, "span_ns": 64 * MS, "steps": steps}
     extras = {
         Tier.DETAIL: [
-            Rows.from_records(STACK_INTERVALS, [wal | stack]),
+            Rows.from_records(STACK_INTERVALS, [wal | stack | {"user_frames": "fsync;flush_log"}]),
             Rows.from_records(WORK_SPANS, [wal | item]),
         ],
-        Tier.SUMMARY: [Rows.from_records(RDS_WINDOWS, [sends | {"send_msg": 10}])],
+        Tier.SUMMARY: [
+            Rows.from_records(RDS_WINDOWS, [sends | {"send_msg": 10}]),
+            Rows.from_records(STALL_WINDOWS, [stall]),
+        ],
     }
     return [Batch(batch.header, [*batch.tables, *extras.pop(batch.header.tier, ())]) for batch in batches]
 

@@ -1,5 +1,6 @@
 import pytest
 
+from stallscope.collector.core.events import Kind as Event
 from stallscope.collector.core.events import SleepKey
 from stallscope.collector.stalls.choosing import MOST_ROWS
 from stallscope.collector.stalls.facts import Kind
@@ -146,3 +147,18 @@ def test_a_long_request_is_a_stall_only_if_it_is_unusual_and_its_server_was_at_i
     )
     found = [(row["name"], row["relation"]) for row in records(script, 1000) if row["stalled"]]
     assert found == [("server", "peer")] * stalled
+
+
+def test_a_process_that_is_its_own_client_is_followed_once():
+    script = Waits("client")
+    script.add(0, 2, Event.RUNNING)
+    script.start(0, 2, 2, "server", pid=1)
+    script.sleep(1, 100, 600, READ, by=2)
+    script.sleep(2, 101, 599, NANOSLEEP, interrupt=TIMER)
+    usual = {"start": 100, "end": 600, "lost": 500, "usual": 1, "answers": 9, "pid": 1}
+    script.fact(Kind.REQUEST, tid=1, object=7, peer=8, **usual)
+    script.fact(Kind.SERVED, tid=2, other=2, object=8, peer=7, read_at=100.5, **usual)
+    chains = {
+        tuple(step["doing"] for step in row["steps"]) for row in script.account(1000).tables["stall_windows"]
+    }
+    assert chains == {("requesting", "napping"), ("napping",)}

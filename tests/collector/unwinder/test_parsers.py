@@ -124,12 +124,23 @@ def test_when_copies_make_room_each_threads_latest_stays():
         (b"_ZN3JobclEv", "Job::operator()()", "Job::operator()"),
         (b"_ZN4shop4Cart3pay17h0123456789abcdefE", "shop::Cart::pay", "shop::Cart::pay"),
         (b"_ZN4shop3run28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", *["shop::run::{{closure}}"] * 2),
+        (
+            b"_RNvMNtCs75vJTIYSa2J_4shop4cartINtB2_4CartRShE3pay",
+            "shop::cart::Cart::pay",
+            "shop::cart::Cart::pay",
+        ),
+        (b"_RNvB_4loop", "_RNvB_4loop", "_RNvB_4loop"),
         (b"main.(*Server).Serve", "main.(*Server).Serve", "main.(*Server).Serve"),
         (b"_Zbroken\xff", "_Zbroken\\xff", "_Zbroken\\xff"),
     ],
 )
 def test_names(symbol, name, bare):
     assert (demangled(symbol), bare_name(demangled(symbol))) == (name, bare)
+
+
+@given(st.from_regex(r"_[RZ][NMXYICBEKLTFDRsvtpa_0-4]{0,30}", fullmatch=True))
+def test_any_symbol_has_a_name(symbol):
+    assert demangled(symbol.encode())
 
 
 @given(st.lists(st.tuples(*[st.text("a<>():+0x [].", min_size=1, max_size=12)] * 2), min_size=1, max_size=4))

@@ -123,7 +123,7 @@ def test_a_perf_map_must_be_the_processs_own_file(shop, tmp_path):
     (tmp_path / "tmp/perf-3.map").symlink_to("perf-1.map")
     process.own_pid = 1
     os.close(files.perf_map(process))
-    for process.own_pid in (2, 3):  # noqa: B020
+    for process.own_pid in (2, 3):
         with pytest.raises(OSError):
             files.perf_map(process)
 
@@ -133,7 +133,8 @@ def test_the_sandbox_refuses_files_sockets_signals_and_new_processes():
 from stallscope.collector.unwinder import sandbox
 sandbox.CALLS["write"] = 1, 64
 sandbox.enter()
-for attempt in (lambda: open("/dev/null"), socket.socketpair, lambda: os.kill(0, 0), os.fork, lambda: bytearray(600 << 20)):
+for attempt in (lambda: open("/dev/null"), socket.socketpair, lambda: os.kill(os.getpid(), 0), os.fork,
+                lambda: bytearray(600 << 20)):
     try: attempt()
     except (PermissionError, MemoryError): print("refused", flush=True)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["refused"] * 5

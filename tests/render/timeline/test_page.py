@@ -203,3 +203,16 @@ def test_hostile_names_stay_text(viewing):
             assert f"{name} {100 + index}" in viewer.page.inner_text("#panel")
             assert f"{name} {100 + index}" in viewer.hover(name, 2.5 + 3 * index)
             assert viewer.page.locator("b, i, aside script").count() == 0
+
+
+def test_the_panel_has_the_user_stacks_of_blocks_and_of_stall_records(viewing):
+    with viewing("shop") as viewer:
+
+        def stacks(*place):
+            viewer.click(*place)
+            return viewer.page.locator("#panel pre").all_inner_texts()
+
+        assert stacks("wal", 60) == ["jbd2_wait\ndo_fsync", "fsync\nflush_log"]
+        assert stacks("api", 70, 20) == ["lock\ncheckout"]
+        assert stacks("hog", 80) == ["crunch"] and "sampled" in viewer.page.inner_text("#panel")
+        assert stacks("api", 25) == []

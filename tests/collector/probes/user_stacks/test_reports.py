@@ -110,7 +110,8 @@ KEEPS_A_SECRET = """#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
 int main(void) { char secret[64]; static pthread_mutex_t mutex; alarm(1);
-    return !fgets(secret, 64, stdin) + pthread_mutex_lock(&mutex) + pthread_mutex_lock(&mutex) + secret[0]; }"""
+    if (fgets(secret, 64, stdin) && !pthread_mutex_lock(&mutex)) pthread_mutex_lock(&mutex);
+    return secret[0]; }"""
 
 
 def collected(folder, inspect, *commands):
