@@ -59,7 +59,7 @@ class Collector:
     ) -> None:
         keep_heap_small()
         self._clock, self._host = Clock(), LiveHost(keeper)
-        self._user_stacks = UserStacks()
+        self._user_stacks = UserStacks(settings.redact)
         self._user_stacks.may_wait = lambda: not self._is_behind()
         self.context, builders = _start_probes(settings, keeper, self._host, self._user_stacks)
         self._bell, self._feed = Bell(), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import select
 import socket
 import time
@@ -35,10 +36,17 @@ class Unwound(NamedTuple):
     owner: int = 0  # the thread that has the lock that it waits for, if its runtime says
 
 
+def without_folders(frame: list[str]) -> list[str]:
+    """A runtime names a function in its perf map with its script's path."""
+    function, location = frame
+    return [re.sub(r"/.*/", ".../", function) if location == "[perf map]" else function, location]
+
+
 class UserStacks:
     """It has none until it is connected. `at_switches` chooses the copies that --stacks user takes."""
 
-    def __init__(self) -> None:
+    def __init__(self, redact: bool = False) -> None:
+        self._redact = redact
         self._socket: socket.socket | None = None
         self._is_owed = False  # an answer that was given up on
         self._deadline, self.unwinder_pid = 0.0, 0  # the latest
@@ -66,7 +74,10 @@ class UserStacks:
         answers = (serials and self._call("unwind", at_switches, list(serials), brief)[0]) or [None] * len(
             serials
         )
-        return [answer and Unwound(UserStack.of(answer[0]), answer[1]) for answer in answers]
+        return [answer and Unwound(self._stack(answer[0]), answer[1]) for answer in answers]
+
+    def _stack(self, frames: list[list[str]]) -> UserStack:
+        return UserStack.of(map(without_folders, frames) if self._redact else frames)
 
     def forget_at_switches(self, serials: Sequence[int]) -> None:
         self._call("forget", True, list(serials))

@@ -81,6 +81,7 @@ def _own_vdso() -> int:
 
 
 def main() -> None:
+    os.closerange(3, 2**31 - 1)  # another of the keeper's threads may have had one open for a loader
     with open("/proc/self/comm", "w") as name:
         name.write("unwinder")
     unwinder = Unwinder()

@@ -103,10 +103,11 @@ def test_a_signal_flushes_the_last_window_and_leaves_no_process(tmp_path, number
 def test_a_recording_that_is_killed_leaves_its_batches_and_no_probe(tmp_path):
     with running("record", "--store", tmp_path, "--window", "100ms") as daemon:
         wait_until(lambda: list(tmp_path.glob("pending-batches/*summary*.batch")), "a window")
-        (keeper,) = descendants(daemon.process.pid)
-        assert sum("bpf" in os.readlink(link) for link in Path(f"/proc/{keeper}/fd").iterdir()) > 20
+        keeper, *unwinder = descendants(daemon.process.pid)
+        assert sum("bpf" in os.path.realpath(link) for link in Path(f"/proc/{keeper}/fd").iterdir()) > 20
         daemon.stop(signal.SIGKILL, status=-signal.SIGKILL)
-    wait_until(lambda: not list(Path(f"/proc/{keeper}").glob("fd/*")), "the keeper to exit")
+    for pid in (keeper, *unwinder):
+        wait_until(lambda pid=pid: not list(Path(f"/proc/{pid}").glob("fd/*")), "its processes to exit")
     windows = len(list(tmp_path.glob("pending-batches/*summary*.batch")))
     assert Recording(tmp_path).sql("SELECT count() AS windows FROM health") == [{"windows": windows}]
 

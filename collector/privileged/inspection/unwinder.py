@@ -52,7 +52,7 @@ class Unwinder:
                 break
             try:
                 return self._converse(self._socket or self._start(), copy, process, brief)
-            except (OSError, EOFError, ValueError, TypeError, LookupError):
+            except (OSError, EOFError, ValueError, TypeError, LookupError, RecursionError):
                 self.stop()
                 if key := int.from_bytes(os.pread(self._shared, 8, 0), sys.byteorder, signed=True):
                     self._damaged = dict.fromkeys([*self._damaged, key][-_MOST_DAMAGED:])

@@ -6,6 +6,7 @@ import re
 import shlex
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -136,8 +137,22 @@ def test_the_keeper_holds_few_capabilities_and_no_network(fleet):
     assert all(not int(found[f"Cap{kind}"][0], 16) & ~allowed for kind in ("Prm", "Eff", "Bnd"))
     assert (found["NoNewPrivs"], found["Seccomp"]) == (["1"], ["2"])
     assert int(found["Seccomp_filters"][0]) == int(status(os.getpid())["Seccomp_filters"][0]) + 1
-    held = [os.readlink(link) for link in Path(f"/proc/{keeper}/fd").iterdir() if int(link.name) > 2]
-    assert len([name for name in held if name.startswith("socket:")]) == 1  # to the collector
+    names = ("BPF", "SYS_PTRACE", "CHECKPOINT_RESTORE", "DAC_READ_SEARCH", "SETUID", "SETGID", "KILL")
+    for_stacks = sum(1 << getattr(confinement, name) for name in names)
+    looks, service = (
+        status(keeper, task) for task in os.listdir(f"/proc/{keeper}/task") if int(task) != keeper
+    )
+    for thread in (looks, service):
+        assert not int(thread["CapPrm"][0], 16) & ~for_stacks
+        assert thread["Seccomp_filters"] == found["Seccomp_filters"]
+    held = set()
+    for link in Path(f"/proc/{keeper}/fd").iterdir():
+        with suppress(FileNotFoundError):  # an iterator comes and goes
+            held.update(re.findall(r"^socket:\[(\d+)", os.readlink(link)) * (int(link.name) > 2))
+    unnamed = {
+        line.split()[6] for line in Path("/proc/net/unix").read_text().splitlines() if len(line.split()) == 7
+    }
+    assert held <= unnamed and len(held) in (2, 3)  # two to the collector, and one to an unwinder
 
 
 def test_metrics_show_events_probes_and_the_recorder(fleet):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stallscope.collector.live.user_stacks import without_folders
 from stallscope.collector.privileged.inspection import records
 from stallscope.collector.privileged.inspection.copies import Copies
 from stallscope.collector.privileged.inspection.processes import parse_maps
@@ -172,3 +173,8 @@ PARKED = (
 def test_only_the_frames_inside_the_programs_own_are_evidence(outer, shows, function):
     stack = UserStack.of(frame.split() for frame in (*PARKED, *outer))
     assert (stack.shows(), stack.function()) == (shows, function)
+
+
+def test_redacting_leaves_no_folder_in_a_scripts_function():
+    assert without_folders(["py::pay:/home/ann/my shop/cart.py", "[perf map]"])[0] == "py::pay:.../cart.py"
+    assert without_folders(["net/http/pprof.Index", "shop+0x1"])[0] == "net/http/pprof.Index"
