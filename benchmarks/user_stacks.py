@@ -30,7 +30,7 @@ def loads(built):
     return {
         "no stall": ([], [], 45),
         "no stall, beside an idle JVM": ([[*JAVA, "-cp", built, "Kitchen"]], [], 60),
-        "no stall, beside 5,000 sleeping threads": ([[sys.executable, "-c", SLEEPERS, 5000]], [], 45),
+        "no stall, beside 5,000 sleeping threads": ([[sys.executable, "-c", SLEEPERS, 5000]], [], 90),
         "100 stalls a second": (shops, [], 0),
         "the same, in 1 s windows": (shops, ["--window", "1s"], 0),
         "100 stalls a second in a JVM": ([[*JAVA, "-cp", built, "Queues", 20, 200]], [], 0),
@@ -48,6 +48,13 @@ def unwinding_ns(keeper):
     return int((service / "schedstat").read_text().split()[0]) + sum(
         map(measure.cpu_ns, measure.family(keeper)[1:])
     )
+
+
+def spent_ns(pids, keeper):
+    """By each collector, and on unwinding. An unwinder that has ended counts too."""
+    ticks = sum(map(int, Path(f"/proc/{keeper}/stat").read_text().rpartition(")")[2].split()[13:15]))
+    ended = ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    return measure.cpu_ns(pids[0]) + ended, measure.cpu_ns(pids[1]), unwinding_ns(keeper) + ended
 
 
 def named(folder):
@@ -81,11 +88,11 @@ def measured(commands, options, settle_s, seconds, scratch):
             stack.callback(process.kill)
         time.sleep(settle_s)
         keeper, more_mb = measure.family(pids[0])[1], 0
-        before = [*map(measure.cpu_ns, pids), unwinding_ns(keeper)]
+        before = spent_ns(pids, keeper)
         for _ in range(seconds):
             time.sleep(1)
             more_mb = max(more_mb, measure.resident_mb(pids[0]) - measure.resident_mb(pids[1]))
-        after = [*map(measure.cpu_ns, pids), unwinding_ns(keeper)]
+        after = spent_ns(pids, keeper)
         maps_mb = measure.unmapped_maps_mb(pids[0]) - measure.unmapped_maps_mb(pids[1])
         has_unwinder = len(measure.family(keeper)) > 1
     ours, theirs, unwinding = ((new - old) / seconds / 1e7 for new, old in zip(after, before, strict=True))

@@ -15,6 +15,8 @@ from stallscope.collector.unwinder.keeper_line import KeeperLine
 
 Frame = tuple[str, str]  # a function and its location
 
+# Every stack goes through these. Their DWARF takes 16 MB to read, and says nothing about the program.
+_C_LIBRARY = ("libc.so", "libc-2", "libpthread", "ld-linux")
 _MOST_NAMED = 4096  # addresses of one file that are remembered
 _LONGEST_UNSIZED = 256  # bytes that a function with no size is taken to cover
 
@@ -60,6 +62,7 @@ class Binary:
 
     def frames(self, address: int, is_return: bool, brief: bool) -> list[Frame]:
         """Inlined functions first. If `brief`, no DWARF is read."""
+        brief = brief or self.name.startswith(_C_LIBRARY)
         inside, place = address - is_return, f"{self.name}+{address:#x}"
         if len(self._functions) > _MOST_NAMED:
             self._functions, self._sources = {}, {}

@@ -16,6 +16,7 @@ _INTERPRETED, _COMPILED, _INLINED, _STUB = (
     "[java] (inlined)",
     "[stub]",
 )
+_CALL_STUB = "call_stub", _STUB  # where native code called Java
 _METHODS = ("nmethod", "native nmethod")
 # An interpreted frame's words below its frame pointer.
 _CALLERS_SP, _METHOD = -8, -24
@@ -28,12 +29,13 @@ class HotSpot:
         self._vm, self._version = vm, vm.get(0, "Abstract_VM_Version._vm_major_version")
         self._low, self._high = vm.get(0, "CodeCache._low_bound"), vm.get(0, "CodeCache._high_bound")
         self._names: dict[int, str] = {}
-        self._names_until = 0.0
+        self._code: dict[tuple[int, bool], tuple[list[Frame], int]] = {}
+        self._kept_until = 0.0
 
     def read_through(self, memory: int) -> None:
         self._vm.memory = memory
-        if time.monotonic() > self._names_until:  # a class may be unloaded, and another take its place
-            self._names, self._names_until = {}, time.monotonic() + 1
+        if time.monotonic() > self._kept_until:  # a class or its code may be replaced
+            self._names, self._code, self._kept_until = {}, {}, time.monotonic() + 1
 
     def step(self, cursor: Cursor, stack: Stack) -> tuple[list[Frame], Cursor | None] | None:
         """The frames at the cursor, and their caller's. None if that is not its code."""
@@ -43,21 +45,31 @@ class HotSpot:
             return None
 
     def _step(self, cursor: Cursor, stack: Stack) -> tuple[list[Frame], Cursor | None]:
-        vm, blob = self._vm, self._blob_at(cursor.pc)
-        name = vm.text(vm.get(blob, "CodeBlob._name"))
-        if name == "Interpreter":
+        if (key := (cursor.pc, cursor.is_return)) not in self._code:
+            self._code[key] = self._read_code(cursor)
+        frames, frame_bytes = self._code[key]
+        if not frames:
             caller = cursor.caller(*(stack.word(cursor.fp + offset) for offset in (8, _CALLERS_SP, 0)))
             return [(self._method(stack.word(cursor.fp + _METHOD)), _INTERPRETED)], caller
-        frames = self._compiled(blob, cursor) if name in _METHODS else [(name, _STUB)]
-        if cursor.pc == vm.get(0, "StubRoutines._call_stub_return_address"):
-            return [("call_stub", _STUB)], stack.by_frame_pointer(cursor)
-        top = cursor.sp + 8 * vm.get(blob, "CodeBlob._frame_size")
+        if frames == [_CALL_STUB]:
+            return frames, stack.by_frame_pointer(cursor)
+        top = cursor.sp + frame_bytes
         callers = [cursor.caller(stack.word(top - 8), top, stack.word(top - 16))]
         if not cursor.is_return or top <= cursor.sp:
             # A sample can land where a frame is half made, or in a stub that has none.
             callers += [cursor.caller(stack.word(cursor.sp), cursor.sp + 8, cursor.fp)]
             callers += [stack.by_frame_pointer(cursor)]
         return frames, next((each for each in callers if each and self._low <= each.pc < self._high), None)
+
+    def _read_code(self, cursor: Cursor) -> tuple[list[Frame], int]:
+        """Its frames, which the interpreter has none of, and the bytes that they take."""
+        vm, blob = self._vm, self._blob_at(cursor.pc)
+        name, frame_bytes = vm.text(vm.get(blob, "CodeBlob._name")), 8 * vm.get(blob, "CodeBlob._frame_size")
+        if cursor.pc == vm.get(0, "StubRoutines._call_stub_return_address"):
+            return [_CALL_STUB], 0
+        if name in _METHODS:
+            return self._compiled(blob, cursor), frame_bytes
+        return [] if name == "Interpreter" else [(name, _STUB)], frame_bytes
 
     def _blob_at(self, pc: int) -> int:
         """For each segment of a heap, a byte says how far back to look for the start of its block."""
