@@ -51,6 +51,7 @@ class UserStacks:
         self._is_owed = False  # an answer that was given up on
         self._deadline, self.unwinder_pid = 0.0, 0  # the latest
         self.may_wait: Callable[[], bool] = lambda: True
+        self.meanwhile: Callable[[], None] = lambda: None  # what cannot wait for a slow answer
 
     def connect(self, keeper: KeeperClient) -> None:
         self._socket = socket.socket(fileno=keeper.call("user_stacks.start"))
@@ -98,6 +99,7 @@ class UserStacks:
                 while not _is_readable(self._socket, _STEP_MS):
                     if time.monotonic() > self._deadline or not self.may_wait():
                         return None, b""
+                    self.meanwhile()
                 self._is_owed = False
                 return channel.receive(self._socket)[:2]
         return None, b""

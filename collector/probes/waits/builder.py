@@ -44,6 +44,7 @@ class WaitRows(RowBuilder):
         self._facts = np.zeros(0, FACT)
         self._lost = dict.fromkeys(Lost, 0)
         self._clock, self._next_look = Clock(), 0
+        session.user_stacks.meanwhile = self.poll
 
     def poll(self) -> None:
         """A wait that a kill will end, or a close, says who held it up only while it lasts."""

@@ -1,7 +1,13 @@
+import socket
+from contextlib import closing
+from types import SimpleNamespace
+
 import pytest
 
 from stallscope.collector.core.events import Kind as Event
 from stallscope.collector.core.events import SleepKey
+from stallscope.collector.live.user_stacks import UserStacks
+from stallscope.collector.privileged import channel
 from stallscope.collector.stalls.choosing import MOST_ROWS
 from stallscope.collector.stalls.facts import Kind
 from tests.collector.core.script import MS, TIMER
@@ -162,3 +168,12 @@ def test_a_process_that_is_its_own_client_is_followed_once():
         tuple(step["doing"] for step in row["steps"]) for row in script.account(1000).tables["stall_windows"]
     }
     assert chains == {("requesting", "napping"), ("napping",)}
+
+
+def test_while_the_unwinder_is_slow_the_waits_that_go_on_are_still_looked_at():
+    ours, keepers = socket.socketpair()
+    line = UserStacks()
+    line.connect(SimpleNamespace(call=lambda _: ours.detach()))
+    line.meanwhile = lambda: channel.send(keepers, 77)  # the answer comes only once this has run
+    with keepers, closing(line):
+        assert len(line.copies()) == 0 and line.unwinder_pid == 77
