@@ -89,6 +89,14 @@ class UserStack(NamedTuple):
         functions, locations = (text.split(FRAME_SEPARATOR) for text in self)
         return list(zip(functions, locations + [""] * len(functions), strict=False)) if self else []
 
+    def fields(self, whose: str) -> dict[str, list[str] | None]:
+        """As a report's result has them."""
+        frames = self.frames()
+        return {
+            f"{whose}_frames": [function for function, _ in frames] or None,
+            f"{whose}_locations": [location for _, location in frames] or None,
+        }
+
     def shows(self) -> Meaning:
         found = set()
         for function, location in self.frames():

@@ -39,7 +39,6 @@ def with_saturation(scope: Scope, threads: Sequence[Row], judged: Verdict) -> Ve
     )
     if judged["status"] == "stalled" or judged["evidence"]:
         return shaped(Verdict, judged, steps=[*judged["steps"], f"The {text}: {span.meanwhile()}."])
-    frames = span.stack.frames()
     return shaped(
         Verdict,
         judged,
@@ -49,6 +48,5 @@ def with_saturation(scope: Scope, threads: Sequence[Row], judged: Verdict) -> Ve
         name=span.pool,
         relation="pool",
         ongoing=span.ongoing,
-        user_frames=[function for function, _ in frames] or None,
-        user_locations=[location for _, location in frames] or None,
+        **span.stack.fields("user"),
     )

@@ -13,6 +13,7 @@ from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
 from stallscope.analysis.why.records import Link, Record, Series
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
+from stallscope.schemas.user_frames import UserStack
 from stallscope.schemas.waits import Doing
 
 # A second relation is named too if it cost this much of what the first did.
@@ -95,11 +96,7 @@ def _stacks_of(record: Record) -> Row:
 
 
 def _stack_fields(whose: str, link: Link | None) -> Row:
-    frames = link.stack.frames() if link else []
-    return {
-        f"{whose}_frames": [function for function, _ in frames] or None,
-        f"{whose}_locations": [location for _, location in frames] or None,
-    }
+    return (link.stack if link else UserStack()).fields(whose)
 
 
 def named_in(interval: Interval) -> list[Culprit]:

@@ -82,6 +82,6 @@ def _saturation(scope: Scope, span: Saturation) -> SaturationRow:
         span._asdict() | known,
         time=scope.iso(span.begins),
         duration_ns=span.ns,
-        user_frames=[function for function, _ in span.stack.frames()] or None,
+        **span.stack.fields("user"),
         meanwhile=span.meanwhile(),
     )

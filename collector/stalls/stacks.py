@@ -100,9 +100,8 @@ class StallStacks:
     def lock_waits(self, history: History, threshold_ns: int) -> Iterator[Stay]:
         """The long sleeps on a futex that only their stacks tell from idleness."""
         calls = history.call_numbers(["futex"])
-        copies = self._copies[
-            among(self._copies["syscall"], calls) & (self._copies["kind"] == Kind.ASLEEP.value)
-        ]
+        copies = self.of_sleepers
+        copies = copies[among(copies["syscall"], calls)]
         if not len(copies):
             return
         sleeps = join([history.newest.sleeps, history.open_sleeps])

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from stallscope.collector.core.events import join
 from stallscope.collector.core.groups import among
 from stallscope.collector.core.slices import ClosedWindow
 from stallscope.collector.live.user_stacks import JOINED_ID_MARK, UserStacks
@@ -71,9 +72,7 @@ def of_long_blocks(
     copies = line.copies()
     copies = copies[copies["kind"] == Kind.HELD_UP.value]
     wanted = wanted[among(window.threads.tid[rows["slot"][wanted]], copies["tid"])]
-    blocks = np.concatenate(
-        [window.tables[name]["record"].view(STAY) for name in ("ended_sleeps", "open_sleeps")]
-    )
+    blocks = join([window.tables[name]["record"].view(STAY) for name in ("ended_sleeps", "open_sleeps")])
     blocks = blocks[
         (blocks["bits"] & STATE_BITS == State.BLOCKED.value)
         & (blocks["end"] - blocks["start"] >= shortest_ns // 2)

@@ -65,26 +65,20 @@ INLINE void end_quiet(void)
 #define USER_REGISTER(task, offset) PEEK(u64, bpf_task_pt_regs(task), offset)
 #define MEMORY_OF(task, offset) PEEK(u64, PEEK(u64, task, TASK_MEMORY), offset)
 
-INLINE u64 stir(u64 hash, u64 word)
-{
-	hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL;
-	return hash ^ hash >> 29;
-}
-
 INLINE u64 image_of(void *task)
 {
 	struct event identity = {};
 	void *leader = FIELD(void *, task, TASK_LEADER);
 
 	read_identity(task, &identity);
-	u64 process = stir(stir(pid_of(task), FIELD(u64, leader, TASK_START)), PEEK(u32, task, TASK_EXECS));
-	return stir(process, identity.wide[1]);
+	u64 process = mix(mix(pid_of(task), FIELD(u64, leader, TASK_START)), PEEK(u32, task, TASK_EXECS));
+	return mix(process, identity.wide[1]);
 }
 
 /* Where it is in its program, as far as its registers show. */
 INLINE u64 site_of(void *task)
 {
-	return stir(stir(0, USER_REGISTER(task, REGS_PC)), USER_REGISTER(task, REGS_SP));
+	return mix(mix(0, USER_REGISTER(task, REGS_PC)), USER_REGISTER(task, REGS_SP));
 }
 
 /* A thread's control block lies just above its stack, and the first thread's arguments above that one's. */
