@@ -195,11 +195,11 @@ class ThreadPools:
                 {"thread": int(threads.id[slot]), "offset_ns": start - activity.start}
                 for slot, start in blocks[["slot", "start"]].tolist()
             ],
-            "saturations": self._long_ones(known, activity, threads.tid[slots].tolist(), spans),
+            "saturations": self._long_ones(known, activity, slots, spans),
         }
 
     def _long_ones(
-        self, known: _Known, activity: Activity, tids: list[int], spans: list[tuple[int, int]]
+        self, known: _Known, activity: Activity, slots: Array, spans: list[tuple[int, int]]
     ) -> list[dict[str, Any]]:
         """One that is still short at a window's end is told with the next."""
         full_since, was_told = (
@@ -223,6 +223,9 @@ class ThreadPools:
                         "ongoing": end == activity.end,
                     }
                 )
+                # A pool that grows may end it with new workers, which did nothing meanwhile.
+                alive = slots[(activity.born[slots] < end) & (activity.died[slots] >= end)]
+                tids = activity.threads.tid[alive].tolist()
                 self._saturations.append(_Saturation(tids, since, end, pieces[-1]))
         return pieces
 

@@ -6,11 +6,15 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stallscope.analysis.shared.selection import Selection
 from stallscope.collector.core.events import Kind as Event
+from stallscope.collector.core.events import SleepKey
 from stallscope.collector.live.user_stacks import COPY, UserStacks
 from stallscope.collector.privileged.inspection.records import Kind
+from tests.analysis.reports import answer
 from tests.collector.core.script import MS
 from tests.collector.stalls.script import FUTEX, NANOSLEEP, Waits
+from tests.store.servers import new_store
 
 END, QUEUE, OTHER, PID = 3000, 0x1000, 0x2000, 1
 # What a worker does next and for how long. Parks that are short and close together are taken as one.
@@ -78,3 +82,20 @@ def test_a_pools_times_and_saturations_are_exact_wherever_windows_end(workers, w
 def test_no_saturation_is_told_across_lost_events():
     rows, _ = played([[("nap", 700)]] * 2, 1000, lost=(2, 300, 400))
     assert not rows[0]["observed"] and rows[0]["unknown_ns"] and not any(row["saturations"] for row in rows)
+
+
+def test_workers_that_start_after_a_saturation_are_no_part_of_it(tmp_path):
+    script = Waits("main")
+    for cpu in (2, 3, 4):
+        script.add(0, cpu, Event.RUNNING)
+    script.start(0, 2, 2, "iou-wrk-1", pid=PID)
+    script.switch(1, 2, 2, 0, "S", group=SleepKey.FOR_WORK)
+    script.wake(100, 2, 2, by=1)
+    script.switch(100, 2, 0, 2)
+    script.switch(600, 2, 2, 0, "S", group=SleepKey.FOR_WORK)
+    for tid in (3, 4):
+        script.start(700, tid, tid, "iou-wrk-1", pid=PID)
+    with new_store(tmp_path) as store:
+        store.insert(script.account(1000).batches)
+        (span,) = answer("workqueues", store, Selection(since=0, pids=[PID]))["saturations"]
+    assert (span["duration_ns"], span["meanwhile"]) == (500 * MS, "its 1 worker was computing")

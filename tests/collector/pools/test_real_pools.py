@@ -179,16 +179,18 @@ def test_the_table_shows_both_sorts_of_pool(seen):
 def test_io_urings_workers_are_saturated_while_their_filesystem_is_frozen(traced_guest):
     guest = traced_guest.guest
     guest.run("cd /tmp; modprobe -a loop ext4; mkfs.ext4 -q ring.img 16M; mkdir ring; mount ring.img ring")
-    load = "--filename=/tmp/ring/data --rw=randwrite --size=1m --iodepth=4 --rate_iops=40 --runtime=600"
+    # The depth bounds the workers. With more, one that an earlier write left over may really be free.
+    load = "--filename=/tmp/ring/data --rw=randwrite --size=1m --iodepth=1 --rate_iops=40 --runtime=600"
     with guest.start(f"exec {FIO} {load}") as fio:
         guest.run(f"until grep -q iou-wrk /proc/{fio.pid}/task/*/comm; do sleep 0.2; done; sleep 1")
-        frozen = guest.run(
-            "fsfreeze -f /tmp/ring; date +%s%N; sleep 1.5; fsfreeze -u /tmp/ring; date +%s%N"
-        ).stdout
+        since, *places, until = guest.run(
+            f"fsfreeze -f /tmp/ring; date +%s%N; sleep 1.5; grep . /proc/{fio.pid}/task/*/wchan;"
+            "fsfreeze -u /tmp/ring; date +%s%N"
+        ).stdout.split()
         recording = traced_guest.recording()
     guest.run("umount --lazy /tmp/ring")
-    since, until = map(int, frozen.split())
+    assert not any("io_wq" in place for place in places), "The kernel had a free worker."
     spans = recording.report("workqueues", "--pid", fio.pid)["saturations"]
     longest = spans[0]
     assert longest["pool"].startswith("iou-wrk-") and longest["resource"] == "filesystem frozen", spans
-    assert 1.3e9 < longest["duration_ns"] < 1.5 * (until - since)
+    assert 1.3e9 < longest["duration_ns"] < 1.5 * (int(until) - int(since))
