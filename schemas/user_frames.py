@@ -28,12 +28,13 @@ class Meaning(enum.StrEnum):
 
 
 @cache
-def rules() -> list[tuple[Meaning, re.Pattern[str], re.Pattern[str]]]:
+def rules() -> list[tuple[Meaning, str, str]]:
     lines = resources.files(__package__).joinpath("runtime_frames.txt").read_text().splitlines()
     rows = (re.split(r"  +", line) for line in lines if line and not line.startswith("#"))
-    return [(Meaning(meaning), _glob(file), _glob(function)) for meaning, file, function in rows]
+    return [(Meaning(meaning), file, function) for meaning, file, function in rows]
 
 
+@cache
 def _glob(text: str) -> re.Pattern[str]:
     return re.compile(re.escape(text).replace(r"\*", ".*").replace(r"\|", "|"), re.DOTALL)
 
@@ -52,7 +53,9 @@ def bare_name(function: str) -> str:
 def _meaning(function: str, file: str) -> Meaning:
     name = bare_name(function)
     fitting = (
-        meaning for meaning, files, names in rules() if files.fullmatch(file) and names.fullmatch(name)
+        meaning
+        for meaning, files, names in rules()
+        if _glob(files).fullmatch(file) and _glob(names).fullmatch(name)
     )
     return next(fitting, Meaning.NONE)
 

@@ -64,6 +64,17 @@ INLINE u32 switches_of(void *task)
 	return FIELD(u64, task, TASK_VOLUNTARY_SWITCHES) + FIELD(u64, task, TASK_INVOLUNTARY_SWITCHES);
 }
 
+#ifdef HAS_TASK_PT_REGS
+INLINE bool is_32_bit(void *registers)
+{
+#ifdef MACHINE_x86_64
+	return FIELD(u16, registers, REGS_MODE) == 0x23; /* its code segment */
+#else
+	return FIELD(u64, registers, REGS_MODE) & 0x10; /* AArch32 */
+#endif
+}
+#endif
+
 /* From the registers saved on entry to the kernel, so no system call needs a probe. */
 INLINE u16 syscall_of(void *task)
 {
@@ -75,12 +86,7 @@ INLINE u16 syscall_of(void *task)
 
 	if (number < 0)
 		return SYSCALL_NONE;
-#ifdef MACHINE_x86_64
-	bool other_numbering = FIELD(u16, registers, REGS_MODE) == 0x23; /* the 32-bit code segment */
-#else
-	bool other_numbering = FIELD(u64, registers, REGS_MODE) & 0x10; /* AArch32 */
-#endif
-	if (!other_numbering && number < SYSCALL_UNKNOWN)
+	if (!is_32_bit(registers) && number < SYSCALL_UNKNOWN)
 		return number;
 #endif
 	return SYSCALL_UNKNOWN;

@@ -104,11 +104,11 @@ class Catalog:
         return list(index), codes[which]
 
     def _split(self, ids: Array) -> list[tuple[int, UserStack]]:
-        return (
-            self._joined.split(ids.tolist())
-            if self._joined
-            else [(each, UserStack()) for each in ids.tolist()]
-        )
+        if not self._joined:
+            return [(each, UserStack()) for each in ids.tolist()]
+        return [
+            (NOT_STORED if each is None else each, user) for each, user in self._joined.split(ids.tolist())
+        ]
 
     def add(self, sites: Sequence[str]) -> int:
         """Gives an id to a stack that the probe did not take."""

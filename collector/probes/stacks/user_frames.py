@@ -20,7 +20,6 @@ from stallscope.schemas.user_frames import UserStack
 _MOST_JOINED, _MOST_DISTINCT, _AT_ONCE = 1 << 16, 4096, 64
 _MOST_LONG_BLOCKS = 32  # in a window
 _NEARLY_ALL = 0.9
-_NOT_STORED = 2  # as in catalog.py
 
 
 class JoinedStacks:
@@ -28,7 +27,7 @@ class JoinedStacks:
 
     def __init__(self, line: UserStacks, kernel_ids: Array) -> None:
         self._line, self._kernel_ids = line, kernel_ids
-        self._joined: dict[int, tuple[int, UserStack]] = {}  # the least recently used first
+        self._joined: dict[int, tuple[int | None, UserStack]] = {}  # the least recently used first
         self._distinct: dict[UserStack, UserStack] = {}
 
     def read(self) -> None:
@@ -47,12 +46,12 @@ class JoinedStacks:
         if len(self._joined) > _MOST_JOINED:
             self._joined = dict(list(self._joined.items())[_MOST_JOINED // 4 :])
 
-    def _kernel_id(self, number: int) -> int:
+    def _kernel_id(self, number: int) -> int | None:
         kept_number, kernel_id = self._kernel_ids[number % len(self._kernel_ids)].tolist()
-        return int(kernel_id) if kept_number == number else _NOT_STORED
+        return int(kernel_id) if kept_number == number else None
 
-    def split(self, ids: list[int]) -> list[tuple[int, UserStack]]:
-        """Each id's kernel stack, and its user stack."""
+    def split(self, ids: list[int]) -> list[tuple[int | None, UserStack]]:
+        """Each id's kernel stack, unless that has been written over, and its user stack."""
         joined = [each for each in ids if JOINED_ID_MARK <= each < 2 * JOINED_ID_MARK]
         if any(each not in self._joined for each in joined):
             self.read()

@@ -128,14 +128,8 @@ INLINE u8 permission_for(void *task, struct allowance *allowed, u64 wakeup)
 {
 	if (!allowed->own_pids[0]) /* the keeper has yet to begin */
 		return PERMISSION_ASKED;
-	if (is_ours(allowed, pid_of(task)))
+	if (is_ours(allowed, pid_of(task)) || is_32_bit((void *)bpf_task_pt_regs(task)))
 		return PERMISSION_DENIED;
-#ifdef MACHINE_x86_64
-	if ((u16)USER_REGISTER(task, REGS_MODE) == 0x23)
-#else
-	if (USER_REGISTER(task, REGS_MODE) & 0x10)
-#endif
-		return PERMISSION_DENIED; /* a 32-bit program */
 	u64 image = image_of(task);
 	u8 *known = inspected.lookup(&image), presumed = INSPECT_ALL ? PERMISSION_GIVEN : PERMISSION_ASKED;
 	if (known)
