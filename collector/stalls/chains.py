@@ -4,49 +4,26 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from stallscope.collector.core.events import TaskState
 from stallscope.collector.pools.rows import ThreadPools
-from stallscope.collector.stalls import facts
 from stallscope.collector.stalls.cycles import Awaited
 from stallscope.collector.stalls.delays import Delays
 from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind, Mark
 from stallscope.collector.stalls.history import IS_MUTEX, History, Spent, Stay, Thread
 from stallscope.collector.stalls.lookups import Lookups
+from stallscope.collector.stalls.requests import Requests
 from stallscope.collector.stalls.stacks import HELD_BACK, StallStacks
-from stallscope.collector.stalls.steps import CALLS, Chain, Step, is_busy, is_held_up
+from stallscope.collector.stalls.steps import CALLS, MOST_STEPS, Chain, Span, Step, is_busy, is_held_up
 from stallscope.schemas.tables.sched import State
 from stallscope.schemas.user_frames import Meaning
 from stallscope.schemas.waits import FOR_CHILDREN, NAPS, Doing, Resource
 
-MOST_STEPS = 8
 _MOST_THREADS = 4  # of one process, of each sort
 _STARVED_FROM = 0.4  # of the time that it wanted a CPU
-_MOVED_ON_AFTER = 32  # other answers, after which a server is taken to have set a request aside
 _FOR_THREADS = ("futex", "futex_waitv", "futex_wait", "semop", "semtimedop")
 _STOPPED = (TaskState.T, TaskState.TRACED)
-
-
-@dataclass(frozen=True)
-class Span:
-    start: int
-    end: int
-    above: tuple[Step, ...] = ()  # the steps that waited for this time
-    usual_run_ns: int | None = None  # how long the requests in it would usually take
-
-    @property
-    def ns(self) -> int:
-        return self.end - self.start
-
-    def shared(self, start: int, end: int) -> int:
-        return max(0, min(end, self.end) - max(start, self.start))
-
-    def under(self, step: Step, start: int, end: int) -> Span:
-        return Span(max(start, self.start), min(end, self.end), (*self.above, step))
-
-    def within(self, start: int, end: int) -> Span:
-        return replace(self, start=max(start, self.start), end=min(end, self.end))
 
 
 class Chains:
@@ -59,7 +36,8 @@ class Chains:
         mutual: Mapping[int, Awaited],
         pools: ThreadPools,
     ) -> None:
-        self._mutual, self._stacks, self._pools = mutual, stacks, pools
+        self._mutual, self._stacks = mutual, stacks
+        self.requests = Requests(history, lookups, pools, self.of_thread, self.of_processes)
         self._history, self._lookups, self.delays = history, lookups, delays
 
     def of_thread(self, tid: int, span: Span) -> Chain:
@@ -80,7 +58,7 @@ class Chains:
         on_cpu = spent.run + spent.interrupted + spent.wait + spent.throttled
         most = max(on_cpu, spent.blocked, slept_ns, spent.on_mutex, spent.unknown)
         if 4 * most < span.ns:  # it took turns, in sleeps too short to be kept
-            return self._outbound(thread, span) or [Step(thread, Doing.ASLEEP)]
+            return self.requests.outbound(thread, span) or [Step(thread, Doing.ASLEEP)]
         if most == spent.unknown:
             return [Step(thread, Doing.UNKNOWN)]
         if most == spent.blocked:
@@ -110,7 +88,10 @@ class Chains:
                 *history.busiest(tids, span.start, span.end, _MOST_THREADS),
             ]
             chosen += list({fact.tid for fact in waiting if fact.pid == pid})[:_MOST_THREADS]
-            for tid in dict.fromkeys(chosen):
+            # Threads that wait for their own process are in no deadlock: another may yet let them go on.
+            own = span.waiters_from(pid) if len(tids) > 1 else ()
+            others = [tid for tid in chosen if tid not in own] or sorted({*tids.tolist()} - {*own})[:1]
+            for tid in dict.fromkeys(others):
                 if chain := self.of_thread(tid, span):
                     chains.append([replace(chain[0], is_process=len(tids) > 1), *chain[1:]])
         return max(chains, key=lambda chain: (is_held_up(chain), is_busy(chain)), default=[])
@@ -171,7 +152,7 @@ class Chains:
             return self._of_call(step, sleep, fact, span)
         if call in _FOR_THREADS or kind == Kind.EVENTS:
             return self._of_futex(step, sleep, fact, span)
-        if not as_stream and (outbound := self._outbound(thread, span)):
+        if not as_stream and (outbound := self.requests.outbound(thread, span)):
             return [replace(outbound[0], syscall=call), *outbound[1:]]
         if fact and kind == Kind.PIPE_READ:
             step = replace(step, resource_kind=Resource.PIPE, resource=f"pipe:[{fact.object}]")
@@ -246,7 +227,7 @@ class Chains:
         if not pids and fact.kind == Kind.CONNECT and fact.is_local:
             pids = lookups.owners(fact.listener)
         if not pids and not fact.is_local:
-            return [step, self._remote(fact)]
+            return [step, self.requests.remote(fact)]
         # The shell that made a pipe may still have it open, and is older than the reader.
         others = sorted((pid for pid in pids if pid != fact.pid), reverse=True)
         return [step, *self.of_processes(others or pids, below)]
@@ -260,14 +241,7 @@ class Chains:
         if not fact.other:
             return []
         heirs = () if self._history.is_alive(fact.other) else sorted(self._lookups.owners(fact.peer))
-        chain = self.of_processes(heirs[:1] or [fact.other], span)
-        # Where its own process has the lock, any other thread of that may yet let it go.
-        is_own = len(chain) == 1 and chain[0].doing is Doing.DEADLOCKED and chain[0].is_process
-        return (
-            [replace(chain[0], doing=Doing.UNKNOWN, thread=chain[0].thread._replace(tid=0))]
-            if is_own and fact.other == fact.pid
-            else chain
-        )
+        return self.of_processes(heirs[:1] or [fact.other], span)
 
     def _to_waker(
         self, step: Step, sleep: Stay, span: Span, fact: Fact | None = None, by_packet: bool = False
@@ -277,112 +251,6 @@ class Chains:
         return _past_other_waiters(
             [step, *self.of_thread(sleep.waker, span.under(step, sleep.start, sleep.end))]
         )
-
-    def _outbound(self, thread: Thread, span: Span, serving: Fact | None = None) -> Chain:
-        """The request of its own that was open over most nearly the same time. Any thread's, if it serves."""
-        if len(span.above) >= MOST_STEPS:
-            return []
-        requests, any_thread = self._history.requests, serving is not None
-        own = requests["pid"] == thread.pid if any_thread else requests["tid"] == thread.tid
-        sent = list(facts.each(requests[own & (requests["kind"] == Kind.REQUEST.value)]))
-        # A process may be its own client, or its client's.
-        followed = [step.request.object for step in span.above if step.request] + [serving and serving.peer]
-        sent = [fact for fact in sent if fact.object not in followed]
-
-        def likeness(fact: Fact) -> float:
-            union = max(min(fact.end, self._history.end), span.end) - (
-                min(fact.start, span.start) if any_thread or _is_usual(fact) else span.start
-            )
-            return span.shared(fact.start, fact.end) / (union if any_thread or _is_usual(fact) else span.ns)
-
-        best = max(reversed(sent), key=likeness, default=None)
-        return self.of_request(best, span) if best and likeness(best) >= 0.5 else []
-
-    def of_request(self, fact: Fact, span: Span) -> Chain:
-        """From a client to its server."""
-        history, lookups = self._history, self._lookups
-        resource = lookups.socket(fact)
-        step = Step(history.thread(fact.tid), Doing.REQUESTING, "", Resource.SOCKET, resource, request=fact)
-        below = replace(span.under(step, fact.start, fact.end), usual_run_ns=span.usual_run_ns)
-        requests = history.requests
-        other_end = requests[(requests["object"] == fact.peer) & (requests["kind"] == Kind.SERVED.value)]
-        found = sorted(facts.each(other_end), key=lambda each: (below.shared(each.start, each.end), each.end))
-        if fact.count == 1 and found and 2 * below.shared(found[-1].start, found[-1].end) >= below.ns:
-            return [step, *self.of_served(found[-1], below)]
-        if found:
-            return [step, *self.of_thread(found[-1].tid, below)]
-        if not fact.is_local and not lookups.owners(fact.peer):
-            return [step, self._remote(fact)]
-        if fact.count > 1:
-            wakers = [
-                sleep.waker for sleep in history.sleeps(fact.tid, below.start, below.end) if sleep.waker
-            ]
-            if wakers:
-                return [step, *self.of_thread(max(set(wakers), key=wakers.count), below)]
-        pids = lookups.owners(fact.peer) or [pid for pid in [lookups.server(fact.listener)] if pid]
-        chain = self.of_processes(pids or lookups.owners(fact.listener), below)
-        # Had the server read it, there would be a fact of that.
-        unread = fact.count == 1 and fact.has(Mark.ONGOING)
-        return [step, *(replace(first, unread=unread) for first in chain[:1]), *chain[1:]]
-
-    def _remote(self, fact: Fact) -> Step:
-        address = "" if self._lookups.redact else facts.address_text(fact.peer_address, fact.peer_port)
-        reason = "unacknowledged" if fact.has(Mark.UNACKNOWLEDGED) else ""
-        return Step(Thread(), Doing.REMOTE, resource=address, reason=reason, request=fact)
-
-    def of_served(self, fact: Fact, span: Span) -> Chain:
-        """What a server did while a request was open: before it read it, or after, whichever was longer."""
-        history = self._history
-        read_at = fact.read_at or (fact.end if fact.count == 1 else fact.start)
-        before, after = span.within(fact.start, read_at), span.within(read_at, fact.end)
-        if unread := 2 * before.ns > after.ns:
-            chain = self.of_thread(fact.other, before)
-            if not chain or chain[-1].doing in (Doing.IDLE, Doing.ASLEEP, Doing.UNKNOWN):
-                others = self.of_processes([fact.pid], before)
-                chain = (
-                    others if is_busy(others or chain or [Step(Thread(), Doing.IDLE)]) or not chain else chain
-                )
-        elif not (chain := self._outbound(history.thread(fact.other), after, fact)):
-            chain = self._of_serving(fact, after)
-        if not chain:
-            return []
-        workers = 0
-        if unread:
-            in_pool = self._pools.busy_workers(fact.other, before.start, before.end)
-            workers = in_pool or self._busy_workers(fact, before)
-        return [replace(chain[0], unread=unread, workers=workers, served=fact), *chain[1:]]
-
-    def _of_serving(self, fact: Fact, span: Span) -> Chain:
-        if fact.meanwhile >= _MOVED_ON_AFTER:
-            return [Step(self._history.thread(fact.other), Doing.IDLE)]
-        chain = self.of_thread(fact.other, span)
-        if fact.tid != fact.other and not (chain and is_busy(chain)):
-            handed_over = self.of_thread(fact.tid, span)
-            if handed_over and (is_busy(handed_over) or handed_over[0].since >= span.start):
-                return handed_over
-        return chain
-
-    def _busy_workers(self, fact: Fact, span: Span) -> int:
-        """How many threads were serving others at that endpoint, if its own was one of several."""
-        requests = self._history.requests
-        others = requests[(requests["service"] == fact.service) & (requests["read_at"] > 0)]
-        busy: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-        for other in facts.each(others):
-            busy[other.other].append((other.read_at, other.end))
-        workers = {tid for tid, spans in busy.items() if 2 * _covered(spans, span) >= span.ns}
-        return len(workers) if len(workers) > 1 and fact.other in workers else 0
-
-
-def _covered(spans: list[tuple[int, int]], span: Span) -> int:
-    covered, position = 0, span.start
-    for start, end in sorted(spans):
-        covered += span.shared(max(start, position), end)
-        position = max(position, end)
-    return covered
-
-
-def _is_usual(fact: Fact) -> bool:
-    return fact.answers > 0 and fact.lost < 2 * fact.usual * fact.count
 
 
 def _is_starved(spent: Spent, span: Span) -> bool:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stallscope.collector.stalls.chains import Chains, Span
+from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.facts import USUAL_AFTER, Fact, Kind, Mark
 from stallscope.collector.stalls.finding import MS, ONGOING_FROM_NS, Burst, Source, is_unusual, usual_ns
 from stallscope.collector.stalls.history import History
 from stallscope.collector.stalls.lookups import Lookups
-from stallscope.collector.stalls.steps import HELD_UP, Chain, Step, is_busy, is_held_up, last_waiter
+from stallscope.collector.stalls.steps import HELD_UP, Chain, Span, Step, is_busy, is_held_up, last_waiter
 from stallscope.schemas.user_frames import Meaning
 from stallscope.schemas.waits import CGROUP_LIMIT, Doing, Evidence, Resource
 
@@ -157,7 +157,8 @@ class Judge:
             )
         if fact.count > 1:
             fact = fact._replace(start=span.start, end=span.end)
-        chain = chains.of_request(fact, span) if fact.kind == Kind.REQUEST else chains.of_served(fact, span)
+        follow = chains.requests.of_request if fact.kind == Kind.REQUEST else chains.requests.of_served
+        chain = follow(fact, span)
         if not chain:
             return None
         if chain[0].doing is Doing.REQUESTING and (
@@ -207,9 +208,17 @@ def _has_holder(chain: Chain) -> bool:
     """A server that took up a request, and then slept until another task let it go on."""
     return any(
         step.doing is Doing.WAITING and step.served and not step.unread and step.since >= step.served.read_at
-        for step in chain[:-1]
-        if not step.wants_work
+        for at, step in enumerate(chain[:-1])
+        if not step.wants_work and not _is_dispatched(chain[at:])
     ) or any(step.doing is Doing.WRITING for step in chain)
+
+
+def _is_dispatched(chain: Chain) -> bool:
+    """A runtime parks its spare threads, and its event loop wakes one for any news. That holds no lock."""
+    end = chain[-1]
+    is_loop = end.doing is Doing.IDLE and end.syscall.startswith("epoll_")
+    is_parked = end.doing in (Doing.WAITING, Doing.ASLEEP) and end.resource_kind is Resource.FUTEX
+    return (is_loop or is_parked) and all(step.thread.pid == end.thread.pid for step in chain)
 
 
 def _was_idle(chain: Chain) -> bool:

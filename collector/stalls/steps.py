@@ -1,8 +1,9 @@
-"""A step of a chain: one thread, and what it was doing."""
+"""A step of a chain: one thread, and what it was doing in a span of time."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from stallscope.collector.stalls.facts import Fact
@@ -10,6 +11,7 @@ from stallscope.collector.stalls.history import Thread
 from stallscope.schemas.user_frames import UserStack
 from stallscope.schemas.waits import Doing, Resource
 
+MOST_STEPS = 8
 # The call itself says that the thread had work to do.
 CALLS = (Doing.LOCKING, Doing.WRITING, Doing.CONNECTING, Doing.AWAITING)
 HELD_UP = (
@@ -48,6 +50,31 @@ class Step:
 
 
 Chain = list[Step]
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    above: tuple[Step, ...] = ()  # the steps that waited for this time
+    usual_run_ns: int | None = None  # how long the requests in it would usually take
+
+    @property
+    def ns(self) -> int:
+        return self.end - self.start
+
+    def shared(self, start: int, end: int) -> int:
+        return max(0, min(end, self.end) - max(start, self.start))
+
+    def under(self, step: Step, start: int, end: int) -> Span:
+        return Span(max(start, self.start), min(end, self.end), (*self.above, step))
+
+    def within(self, start: int, end: int) -> Span:
+        return replace(self, start=max(start, self.start), end=min(end, self.end))
+
+    def waiters_from(self, pid: int) -> list[int]:
+        """The tids of the last steps above, as far as they are that process's."""
+        return [step.thread.tid for step in takewhile(lambda step: step.thread.pid == pid, self.above[::-1])]
 
 
 def last_waiter(chain: Chain) -> Step:

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from stallscope.collector.stalls.chains import Chains, Span
+from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.history import History
 from stallscope.collector.stalls.stacks import StallStacks
+from stallscope.collector.stalls.steps import Span
 from stallscope.schemas.waits import Resource
 
 _MOST_LOOKED_AT = 8

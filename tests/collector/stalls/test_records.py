@@ -155,6 +155,32 @@ def test_a_long_request_is_a_stall_only_if_it_is_unusual_and_its_server_was_at_i
     assert found == [("server", "peer")] * stalled
 
 
+@pytest.mark.parametrize(("pid", "call", "stalled"), [(2, EPOLL_WAIT, 0), (2, READ, 1), (3, EPOLL_WAIT, 1)])
+def test_a_server_that_its_own_event_loop_wakes_had_set_the_request_aside(pid, call, stalled):
+    script = Waits("victim", "server")
+    script.start(0, 0, 3, "waker", pid=pid)
+    script.sleep(1, 100, 800, READ, by=2)
+    script.sleep(2, 102, 799, FUTEX, by=3)
+    script.switch(102, 0, 3, 0, "S", call)
+    script.wake(798, 0, 3, interrupt=TIMER)
+    script.switch(798.001, 0, 0, 3)
+    request = {"start": 100, "end": 800, "lost": 700, "usual": 1, "answers": 50}
+    script.fact(Kind.REQUEST, tid=1, pid=1, object=11, peer=12, **request)
+    script.fact(Kind.SERVED, tid=2, other=2, pid=2, object=12, peer=11, read_at=101, **request)
+    (row,) = records(script, 1000)
+    assert (steps(row)[-1], row["stalled"]) == (("waker", "idle"), stalled)
+
+
+@pytest.mark.parametrize(("pid", "last"), [(1, ("other", "napping")), (2, ("victim", "deadlocked"))])
+def test_a_wait_for_its_own_file_lock_is_a_deadlock_only_with_no_other_thread(pid, last):
+    script = Waits("victim")
+    script.start(0, 0, 2, "other", pid=pid)
+    script.switch(50, 0, 2, 0, "S", NANOSLEEP)
+    script.flock(1, 100, 2500, holder=1)
+    row = records(script, 2000)[-1]
+    assert (row["stalled"], steps(row)) == (True, [("victim", "locking"), last])
+
+
 def test_a_process_that_is_its_own_client_is_followed_once():
     script = Waits("client")
     script.add(0, 2, Event.RUNNING)

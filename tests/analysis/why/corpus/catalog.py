@@ -1,11 +1,12 @@
 """Every scene, in the order of play."""
 
-from tests.analysis.why.corpus import java, postgres, python, redis, shell, web
+from tests.analysis.why.corpus import java, nats, postgres, python, redis, shell, web
 
 SCENES = [
     # Alone. Those that wait for a window's edge come last, to wait less.
     redis.redis_script,
     redis.redis_keys,
+    nats.nats_long_poll,
     python.interpreter_lock,
     python.starved_producer,
     python.woken_once,
