@@ -15,16 +15,18 @@ from ..keeper import Keeper
 from .copies import MOST_BYTES, MOST_BYTES_AFTER_STALLS, Copies
 from .permission import may_inspect
 from .processes import Processes
-from .records import MOST_PAGES, PAGE_BYTES, SWITCH_PAGES, CopyRing, Kind, Permission
+from .records import MOST_PAGES, PAGE_BYTES, SWITCH_PAGES, CopyRing, Kind, Permission, Sign
 
 # Looks are spaced to take no more than this share of one CPU, or else of all of them.
 _SHARE_OF_ONE, _SHARE_OF_ALL, _AVERAGED_LOOKS = 0.005, 0.0002, 16
 _QUIET_PERIOD_NS = 500 * 10**6
-_ALERT_FOR_NS, _AFTER_STALLS_NS = 10 * 10**9, 60 * 10**9
+_AFTER_STALLS_NS = 60 * 10**9
+# A wait for a lock is the stall itself, and the next one gives the sign again. A new program may do anything.
+_ALERT_FOR_NS = {Sign.LOCK: _QUIET_PERIOD_NS, Sign.START: 10 * 10**9}
 _SLOWEST_REFILL_NS = 24 * 10**9
 _OLDEST_NS = 30 * 10**9  # from a thread's last turn on a CPU; or from the start, for one that slept before
 # The words of `struct allowance`.
-_BYTES, _SPARE_FROM, _PLENTY_FROM, _PAGES, _SWITCH_PAGES, _OLDEST, _IS_QUIET, _, _OWN_PIDS = range(9)
+_BYTES, _SPARE_FROM, _PLENTY_FROM, _PAGES, _SWITCH_PAGES, _OLDEST, _SIGNS, _, _OWN_PIDS = range(9)
 
 
 class Looks:
@@ -46,7 +48,7 @@ class Looks:
         self._ring_pages = ring_bytes // PAGE_BYTES - 2 * MOST_PAGES
         self._share = max(_SHARE_OF_ONE, _SHARE_OF_ALL * (os.cpu_count() or 1))
         self._usual_ns = 0.0  # that a look takes
-        self._alert_until, self._stalls_until = time.monotonic_ns() + _ALERT_FOR_NS, 0
+        self._alert_until, self._stalls_until = time.monotonic_ns() + _ALERT_FOR_NS[Sign.START], 0
 
     def note_window(self, was_busy: bool, had_stalls: bool) -> None:
         next_window = time.monotonic_ns() + self._kept_ns
@@ -67,14 +69,21 @@ class Looks:
 
     def _wait(self, looked_at: int) -> None:
         period_ns = max(self._period_ns, self._usual_ns / self._share)
-        self._allowance[_IS_QUIET] = is_quiet = looked_at > self._alert_until
-        due = looked_at + max(period_ns, _QUIET_PERIOD_NS * is_quiet)
-        while self._bell.poll(max(0, due - time.monotonic_ns()) / 1e9) and (now := time.monotonic_ns()) < due:
+        left_ns = self._alert_until - looked_at
+        # The probes tell of each sign once, and only if that would keep it alert for longer.
+        awaited = {sign for sign, ns in _ALERT_FOR_NS.items() if left_ns < ns - _QUIET_PERIOD_NS // 2}
+        self._allowance[_SIGNS] = sum(awaited)
+        due = looked_at + max(period_ns, _QUIET_PERIOD_NS * (left_ns < 0))
+        while True:
+            has_rung = self._bell.poll(max(0, due - time.monotonic_ns()) / 1e9)
+            now = time.monotonic_ns()
+            for sign in [sign for sign in awaited if not self._allowance[_SIGNS] & sign]:
+                awaited.remove(sign)
+                self._alert_until = max(self._alert_until, now + _ALERT_FOR_NS[sign])
+                due = min(due, now + period_ns)
+            if not has_rung or now >= due:
+                return
             self.drain()
-            if is_quiet and not self._allowance[_IS_QUIET]:
-                is_quiet, due, self._alert_until = False, min(due, now + period_ns), now + _ALERT_FOR_NS
-        if is_quiet and not self._allowance[_IS_QUIET]:
-            self._alert_until = time.monotonic_ns() + _ALERT_FOR_NS
 
     def _refill(self, now: int, ns: int) -> None:
         """With as many bytes as can be kept until their window closes."""

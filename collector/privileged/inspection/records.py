@@ -38,6 +38,13 @@ class Permission(enum.IntEnum):
     DENIED = 2
 
 
+class Sign(enum.IntEnum):
+    """A bit for each thing that ends a host's quiet."""
+
+    LOCK = 1  # a thread waits for a mutex or a file lock
+    START = 2
+
+
 class Heading(NamedTuple):
     time: int
     tid: int

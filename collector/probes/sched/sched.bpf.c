@@ -42,7 +42,7 @@ int on_switch(u64 *ctx)
 #endif
 #ifdef COPIES_USER_STACKS
 		if (event.arg == CALL_futex && event.group == SLEEP_KEY_MUTEX)
-			end_quiet();
+			end_quiet(SIGN_LOCK);
 #endif
 #ifdef PROBE_STACKS
 		event.ref = take_stack(ctx, &here, prev, task_state, event.arg);
@@ -166,7 +166,7 @@ int on_fork(u64 *ctx)
 	emit(&here, EVENT_NAME, 0, tid_of(task), &name);
 #ifdef COPIES_USER_STACKS
 	if (!is_kernel_thread(task))
-		end_quiet();
+		end_quiet(SIGN_START);
 #endif
 	struct event family = { .other = family_of(task) };
 	if (family.other)

@@ -30,7 +30,7 @@ struct stack_page {
 struct allowance {
 	s64 bytes, spare_from, plenty_from, pages, switch_pages;
 	s64 oldest_ns; /* a sleep that is older has had its chance */
-	u64 is_quiet, numbered;
+	u64 awaited_signs, numbered;
 	u32 own_pids[2];
 };
 struct allowance_bytes { u64 words[sizeof(struct allowance) / 8]; };
@@ -51,14 +51,14 @@ INLINE bool is_ours(struct allowance *allowed, u32 pid)
 }
 
 /* On a quiet host the keeper looks seldom. This is a sign that a stall may follow. */
-INLINE void end_quiet(void)
+INLINE void end_quiet(u64 sign)
 {
 	struct allowance *allowed = find_allowance();
 	u64 nothing = 0;
 
-	if (!allowed || !allowed->is_quiet || is_ours(allowed, bpf_get_current_pid_tgid() >> 32))
+	if (!allowed || !(allowed->awaited_signs & sign) || is_ours(allowed, bpf_get_current_pid_tgid() >> 32))
 		return;
-	allowed->is_quiet = 0;
+	allowed->awaited_signs &= ~sign;
 	copies.ringbuf_output(&nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 

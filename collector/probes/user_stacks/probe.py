@@ -63,7 +63,7 @@ class UserStacksProbe(Probe):
             symbols=symbols(_FIELDS),
             maps=["copies", "allowance", "inspected", *["joined_ids"] * at_switches],
             defines={
-                **enum_constants(COPY=records.Kind, PERMISSION=records.Permission),
+                **enum_constants(COPY=records.Kind, PERMISSION=records.Permission, SIGN=records.Sign),
                 **({"STACKS_WITH_USER": 1} if at_switches else {}),
                 "COPIES_USER_STACKS": 1,
                 "COPY_OVERHEAD": records.RED_ZONE + records.OVERHEAD_BYTES,

@@ -34,7 +34,7 @@ INLINE int on_lock(u64 *ctx, bool is_flock)
 	if (!refused)
 		return 0;
 #ifdef COPIES_USER_STACKS
-	end_quiet();
+	end_quiet(SIGN_LOCK);
 #endif
 	if (!same) {
 		struct refusal fresh = {

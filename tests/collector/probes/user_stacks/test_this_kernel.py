@@ -203,3 +203,14 @@ def test_the_unwinder_has_no_privilege(seen):
     assert set(fields["Uid"] + fields["Gid"] + fields["Groups"]) == {"65534"}
     assert [int(fields[key][0], 16) for key in ("CapPrm", "CapEff", "NoNewPrivs", "Seccomp")] == [0, 0, 1, 2]
     assert re.search(r"Max data size +536870912 +536870912", limits)
+
+
+@pytest.mark.thorough
+def test_a_short_wait_for_a_mutex_has_its_stacks_after_a_long_quiet(tmp_path):
+    subprocess.run(["gcc", "-pthread", PROGRAMS / "late.c", "-o", tmp_path / "late"], check=True)
+    with running("collect", "--output", tmp_path / "batches"):
+        waiter = int(subprocess.check_output([tmp_path / "late"]))
+    stallscope("import", *sorted(tmp_path.glob("batches/*summary*")), "--store", tmp_path / "store")
+    with open_store(str(tmp_path / "store")) as store:
+        said = recorded(store, tids=[waiter])
+    assert "latecomer" in said["user_frames"] and "keep" in said["culprit_frames"]
