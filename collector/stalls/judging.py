@@ -7,8 +7,16 @@ from typing import Any
 
 from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.facts import USUAL_AFTER, Fact, Kind, Mark
-from stallscope.collector.stalls.finding import MS, ONGOING_FROM_NS, Burst, Source, is_unusual, usual_ns
-from stallscope.collector.stalls.history import History
+from stallscope.collector.stalls.finding import (
+    GAP_NS,
+    MS,
+    ONGOING_FROM_NS,
+    Burst,
+    Source,
+    is_unusual,
+    usual_ns,
+)
+from stallscope.collector.stalls.history import History, Stay
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.steps import HELD_UP, Chain, Span, Step, is_busy, is_held_up, last_waiter
 from stallscope.schemas.user_frames import Meaning
@@ -37,11 +45,9 @@ class Judged:
 
     @property
     def has_culprit(self) -> bool:
-        return len(self.chain) > 1 or self.chain[0].doing not in (
-            Doing.LOCKING,
-            Doing.WRITING,
-            Doing.CONNECTING,
-        )
+        first = self.chain[0]
+        needs_holder = first.doing in (Doing.LOCKING, Doing.WRITING, Doing.CONNECTING)
+        return len(self.chain) > 1 or not (needs_holder or first.resource_kind is Resource.KERNEL_LOCK)
 
 
 class Judge:
@@ -79,7 +85,8 @@ class Judge:
         if wait.fact:
             return self._of_fact(burst, wait.fact, alone if wait.count == 1 else whole)
         assert wait.sleep
-        chain = chains.of_sleep(wait.sleep, alone, as_stream=wait.source in (Source.STREAM, Source.SLEEP))
+        sleep = _with_later_tries(wait.sleep, burst) if wait.source is Source.STACK else wait.sleep
+        chain = chains.of_sleep(sleep, alone, as_stream=wait.source in (Source.STREAM, Source.SLEEP))
         if wait.source is Source.CALL:
             # A writer that is faster than its reader waits all the time, a little each time.
             paced = (
@@ -202,6 +209,15 @@ class Judge:
             was_prompt = fact.answers > 1 and fact.usual < _PROMPT_NS
             return unusual or (was_prompt and is_unusual(fact, fact.usual))
         return unusual and end.doing in (Doing.NAPPING, Doing.PARENTING) and not _was_idle(serving)
+
+
+def _with_later_tries(sleep: Stay, burst: Burst) -> Stay:
+    """A wait for a lock that timed out was for whoever ended the last try."""
+    whole = sleep
+    for later in (wait.sleep for wait in burst.waits if wait.sleep and wait.start >= sleep.end):
+        if whole.by_interrupt and later.start - whole.end <= GAP_NS:
+            whole = later._replace(start=sleep.start)
+    return sleep if whole.by_interrupt or whole.is_open else whole
 
 
 def _has_holder(chain: Chain) -> bool:

@@ -9,6 +9,8 @@
 #define FINEST_TICK_NS (1 << 23) /* 8.4 ms, which beats with no timer */
 #define SHORTEST_SLEEP_NS (1 << 22)
 #define RETRIES_WITHIN_NS MS
+#define QUICK_RETRY_NS (10 * MS)
+#define LONGEST_PAUSE_NS (50 * MS)
 #define COARSEST_NS (1ll << 44)
 
 void history_begin(struct history *history)
@@ -67,6 +69,15 @@ void history_sample(struct core *core, const struct interval *interval)
 					.taken = MIN(taken, ns) * 255.0 / ns });
 }
 
+/* One that keeps trying at short timeouts must now and then wait for a CPU in between. */
+static bool may_pause(const struct retried_sleep *last, i64 ns)
+{
+	i64 so_far = last->end - last->start;
+
+	return so_far <= QUICK_RETRY_NS * (last->retries + 1ll) && ns <= LONGEST_PAUSE_NS &&
+	       4 * (last->paused_ns + ns) <= so_far;
+}
+
 /* Makes a sleep begin where the first of its timeouts did. Returns whether it has taken that one's place. */
 static bool join_retries(struct core *core, i32 slot, u16 key, struct stay *stay)
 {
@@ -74,7 +85,10 @@ static bool join_retries(struct core *core, i32 slot, u16 key, struct stay *stay
 
 	EXTEND(history->retried, slot + 1u);
 	struct retried_sleep *last = &history->retried.at[slot];
-	if (last->key == key && last->tid == stay->tid && stay->start - last->end < RETRIES_WITHIN_NS) {
+	i64 pause_ns = stay->start - last->end < RETRIES_WITHIN_NS ? 0 : stay->start - last->end,
+	    paused_ns = 0;
+	if (last->key == key && last->tid == stay->tid && (!pause_ns || may_pause(last, pause_ns))) {
+		paused_ns = last->paused_ns + pause_ns;
 		stay->start = last->start;
 		stay->retries = last->retries + (last->retries < UINT16_MAX);
 	}
@@ -84,6 +98,7 @@ static bool join_retries(struct core *core, i32 slot, u16 key, struct stay *stay
 		*kept = *stay;
 	*last = (struct retried_sleep){ .start = stay->start,
 					.end = stay->end,
+					.paused_ns = paused_ns,
 					.tid = stay->tid,
 					.place = replaces ? last->place : history->sleeps.count,
 					.key = stay->by_interrupt ? key : 0,

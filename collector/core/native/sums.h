@@ -129,9 +129,9 @@ struct stay {
 
 _Static_assert(sizeof(struct stay) == 32, "stalls/history.py has this layout");
 
-/* Timeouts on one futex, each followed at once by the next wait on it. */
+/* Timeouts on one futex, each followed by the next wait on it. */
 struct retried_sleep {
-	i64 start, end;
+	i64 start, end, paused_ns;
 	u32 tid, place; /* in `history.sleeps` */
 	u16 key, retries;
 };

@@ -2,18 +2,16 @@
 
 from itertools import groupby
 
-import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stallscope.analysis.shared.selection import Selection
 from stallscope.collector.core.events import Kind as Event
 from stallscope.collector.core.events import SleepKey
-from stallscope.collector.live.user_stacks import COPY, UserStacks
-from stallscope.collector.privileged.inspection.records import Kind
 from tests.analysis.reports import answer
 from tests.collector.core.script import MS
-from tests.collector.stalls.script import FUTEX, NANOSLEEP, Waits
+from tests.collector.stalls.script import FUTEX, NANOSLEEP, Seen, Waits
 from tests.store.servers import new_store
 
 END, QUEUE, OTHER, PID = 3000, 0x1000, 0x2000, 1
@@ -22,19 +20,6 @@ steps = st.lists(
     st.tuples(st.sampled_from(["park", "nap", "wait", "run"]), st.sampled_from([20, 40, 130, 700])),
     max_size=8,
 )
-
-
-class Seen(UserStacks):
-    def __init__(self, copies):
-        super().__init__()
-        self._all = np.zeros(len(copies), COPY)
-        for serial, (time, tid, awaited) in enumerate(sorted(copies), 1):
-            fields = {"serial": serial, "time": time * MS, "tid": tid, "pid": PID, "awaited": awaited}
-            for name, value in (fields | {"depth": awaited, "syscall": FUTEX, "kind": Kind.ASLEEP}).items():
-                self._all[name][serial - 1] = value
-
-    def copies(self, at_switches=False):
-        return self._all
 
 
 def played(workers, window_ms, lost=None):
@@ -50,7 +35,7 @@ def played(workers, window_ms, lost=None):
             if state != "run":
                 script.sleep(tid, start, end, NANOSLEEP if state == "nap" else FUTEX, by=1)
                 copies += [(start + 10, tid, QUEUE if state == "park" else OTHER)] * (state != "nap")
-    script.user_stacks, script.gaps = Seen(copies), [lost] if lost else []
+    script.user_stacks, script.gaps = Seen(copies, PID), [lost] if lost else []
     rows = script.account(END, window_ms=window_ms).tables["thread_pool_windows"]
     return rows, [each[:END] for each in states]
 
@@ -84,6 +69,7 @@ def test_no_saturation_is_told_across_lost_events():
     assert not rows[0]["observed"] and rows[0]["unknown_ns"] and not any(row["saturations"] for row in rows)
 
 
+@pytest.mark.unsanitized
 def test_workers_that_start_after_a_saturation_are_no_part_of_it(tmp_path):
     script = Waits("main")
     for cpu in (2, 3, 4):

@@ -3,7 +3,9 @@
 import numpy as np
 
 from stallscope.collector.core.events import join
+from stallscope.collector.live.user_stacks import COPY, Unwound, UserStacks
 from stallscope.collector.pipeline import Pipeline, Shipper
+from stallscope.collector.privileged.inspection.records import Kind as Copy
 from stallscope.collector.probes.sched.probe import row_builders
 from stallscope.collector.row_builder import Context, RowBuilder
 from stallscope.collector.settings import Settings
@@ -11,6 +13,7 @@ from stallscope.collector.stalls.facts import FACT, Kind, Mark
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.records import StallRecords
 from stallscope.schemas.tables.health import ProbeState
+from stallscope.schemas.user_frames import UserStack
 from tests.collector.core.script import MS, Collected, Script, ScriptedHost
 
 FLOCK, FUTEX, NANOSLEEP, READ, EPOLL_WAIT = 73, 202, 35, 0, 232
@@ -20,6 +23,24 @@ _TIMES = ("start", "end", "lost", "read_at", "usual")
 class Named(Lookups):
     def path(self, name):
         return f"/locks/{name}"
+
+
+class Seen(UserStacks):
+    """Copies of threads asleep on a futex, each a time, a tid and an address. They all unwind to `frame`."""
+
+    def __init__(self, copies, pid, frame=None):
+        super().__init__()
+        self._all, self._frame = np.zeros(len(copies), COPY), frame
+        for serial, (time, tid, awaited) in enumerate(sorted(copies), 1):
+            fields = {"serial": serial, "time": time * MS, "tid": tid, "pid": pid, "awaited": awaited}
+            for name, value in (fields | {"depth": awaited, "syscall": FUTEX, "kind": Copy.ASLEEP}).items():
+                self._all[name][serial - 1] = value
+
+    def copies(self, at_switches=False):
+        return self._all
+
+    def unwind(self, serials, *_):
+        return [self._frame and Unwound(UserStack(*self._frame)) for _ in serials]
 
 
 class _Builder(RowBuilder):

@@ -1,6 +1,7 @@
 import socket
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -10,8 +11,11 @@ from stallscope.collector.live.user_stacks import UserStacks
 from stallscope.collector.privileged import channel
 from stallscope.collector.stalls.choosing import MOST_ROWS
 from stallscope.collector.stalls.facts import Kind
+from stallscope.collector.stalls.history import History
 from tests.collector.core.script import MS, TIMER
-from tests.collector.stalls.script import EPOLL_WAIT, FUTEX, NANOSLEEP, READ, Waits
+from tests.collector.stalls.script import EPOLL_WAIT, FUTEX, NANOSLEEP, READ, Seen, Waits
+
+IN_INODE_LOCK = {"stack": 1, "reason": "inode lock", "syscall": "read", "state": "blocked", "blocked_ns": 1}
 
 
 def records(script, end, name="victim", **options):
@@ -89,6 +93,49 @@ def test_timeouts_on_one_futex_are_one_wait_for_whoever_ends_it():
         "holder",
         "lock",
     )
+
+
+@pytest.mark.parametrize("window_ms", [1000, 2000])
+def test_retries_are_one_wait_though_it_is_sometimes_slow_to_try_again(window_ms):
+    script = Waits("victim", "holder")
+    for start in range(100, 1700, 5):
+        if start % 400 not in (380, 385):
+            script.sleep(1, start, start + 4.9, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 1700, 1702, FUTEX, SleepKey.TIMED | 9, by=2)
+    row = records(script, 2000, window_ms=window_ms)[-1]
+    assert (row["span_ns"] // MS, row["stalled"], row["name"]) == (1602, True, "holder")
+
+
+@pytest.mark.parametrize(("pause", "name"), [(6, "holder"), (200, "")])
+def test_a_long_try_for_a_lock_is_for_whoever_ends_the_next_if_that_follows_at_once(pause, name):
+    script = Waits("victim", "holder")
+    script.sleep(1, 100, 1100, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 1100 + pause, 1500, FUTEX, SleepKey.TIMED | 9, by=2)
+    script.user_stacks = Seen([(200, 1, 9), (1400, 1, 9)], 1, ("take_gil", "python3.11+0x10"))
+    (row,) = records(script, 2000, window_ms=2000)
+    assert (row["evidence"], row["relation"], row["name"]) == ("stack", "lock", name)
+
+
+def test_a_kernel_locks_holder_is_named_though_a_longer_block_was_still_going_on():
+    def blocked(script, start, end):
+        script.switch(start, 1, 1, 0, "D", READ)
+        script.wake(end, 1, 1, by=2)
+        script.switch(end + 0.001, 1, 0, 1)
+
+    script = Waits("victim", "holder")
+    blocked(script, 300, 1001)
+    blocked(script, 1005, 1200)
+    with patch.object(History, "rows", lambda *_, **__: [IN_INODE_LOCK]):
+        first, second = records(script, 2000)
+    assert (first["name"], second["name"], second["stall"]) == ("inode lock", "holder", first["stall"])
+
+
+def test_one_that_mostly_works_between_its_timeouts_is_not_waiting():
+    script = Waits("victim", "holder")
+    for start in range(100, 700, 15):
+        script.sleep(1, start, start + 4.9, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 700, 702, FUTEX, SleepKey.TIMED | 9, by=2)
+    assert records(script, 1000) == []
 
 
 def test_many_short_waits_for_a_mutex_are_an_episode():
