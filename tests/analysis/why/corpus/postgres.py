@@ -46,7 +46,7 @@ def _disk_names(path):
 def postgres_neighbours(stage):
     """Both faults meet the same load, which commits to disk, so they have one twin."""
     server = _database(stage, under=on(BUSY_CPU))
-    load = ["--builtin", "simple-update", "--rate", 400]
+    load = ["--builtin", "simple-update", "--rate", 200]  # at twice that, a slower CPU has a queue of its own
     writes = ["--name=writes", f"--directory={stage.folder}", "--size=256m", "--rw=write", "--bs=1m"]
     writes += ["--direct=1", "--ioengine=libaio", "--iodepth=64", "--numjobs=2", "--thread"]
     servers.run("fio", *writes, "--create_only=1")
