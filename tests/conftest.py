@@ -63,5 +63,6 @@ def traced_guest(request, tmp_path_factory):
     """One boot and one collector for each kernel, shared by every test that can share them."""
     directory = tmp_path_factory.mktemp("guest")
     cpus = int(os.environ.get("GUEST_CPUS", "2"))
-    with Guest(kernel=request.param, share=[directory], disk_mb=128, cpus=cpus, maxcpus=cpus + 1) as guest:
+    hardware = {"disk_mb": 128, "cpus": cpus, "maxcpus": cpus + 1}
+    with Guest(kernel=request.param, share=[directory], own_time=True, **hardware) as guest:
         yield TracedGuest(guest, directory)

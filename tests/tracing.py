@@ -11,7 +11,13 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 STALLSCOPE = str(Path(sys.executable).with_name("stallscope"))
+# For what is also tested on this machine's kernel, whose paths through the probes Linux 6.12 shares.
+on_oldest_kernel = pytest.mark.parametrize(
+    "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
+)
 
 
 def stallscope(*arguments, status=0, **options):
@@ -110,18 +116,14 @@ class TracedGuest:
         health = [rows for rows in tables if rows.table.name == "health"]
         return max((int(rows["time"][0]) + int(rows["window_ns"][0]) for rows in health), default=0)
 
-    def _now(self):
-        return int(self.guest.run(["date", "+%s%N"]).stdout)
-
     def wait_until_on_time(self):
         """Until the collector is not a whole window late. Only then does it see what it samples."""
-        ahead = self._now() - time.time_ns()
-        self._wait_for(lambda: self._written_until() + 10**9 > time.time_ns() + ahead)
+        self._wait_for(lambda: self._written_until() + 10**9 > self.guest.time_ns())
 
     def wait_for_windows(self, count):
         """Until so many more have closed, each after the one before was written."""
         for _ in range(count):
-            now = self._now()
+            now = self.guest.time_ns()
             self._wait_for(lambda now=now: self._written_until() >= now)
 
     def _wait_for(self, condition):

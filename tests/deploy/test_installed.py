@@ -38,7 +38,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, origin):
     requirement = f"git+file://{repository}"
     if origin == "wheel":

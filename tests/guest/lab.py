@@ -54,6 +54,7 @@ class Guest:
     `maxcpus` adds offline CPUs beyond `cpus`, for hotplug. `disk_mb` attaches a blank disk as DISK.
     `broker_port` is the port on the host's loopback that the guest reaches as BROKER_URL.
     `rdma` calls `start_rds` at boot. Unless it `compiles`, a host that is root compiles its probes for it.
+    With `own_time`, its clock counts instructions: it is as fast on any host, but drifts from the host's.
     `node` and `cable` are for LinkedGuests.
     """
 
@@ -71,6 +72,7 @@ class Guest:
         disk_mb: int = 0,
         broker_port: int | None = None,
         compiles: bool = False,
+        own_time: bool = False,
         node: int = 1,
         cable: socket.socket | None = None,
     ) -> None:
@@ -91,7 +93,7 @@ class Guest:
         self._compiler = None if compiles or os.geteuid() else HostCompiler()
         shares += [self._compiler.folder] if self._compiler else []
         self._hardware = Hardware(
-            cpus, maxcpus, memory_mb, disk_mb, kernel_args, shares, broker_port, cable, node
+            cpus, maxcpus, memory_mb, disk_mb, kernel_args, shares, broker_port, cable, node, own_time
         )
         self._session: Session | None = None
         self._cwd = Path.cwd()
@@ -174,6 +176,9 @@ class Guest:
     def sync_clock(self) -> None:
         """Set the wall clock to the host's, as at boot."""
         self._booted().sync_clock()
+
+    def time_ns(self) -> int:
+        return self._booted().time_ns()
 
     def console(self) -> str:
         """The kernel's errors, and QEMU's."""

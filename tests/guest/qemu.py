@@ -32,6 +32,8 @@ CPU = "max,la57=off,erms=off,fsrm=off,avx2=off"
 # store has discarded the old translation but before the store lands. The kernel patches itself through a
 # passing `int3`, which then stays for ever, and the guest dies or hangs. patching.py shows it.
 ACCELERATOR = "tcg,thread=single"
+# Each instruction takes 4 ns of the guest's time, and idle time passes as on the host.
+OWN_TIME = "shift=2,sleep=on"
 
 Message = dict[str, Any]
 
@@ -47,6 +49,7 @@ class Hardware:
     broker_port: int | None
     cable: socket.socket | None
     node: int
+    own_time: bool
 
 
 def _escape(value: object) -> str:
@@ -106,6 +109,8 @@ class Qemu:
                 *_export("host", Path("/"), "readonly=on"),
                 *_network(hardware),
             ]
+            if hardware.own_time:
+                argv += ["-icount", OWN_TIME]
             for number, path in enumerate(hardware.shares):
                 argv += _export(f"share{number}", path)
             if hardware.disk_mb:

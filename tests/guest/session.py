@@ -73,10 +73,14 @@ class Session:
     def _read_clock(self, step_ns: int) -> tuple[int, int]:
         """Step the guest's clock, and return the round trip and how far ahead of ours it then is."""
         before = time.time_ns()
+        its = self.time_ns(step_ns)
+        after = time.time_ns()
+        return after - before, its - (before + after) // 2
+
+    def time_ns(self, step_ns: int = 0) -> int:
         answer = self.request("clock", step_ns=step_ns)
         self.wait(lambda: "time_ns" in answer, TIMEOUT, "its clock")
-        after = time.time_ns()
-        return after - before, answer["time_ns"] - (before + after) // 2
+        return answer["time_ns"]
 
 
 class Process:

@@ -12,7 +12,7 @@ import pytest
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
 from tests.analysis.reports import answer
-from tests.tracing import Recording, stallscope, tracing, wait_until
+from tests.tracing import Recording, on_oldest_kernel, stallscope, tracing, wait_until
 
 MECHANISMS = ("/usr/bin/python3", "-I", "-S", str(Path(__file__).with_name("mechanisms.py")))
 # The resource's kind, the relation, the evidence, and words of the sentence. The culprit is the `holder`.
@@ -45,11 +45,6 @@ OF_MEMORY = {
     "compaction": ("compaction", "memory compaction"),
     "swap_in": ("swap-in", "swap"),
 }
-
-# Linux 6.12 takes the same paths through the probes as any kernel from 6.3 on.
-in_guests = pytest.mark.parametrize(
-    "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
-)
 
 
 def explained(store, played):
@@ -117,14 +112,14 @@ def in_guest(traced_guest):
 
 
 @pytest.mark.guest
-@in_guests
+@on_oldest_kernel
 @pytest.mark.parametrize("name", EXPECTED | IN_GUESTS)
 def test_in_a_guest(in_guest, name):
     check(name, in_guest[name])
 
 
 @pytest.mark.guest
-@in_guests
+@on_oldest_kernel
 @pytest.mark.parametrize("name", OF_MEMORY)
 def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
     verdict = in_guest[name]["verdict"]
@@ -133,7 +128,7 @@ def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
 
 
 @pytest.mark.guest
-@in_guests
+@on_oldest_kernel
 def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest):
     verdict = in_guest["asked_for_compaction"]["verdict"]
     assert "memory" not in (verdict["relation"], verdict["resource_kind"]), verdict["text"]

@@ -14,7 +14,7 @@ from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
 from tests.analysis.reports import answer
 from tests.collector.probes.user_stacks.answers import JAVA
-from tests.tracing import Recording, running, stallscope
+from tests.tracing import Recording, on_oldest_kernel, running, stallscope
 
 HERE = Path(__file__).parent
 SIZES = {"java": [5, 3], "python": [5, 3], "c": [4]}  # the first is the one that is filled
@@ -173,9 +173,7 @@ def test_the_table_shows_both_sorts_of_pool(seen):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize(
-    "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
-)
+@on_oldest_kernel
 def test_io_urings_workers_are_saturated_while_their_filesystem_is_frozen(traced_guest):
     guest = traced_guest.guest
     guest.run("cd /tmp; modprobe -a loop ext4; mkfs.ext4 -q ring.img 16M; mkdir ring; mount ring.img ring")

@@ -51,6 +51,8 @@ FAULTS = {
         ],
     ),
 }
+# One test has these two at once.
+BOTH = "does not compile", "fails the verifier inside another probe's program"
 
 
 def broken(directory, edits):
@@ -63,7 +65,9 @@ def broken(directory, edits):
     return environment
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(fault, marks=pytest.mark.thorough if fault in BOTH else ()) for fault in FAULTS]
+)
 def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fault):
     probe, cause, edits = FAULTS[fault]
     recording = Recording(tmp_path / "store")
@@ -84,7 +88,7 @@ def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fa
 
 
 def test_doctor_and_collect_name_each_of_two_broken_probes(tmp_path):
-    faults = FAULTS["does not compile"], FAULTS["fails the verifier inside another probe's program"]
+    faults = [FAULTS[fault] for fault in BOTH]
     environment = broken(tmp_path, [edit for _, _, edits in faults for edit in edits])
     report = json.loads(stallscope("doctor", "--format", "json", env=environment).stdout)
     log = stallscope("collect", "--output", tmp_path / "out", "--duration", "100ms", env=environment).stderr

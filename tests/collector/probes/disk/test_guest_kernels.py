@@ -8,8 +8,9 @@ import pytest
 from tests.collector.probes.disk.ground_truth import WORKLOADS, WRITEBACK, check_writeback, totals
 from tests.collector.probes.disk.workloads import BLOCK, BLOCKS, FILE_BYTES
 from tests.guest.lab import DISK
+from tests.tracing import on_oldest_kernel
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, on_oldest_kernel]
 
 NAME = Path(DISK).name
 MOUNTED = "/tmp/disk"

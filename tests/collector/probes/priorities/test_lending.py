@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.tracing import Recording, stallscope
+from tests.tracing import Recording, on_oldest_kernel, stallscope
 
 INVERSION = str(Path(__file__).with_name("inversion.py"))
 
@@ -38,6 +38,7 @@ def test_a_waiter_lends_its_nice_level(tmp_path):
 
 
 @pytest.mark.guest
+@on_oldest_kernel
 def test_a_waiter_lends_its_real_time_priority(traced_guest):
     tids = json.loads(traced_guest.guest.run(["python3", INVERSION, "--real-time"]).stdout)
     check_loan(traced_guest.recording(), tids, 89)

@@ -6,8 +6,9 @@ import pytest
 from tests.collector.probes.stacks import ground_truth
 from tests.collector.probes.stacks.ground_truth import WORKLOADS
 from tests.guest.lab import DISK
+from tests.tracing import on_oldest_kernel
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, on_oldest_kernel]
 
 MOUNTED = "/tmp/stacks"
 SCRIPT = f"""

@@ -8,13 +8,9 @@ import pytest
 from stallscope.store import open_store
 from tests.collector.probes.user_stacks import answers
 from tests.collector.probes.user_stacks.answers import JAVA, TILL, verdict
+from tests.tracing import on_oldest_kernel
 
-pytestmark = [
-    pytest.mark.guest,
-    pytest.mark.parametrize(
-        "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
-    ),
-]
+pytestmark = [pytest.mark.guest, on_oldest_kernel]
 
 
 @pytest.fixture(scope="module")
