@@ -11,7 +11,7 @@ import pytest
 
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
-from tests.analysis.reports import answer
+from tests.analysis.reports import answer, side_by_side
 from tests.tracing import Recording, on_oldest_kernel, stallscope, tracing, wait_until
 
 MECHANISMS = ("/usr/bin/python3", "-I", "-S", str(Path(__file__).with_name("mechanisms.py")))
@@ -48,19 +48,21 @@ OF_MEMORY = {
 
 
 def explained(store, played):
+    def explain(facts):
+        assert "error" not in facts, facts
+        selection = Selection(tids=[facts["victim"]], since=facts["since"], until=facts["until"])
+        report = answer("why", opened, selection)
+        facts["verdict"], facts["culprits"] = report["verdict"][0], report["culprits"]
+        facts["requests_seen"] = opened.query(
+            """SELECT role, sum(count) AS count, max(longest_ns) AS longest FROM request_time
+            WHERE endpoint = {address:String} GROUP BY role ORDER BY role""",
+            {"address": facts.get("address", "none")},
+        )
+        print(facts["verdict"]["text"])
+        return facts
+
     with open_store(str(store)) as opened:
-        for facts in played.values():
-            assert "error" not in facts, facts
-            selection = Selection(tids=[facts["victim"]], since=facts["since"], until=facts["until"])
-            report = answer("why", opened, selection)
-            facts["verdict"], facts["culprits"] = report["verdict"][0], report["culprits"]
-            facts["requests_seen"] = opened.query(
-                """SELECT role, sum(count) AS count, max(longest_ns) AS longest FROM request_time
-                WHERE endpoint = {address:String} GROUP BY role ORDER BY role""",
-                {"address": facts.get("address", "none")},
-            )
-            print(facts["verdict"]["text"])
-    return played
+        return side_by_side(explain, played)
 
 
 def check(name, facts):

@@ -7,7 +7,7 @@ import pytest
 
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
-from tests.analysis.reports import answer
+from tests.analysis.reports import answer, side_by_side
 from tests.collector.core.script import PARTS
 
 pytestmark = pytest.mark.guest
@@ -60,8 +60,9 @@ def explained(traced_guest):
     else:
         played = play(traced_guest, "quota")
     with open_store(str(traced_guest.recording().store)) as store:
-        for facts in played.values():
-            facts["report"] = answer("why", store, selected(facts))
+        reports = side_by_side(lambda facts: answer("why", store, selected(facts)), played)
+        for name, facts in played.items():
+            facts["report"] = reports[name]
             print(facts["report"]["verdict"][0]["text"])
         for facts in (played[name] for name in ("quota", "wakeup_chain") if name in played):
             facts["threads"] = answer("thieves", store, selected(facts), table="threads")["threads"]

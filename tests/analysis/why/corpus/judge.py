@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from stallscope import StallscopeError
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
-from tests.analysis.reports import answer
+from tests.analysis.reports import answer, side_by_side
 from tests.analysis.why.corpus.case import Case, Played
 from tests.analysis.why.corpus.scene import perform
 from tests.tracing import running, stallscope
@@ -36,14 +36,15 @@ def judge(scenes, folder):
     played = Played.load(folder / "cases.json")
     if not (folder / "store").exists():
         stallscope("import", *sorted(folder.glob("batches/*summary*.batch")), "--store", folder / "store")
-    judgements = {}
+    names = (name for scene in scenes for name in scene.cases if name in played.cases | played.failures)
+
+    def judgement(name):
+        if name in played.cases:
+            return _ask(store, played.cases[name])
+        return Judgement(None, [f"not played: {played.failures[name]}"])
+
     with open_store(str(folder / "store")) as store:
-        for name in (name for scene in scenes for name in scene.cases):
-            if name in played.cases:
-                judgements[name] = _ask(store, played.cases[name])
-            elif name in played.failures:
-                judgements[name] = Judgement(None, [f"not played: {played.failures[name]}"])
-    return judgements
+        return side_by_side(judgement, {name: name for name in names})
 
 
 def _ask(store, case):
