@@ -30,12 +30,13 @@ class HotSpot:
         self._low, self._high = vm.get(0, "CodeCache._low_bound"), vm.get(0, "CodeCache._high_bound")
         self._names: dict[int, str] = {}
         self._code: dict[tuple[int, bool], tuple[list[Frame], int]] = {}
+        self._stacks: dict[int, range] = {}  # by thread
         self._kept_until = 0.0
 
     def read_through(self, memory: int) -> None:
         self._vm.memory = memory
-        if time.monotonic() > self._kept_until:  # a class or its code may be replaced
-            self._names, self._code, self._kept_until = {}, {}, time.monotonic() + 1
+        if time.monotonic() > self._kept_until:  # a class, its code or a thread may be replaced
+            self._names, self._code, self._stacks, self._kept_until = {}, {}, {}, time.monotonic() + 1
 
     def step(self, cursor: Cursor, stack: Stack) -> tuple[list[Frame], Cursor | None] | None:
         """The frames at the cursor, and their caller's. None if that is not its code."""
@@ -167,10 +168,11 @@ class HotSpot:
     def _with_stack(self, threads: list[int], address: int) -> int:
         """A lock that was taken with no contention is owned by a place in its thread's stack."""
         for thread in threads:
-            depth = self._vm.get(thread, "JavaThread._stack_base", "Thread._stack_base") - address
-            if 0 < depth < 2**32 and depth <= self._vm.get(
-                thread, "JavaThread._stack_size", "Thread._stack_size"
-            ):
+            if thread not in self._stacks:
+                base = self._vm.get(thread, "JavaThread._stack_base", "Thread._stack_base")
+                size = self._vm.get(thread, "JavaThread._stack_size", "Thread._stack_size")
+                self._stacks[thread] = range(base - size, base)
+            if address in self._stacks[thread]:
                 return thread
         return 0
 

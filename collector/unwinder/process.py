@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from stallscope.collector.unwinder.vm_structs import VmStructs
 MOST_FRAMES = 128
 TRUNCATED, UNKNOWN = ("[truncated]", ""), ("[unknown]", "")
 _MOST_REMEMBERED, _MOST_ALIKE = 256, 8
+_MEMORY_FOR_S = 1
 _PYTHON_TRAMPOLINE = "py::"  # on x86 it has a frame of one word, and keeps no frame pointer
 
 
@@ -44,8 +46,11 @@ class Process:
         self._perf_map = PerfMap()
         self._hotspot: HotSpot | None = None
         self._lent: dict[str, int | None] = {}
+        self._memory: int | None = None
+        self._memory_until = 0.0
 
     def close(self) -> None:
+        self._close_memory()
         if self._dwfl:
             libdw.end(self._dwfl)
         self._dwfl, self._loaded = None, {}
@@ -160,8 +165,8 @@ class Process:
             self._lent["memory"] = None
             mapping = next((each for each in self._mappings if each.name == "libjvm.so"), None)
             loaded = mapping and self._load(mapping)
-            if loaded and (memory := self._keeper.descriptor("memory")):
-                self._lent["memory"] = memory
+            if loaded and (memory := self._open_memory()):
+                self._lent["memory"] = os.dup(memory)
                 with suppress(OSError, LookupError):
                     if not self._hotspot:
                         self._hotspot = HotSpot(
@@ -169,3 +174,16 @@ class Process:
                         )
                     self._hotspot.read_through(memory)
         return self._hotspot if self._lent["memory"] else None
+
+    def _open_memory(self) -> int | None:
+        """A window's stacks come together, and asking for each costs a third of unwinding it."""
+        if time.monotonic() > self._memory_until:
+            self._close_memory()
+            self._memory = self._keeper.descriptor("memory")
+            self._memory_until = time.monotonic() + _MEMORY_FOR_S
+        return self._memory
+
+    def _close_memory(self) -> None:
+        if self._memory:
+            os.close(self._memory)
+        self._memory, self._memory_until = None, 0.0
