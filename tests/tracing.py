@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 STALLSCOPE = str(Path(sys.executable).with_name("stallscope"))
-# For what is also tested on this machine's kernel, whose paths through the probes Linux 6.12 shares.
+# Linux 6.12 takes the same paths through the probes as any kernel from 6.3 on, so it is left to --all.
 on_oldest_kernel = pytest.mark.parametrize(
     "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True
 )

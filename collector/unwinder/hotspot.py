@@ -171,7 +171,7 @@ class HotSpot:
             if thread not in self._stacks:
                 base = self._vm.get(thread, "JavaThread._stack_base", "Thread._stack_base")
                 size = self._vm.get(thread, "JavaThread._stack_size", "Thread._stack_size")
-                self._stacks[thread] = range(base - size, base)
+                self._stacks[thread] = range(base - min(size, 2**32 - 1), base)
             if address in self._stacks[thread]:
                 return thread
         return 0

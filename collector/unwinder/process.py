@@ -176,7 +176,7 @@ class Process:
         return self._hotspot if self._lent["memory"] else None
 
     def _open_memory(self) -> int | None:
-        """A window's stacks come together, and asking for each costs a third of unwinding it."""
+        """A window's stacks come together, so the keeper is asked once for them all."""
         if time.monotonic() > self._memory_until:
             self._close_memory()
             self._memory = self._keeper.descriptor("memory")
