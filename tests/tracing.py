@@ -35,6 +35,16 @@ def wait_until(condition, what, seconds=120):
     return result
 
 
+def written_until(batches):
+    """The end of the last window that a collector has put in this folder."""
+    from stallscope.schemas.batch import decode
+
+    newest = max(batches.glob("*summary*.batch"), default=None)
+    tables = decode(newest.read_bytes()).tables if newest else ()
+    health = [rows for rows in tables if rows.table.name == "health"]
+    return max((int(rows["time"][0]) + int(rows["window_ns"][0]) for rows in health), default=0)
+
+
 class Recording:
     def __init__(self, store):
         self.store = store
@@ -108,13 +118,8 @@ class TracedGuest:
         )
 
     def _written_until(self):
-        from stallscope.schemas.batch import decode
-
         assert self.collector.returncode is None, self.collector.stderr
-        newest = max(self._batches.glob("*summary*.batch"), default=None)
-        tables = decode(newest.read_bytes()).tables if newest else ()
-        health = [rows for rows in tables if rows.table.name == "health"]
-        return max((int(rows["time"][0]) + int(rows["window_ns"][0]) for rows in health), default=0)
+        return written_until(self._batches)
 
     def wait_until_on_time(self):
         """Until the collector is not a whole window late. Only then does it see what it samples."""

@@ -19,7 +19,7 @@ from stallscope.collector.stalls import facts
 from stallscope.collector.stalls.facts import Fact, Kind
 from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.syscalls import syscall_names
-from stallscope.schemas.tables.sched import State
+from stallscope.schemas.tables.sched import SleepKind, State
 
 # `struct stay` of core/native/sums.h. A sample's `waker` is its CPU, unless it is a sleep.
 STAY = np.dtype(
@@ -256,13 +256,19 @@ class History:
         found = each(sleeps[(sleeps["end"] > start) & (sleeps["start"] < end)])
         joined: list[Stay] = []
         for sleep in sorted({sleep.start: sleep for sleep in found}.values()):
-            last = joined[-1] if joined else None
-            timed_out = last and last.by_interrupt and not last.waker and last.syscall == sleep.syscall
-            if last and timed_out and not sleep.is_blocked and sleep.start - last.end < _RETRY_WITHIN_NS:
-                joined[-1] = sleep._replace(start=last.start, retries=last.retries + sleep.retries + 1)
+            if joined and self._is_retry(last := joined[-1], sleep):
+                joined[-1] = sleep._replace(start=last.start, retries=last.retries + 1)
             else:
                 joined.append(sleep)
         return joined
+
+    def _is_retry(self, last: Stay, sleep: Stay) -> bool:
+        if not last.by_interrupt or last.waker or last.syscall != sleep.syscall or sleep.is_blocked:
+            return False
+        # Only the core knows whether it is the same futex, and it has joined the tries that have ended.
+        if self.call(sleep.syscall) == "futex":
+            return sleep.is_open and sleep.retries > 0
+        return sleep.start - last.end < _RETRY_WITHIN_NS
 
     def facts_of(self, tid: int, kinds: Collection[Kind], start: int, end: int) -> list[Fact]:
         found = facts.of_kinds(self._facts[0][self._facts[1] == tid] if tid else self._facts[0], kinds)
@@ -273,6 +279,9 @@ class History:
         found = self._facts[0][self._facts[1] == sleep.tid]
         found = found[(found["kind"] <= Kind.NAP.value) & (found["end"] > sleep.start)]
         seen = [fact for fact in facts.each(found) if fact.syscall == sleep.syscall]
+        # A wait for a condition is often followed at once by one for its mutex.
+        if sleep.taken not in (SleepKind.MUTEX, SleepKind.UNSEEN):
+            seen = [fact for fact in seen if fact.kind != Kind.MUTEX]
         seen.sort(key=lambda fact: fact.end)
         during = [fact for fact in seen if fact.end <= sleep.end + _FACT_LAG_NS]
         if sleep.is_open:

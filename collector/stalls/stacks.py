@@ -124,17 +124,18 @@ class StallStacks:
     def with_frames(self, history: History, chain: Chain, start: int, end: int, earlier: Chain) -> Chain:
         """Of a wait from start to end. `earlier` is what its stall had so far, whose copies may be gone."""
         had = {(step.thread.tid, step.doing in ON_CPU, step.syscall): step.stack for step in earlier}
+        took_cpu = len(chain) > 1 and chain[-2].doing is Doing.STARVED
         return [
             replace(
                 step,
-                stack=self._stack(history, step, start, end)
+                stack=self._stack(history, step, start, end, took_cpu)
                 or had.get((step.thread.tid, step.doing in ON_CPU, step.syscall))
                 or step.stack,
             )
             for step in chain
         ]
 
-    def _stack(self, history: History, step: Step, start: int, end: int) -> UserStack:
+    def _stack(self, history: History, step: Step, start: int, end: int, took_cpu: bool) -> UserStack:
         tid = step.thread.tid
         if (
             not tid
@@ -143,7 +144,7 @@ class StallStacks:
         ):
             return UserStack()
         samples = self._of(tid, True, start, end)
-        if step.doing in ON_CPU or (step.doing is Doing.CAUSING and len(samples)):
+        if step.doing in ON_CPU or (step.doing is Doing.CAUSING and (took_cpu or len(samples))):
             return self._commonest(samples)
         # The longest of its sleeps that has a copy; in an episode of short ones, any that were met.
         sleeps = history.sleeps(tid, start, end)

@@ -78,6 +78,18 @@ static bool may_pause(const struct retried_sleep *last, i64 ns)
 	       4 * (last->paused_ns + ns) <= so_far;
 }
 
+static i64 pause_before(const struct retried_sleep *last, const struct stay *stay)
+{
+	return stay->start - last->end < RETRIES_WITHIN_NS ? 0 : stay->start - last->end;
+}
+
+static bool is_retry(const struct retried_sleep *last, u16 key, const struct stay *stay)
+{
+	i64 pause_ns = pause_before(last, stay);
+
+	return last->key == key && last->tid == stay->tid && (!pause_ns || may_pause(last, pause_ns));
+}
+
 /* Makes a sleep begin where the first of its timeouts did. Returns whether it has taken that one's place. */
 static bool join_retries(struct core *core, i32 slot, u16 key, struct stay *stay)
 {
@@ -85,10 +97,9 @@ static bool join_retries(struct core *core, i32 slot, u16 key, struct stay *stay
 
 	EXTEND(history->retried, slot + 1u);
 	struct retried_sleep *last = &history->retried.at[slot];
-	i64 pause_ns = stay->start - last->end < RETRIES_WITHIN_NS ? 0 : stay->start - last->end,
-	    paused_ns = 0;
-	if (last->key == key && last->tid == stay->tid && (!pause_ns || may_pause(last, pause_ns))) {
-		paused_ns = last->paused_ns + pause_ns;
+	i64 paused_ns = 0;
+	if (is_retry(last, key, stay)) {
+		paused_ns = last->paused_ns + pause_before(last, stay);
 		stay->start = last->start;
 		stay->retries = last->retries + (last->retries < UINT16_MAX);
 	}
@@ -139,6 +150,18 @@ void history_note_sleep(struct core *core, const struct interval *sleep)
 		add_sleep(core, stay);
 }
 
+/* One that tries a futex again keeps its own start, and has 1 for `retries`. */
+static struct stay open_sleep(const struct core *core, const struct thread *thread)
+{
+	const struct history *history = &core->sums.history;
+	size_t slot = thread - core->state.threads.at;
+	struct stay stay = sleep_of(core, slot, &thread->record, thread->state, core->state.position);
+
+	if (stay.taken == TIMED_SLEEP && slot < history->retried.count)
+		stay.retries = is_retry(&history->retried.at[slot], thread->record.group, &stay);
+	return stay;
+}
+
 static void export_stays(struct output *out, const char *table, const struct stay *stays, size_t count)
 {
 	out->table = table;
@@ -157,9 +180,7 @@ void history_export(struct core *core, struct output *out)
 	history->sleeps.count = 0;
 	EACH(thread, core->state.threads)
 		if (thread->state == SLEEP || thread->state == BLOCKED)
-			*PUSH(history->sleeps) =
-				sleep_of(core, thread - core->state.threads.at, &thread->record,
-					 thread->state, core->state.position);
+			*PUSH(history->sleeps) = open_sleep(core, thread);
 	export_stays(out, "open_sleeps", history->sleeps.at, history->sleeps.count);
 	out->table = "history";
 	SCALAR(out, "tick_ns", history->tick_ns);

@@ -116,6 +116,35 @@ def test_a_long_try_for_a_lock_is_for_whoever_ends_the_next_if_that_follows_at_o
     assert (row["evidence"], row["relation"], row["name"]) == ("stack", "lock", name)
 
 
+@pytest.mark.parametrize("key", [0, SleepKey.TIMED | 10])
+@pytest.mark.parametrize("end", [1700, 2500])
+def test_a_timer_that_wakes_into_a_lock_was_stalled_only_from_then(key, end):
+    script = Waits("victim", "holder")
+    script.sleep(1, 100, 1400, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 1400.1, end, FUTEX, key, by=2)
+    script.user_stacks = Seen([(1600, 1, 10)], 1, ("take_gil", "python3.11+0x10"))
+    row = records(script, 3000, window_ms=2000)[-1]
+    assert (round(row["lost_ns"] / MS), row["name"]) == (end - 1400, "holder")
+
+
+def test_a_try_that_goes_on_is_one_wait_with_those_before_it():
+    script = Waits("victim", "holder")
+    for start in (100, 900, 1700):
+        script.sleep(1, start, start + 799.9, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.user_stacks = Seen([(200, 1, 9), (1900, 1, 9)], 1, ("take_gil", "python3.11+0x10"))
+    row = records(script, 3000, window_ms=2000)[0]
+    assert (row["lost_ns"] // MS, row["ongoing"]) == (1900, True)
+
+
+@pytest.mark.parametrize(("key", "stalls"), [(0, 0), (SleepKey.MUTEX, 1)])
+def test_a_wait_for_a_condition_is_not_taken_for_the_wait_for_its_mutex_that_follows(key, stalls):
+    script = Waits("victim", "holder")
+    script.sleep(1, 100, 800, FUTEX, key, by=2)
+    script.sleep(1, 800.01, 800.1, FUTEX, SleepKey.MUTEX, by=2)
+    script.fact(Kind.MUTEX, start=100, end=800.11, tid=1, pid=1, syscall=FUTEX, object=7)
+    assert sum(row["stalled"] for row in records(script, 1000)) == stalls
+
+
 def test_a_kernel_locks_holder_is_named_though_a_longer_block_was_still_going_on():
     def blocked(script, start, end):
         script.switch(start, 1, 1, 0, "D", READ)

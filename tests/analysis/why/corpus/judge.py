@@ -10,7 +10,7 @@ from stallscope.store import open_store
 from tests.analysis.reports import answer, side_by_side
 from tests.analysis.why.corpus.case import Case, Played
 from tests.analysis.why.corpus.scene import perform
-from tests.tracing import running, stallscope
+from tests.tracing import running, stallscope, wait_until, written_until
 
 _DEFAULT_WINDOW_NS = 10 * 10**9
 
@@ -26,8 +26,12 @@ def play(scenes, folder, window_ns=None):
     """Leaves the collector's batches and cases.json in the folder."""
     options = ["--window", f"{window_ns // 10**6}ms"] if window_ns else []
     environment = os.environ | {"STALLSCOPE_INSPECT": f"pid:{os.getpid()}"}
+
+    def wait_for_rows(time_ns):
+        wait_until(lambda: written_until(folder / "batches") >= time_ns, "the last act's window")
+
     with running("collect", "--output", folder / "batches", *options, env=environment):
-        played = perform(scenes, window_ns or _DEFAULT_WINDOW_NS)
+        played = perform(scenes, window_ns or _DEFAULT_WINDOW_NS, wait_for_rows)
     played.save(folder / "cases.json")
 
 

@@ -169,7 +169,8 @@ class Stage(_Owner):
             self.is_set_up.set()
 
 
-def perform(scenes, window_ns):
+def perform(scenes, window_ns, wait_for_rows):
+    """`wait_for_rows` returns once a time has been recorded. Until then a server's memory may be needed."""
     assert QUIET_CPU != BUSY_CPU, "the scenes need two CPUs"
     played = Played()
     with ExitStack() as stack:
@@ -190,4 +191,5 @@ def perform(scenes, window_ns):
                 stage.thread.join()
             free_from = max(time.time_ns(), *(stage.free_from for stage in turn))
         _sleep_until(free_from)
+        wait_for_rows(max((case.until for case in played.cases.values()), default=0))
     return played

@@ -60,9 +60,11 @@ def play(stack, built, folder):
         return process
 
     seen = SimpleNamespace(ids={}, jvms={})
+    # Some kernels withhold a few wakers across CPUs (docs/collector.md). The guests' JVMs have two CPUs.
+    java = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)), *JAVA)
     for name, options in JVMS.items():
-        seen.jvms[name] = ids(start(*JAVA, *options, "-cp", built, "Till", 400))[0]
-    gone = start(*JAVA, *JVMS["compiled"], *MAPPED, "-cp", built, "Till", 400, stdin=subprocess.DEVNULL)
+        seen.jvms[name] = ids(start(*java, *options, "-cp", built, "Till", 400))[0]
+    gone = start(*java, *JVMS["compiled"], *MAPPED, "-cp", built, "Till", 400, stdin=subprocess.DEVNULL)
     seen.jvms["gone"] = ids(gone)[0]
     stack.callback(Path(f"/tmp/perf-{gone.pid}.map").unlink)
     gone.wait()
