@@ -30,8 +30,13 @@ DURABLE_SETTINGS: Settings = {
     # Rows are made unique by their keys. Dropping a whole insert for its checksum could only lose some.
     "insert_deduplicate": 0,
 }
+# Compiling takes longer than most of our queries run, and gains nothing on the largest.
+_INTERPRETED: Settings = dict.fromkeys(
+    ("compile_expressions", "compile_aggregate_expressions", "compile_sort_description"), 0
+)
 WRITE_SETTINGS: Settings = {
     **DURABLE_SETTINGS,
+    **_INTERPRETED,
     # Looking for copies within each insert takes three times as long, and the views do it anyway.
     "optimize_on_insert": 0,
     "max_partitions_per_insert_block": 0,
@@ -44,6 +49,7 @@ _REPORT_PRIORITY = 2
 def read_settings(caller: Caller, limit_result: bool) -> Settings:
     settings: Settings = {
         **OUTPUT_SETTINGS,
+        **_INTERPRETED,
         "max_query_size": 64 * 2**20,  # arrays of ids travel in the query
         "log_comment": caller.tag,
     }

@@ -23,6 +23,7 @@ from stallscope.store.errors import AccessDenied, EngineError, QueryFailed, limi
 from stallscope.store.read_only import checked_query
 from stallscope.store.retention import OPERATIONS, wait_for_expiry
 from stallscope.store.schema import migrate, read_state, require_current
+from stallscope.store.shortcuts import Shortcuts
 from stallscope.store.values import Result, parse_result, select_rows
 from stallscope.store.writing import Arrival, write
 
@@ -36,6 +37,7 @@ class Store:
         self.connection = connection
         self.location = location  # safe to print
         self._caller = caller or Caller()
+        self._shortcuts = Shortcuts(self.query) if caller else None
 
     @contextmanager
     def limited(self, limits: Limits) -> Iterator[Store]:
@@ -52,6 +54,7 @@ class Store:
         Values are None, bool, int, float, str (enumerations too), list, tuple and dict. A time is a
         `datetime` in UTC, which holds microseconds: select `toUnixTimestamp64Nano(time)` for all of it.
         """
+        sql = self._shortcuts.applied(sql) if self._shortcuts else sql
         with self._naming_limits():
             rows = select_rows(self.connection, sql, parameters, self._caller)
         progress.query_done()

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 # Tests may read the memory of the processes that they start, and of no others. Guests do not inherit this.
 os.environ["STALLSCOPE_INSPECT"] = f"pid:{os.getpid()}"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or numpy starts spinning threads in each helper
 os.environ["STALLSCOPE_PROBE_CACHE"] = os.path.join(sys.prefix, "probes")
 
 

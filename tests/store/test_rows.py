@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
+from stallscope.schemas.limits import Limits
 from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.sched import THREAD_WINDOWS
-from stallscope.store import QueryFailed
+from stallscope.store import QueryFailed, open_store
 from tests.store.support import HOSTILE, SECOND, START, batch_of, intervals, random_rows, shown, windows
 
 
@@ -117,6 +118,18 @@ def test_threads_can_share_a_store(store, host):
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(insert_and_read, range(6)))
     assert shown(store, host) == list(range(6))
+
+
+def test_a_report_reads_what_the_views_show_with_an_overlap_and_without(tmp_path):
+    sql = """SELECT w.run AS run, count() AS n, {text:String} AS text FROM thread_windows AS w
+        WHERE time IN (SELECT time FROM thread_windows) GROUP BY run ORDER BY run"""
+    with open_store(str(tmp_path), create=True) as store:
+        for run, numbers, counts in ((1, range(4), [4]), (2, range(2, 5), [4, 1])):
+            store.insert([windows("a", numbers, run=run)] * 2)
+            with store.limited(Limits()) as report:
+                rows = report.query(sql, {"text": "FROM health"})
+            assert rows == store.query(sql, {"text": "FROM health"})
+            assert [row["n"] for row in rows] == counts
 
 
 def test_a_later_run_is_hidden_while_an_earlier_one_covers_it(store, host):

@@ -145,6 +145,21 @@ def test_a_wait_for_a_condition_is_not_taken_for_the_wait_for_its_mutex_that_fol
     assert sum(row["stalled"] for row in records(script, 1000)) == stalls
 
 
+def test_a_thief_is_not_given_the_stack_in_which_it_slept():
+    script = Waits("victim", "hog")
+    script.switch(1, 2, 2, 0, "S", FUTEX)
+    script.wake(99, 2, 1)
+    script.switch(100, 1, 1, 2, "R")
+    script.switch(400, 1, 2, 1, "S", FUTEX)
+    script.switch(410, 1, 1, 0, "R")
+    script.wake(420, 2, 1)
+    script.switch(420.1, 1, 0, 2)
+    script.switch(700, 1, 2, 1, "R")
+    script.user_stacks = Seen([(405, 2, 9)], 2, ("wait_for_work", "hog+0x10"))
+    (row,) = records(script, 750)
+    assert [(step["comm"], step["user_frames"]) for step in row["steps"]] == [("victim", ""), ("hog", "")]
+
+
 def test_a_kernel_locks_holder_is_named_though_a_longer_block_was_still_going_on():
     def blocked(script, start, end):
         script.switch(start, 1, 1, 0, "D", READ)
