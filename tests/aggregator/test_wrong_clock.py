@@ -13,6 +13,7 @@ COLLECT = ["stallscope", "collect", "--window", "1s", "--detail", "off", "--prob
 
 
 @pytest.mark.guest
+@pytest.mark.thorough
 def test_the_run_after_a_step_forward_shows_whole_and_the_step_is_named(tmp_path):
     store = tmp_path / "store"
 

@@ -39,7 +39,11 @@ def copy(store, to):
     return shutil.copytree(store, to, symlinks=True) if store.exists() else to
 
 
-@pytest.fixture(scope="module", params=["creation", "migration", "retention", "pin"])
+# A migration has each kind of statement that a creation has, but the one that makes the database.
+CHANGES = [pytest.param("creation", marks=pytest.mark.thorough), "migration", "retention", "pin"]
+
+
+@pytest.fixture(scope="module", params=CHANGES)
 def case(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp("change")
     store = folder / "store" if name == "creation" else released_store(folder)

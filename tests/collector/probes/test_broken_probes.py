@@ -53,6 +53,7 @@ FAULTS = {
 }
 # One test has these two at once.
 BOTH = "does not compile", "fails the verifier inside another probe's program"
+ALWAYS = ("fails the verifier",)  # the rest are left to --all, as each takes several compiles
 
 
 def broken(directory, edits):
@@ -66,7 +67,7 @@ def broken(directory, edits):
 
 
 @pytest.mark.parametrize(
-    "fault", [pytest.param(fault, marks=pytest.mark.thorough if fault in BOTH else ()) for fault in FAULTS]
+    "fault", [pytest.param(each, marks=() if each in ALWAYS else pytest.mark.thorough) for each in FAULTS]
 )
 def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fault):
     probe, cause, edits = FAULTS[fault]
