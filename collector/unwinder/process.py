@@ -162,18 +162,17 @@ class Process:
     def _jvm(self) -> HotSpot | None:
         """While it lives."""
         if "memory" not in self._lent:
-            self._lent["memory"] = None
+            self._lent["memory"] = None  # its descriptor outlasts the stack, so this only marks its use
             mapping = next((each for each in self._mappings if each.name == "libjvm.so"), None)
             loaded = mapping and self._load(mapping)
             if loaded and (memory := self._open_memory()):
-                self._lent["memory"] = os.dup(memory)
                 with suppress(OSError, LookupError):
                     if not self._hotspot:
                         self._hotspot = HotSpot(
                             VmStructs(memory, loaded[0].exports(b"gHotSpotVM"), loaded[1])
                         )
                     self._hotspot.read_through(memory)
-        return self._hotspot if self._lent["memory"] else None
+        return self._hotspot if self._memory else None
 
     def _open_memory(self) -> int | None:
         """A window's stacks come together, so the keeper is asked once for them all."""
