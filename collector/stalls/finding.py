@@ -107,6 +107,11 @@ def reach(wait: Wait) -> int:
     return wait.end + max(GAP_NS, min(wait.end - wait.start, 1000 * MS) * (wait.count == 1))
 
 
+def may_go_on(wait: Wait, history: History) -> bool:
+    """Whether one that belongs with it could still be found in the next window."""
+    return reach(wait) >= (history.seen_until(wait.tid) if wait.source is Source.STREAM else history.end)
+
+
 def bursts(waits: Iterable[Wait]) -> Iterator[Burst]:
     groups: defaultdict[tuple[object, ...], list[Wait]] = defaultdict(list)
     for wait in waits:
@@ -296,8 +301,9 @@ def _behind_starved(history: History, sleeps: Array, threshold_ns: int) -> Itera
         behind = [sleeps[:0]]
         for waker, lost_in in losses.items():
             theirs = sleeps[sleeps["waker"] == waker]
-            lost = time_within(lost_in, theirs["start"], theirs["end"])
-            chosen = np.flatnonzero(5 * lost >= 2 * (theirs["end"] - theirs["start"]))[-4 * _MOST :]
+            ns = theirs["end"] - theirs["start"]
+            lost = np.minimum(ns, time_within(lost_in, theirs["start"], theirs["end"], chunk.tick_ns))
+            chosen = np.flatnonzero(5 * lost >= 2 * ns)[-4 * _MOST :]
             behind.append(theirs[chosen])
             waits.update(zip(each(behind[-1]), lost[chosen].astype(int).tolist(), strict=True))
         found = join(behind)

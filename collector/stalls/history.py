@@ -131,10 +131,11 @@ def _overlaps(stays: Array, start: int, end: int) -> Array:
     return overlaps
 
 
-def time_within(stays: Array, starts: Array, ends: Array) -> Array:
-    """How much of these stays, which are in order and apart, lies in each span."""
+def time_within(stays: Array, starts: Array, ends: Array, least_ns: int = 0) -> Array:
+    """How much of these stays, in order and apart, lies in each span. None weighs under `least_ns`."""
     edges = np.column_stack([stays["start"], stays["end"]]).ravel() - stays["start"][0]
-    so_far = np.repeat(np.concatenate([[0], np.cumsum(stays["end"] - stays["start"])]), 2)[1:-1]
+    weights = np.maximum(stays["end"] - stays["start"], least_ns)
+    so_far = np.repeat(np.concatenate([[0], np.cumsum(weights)]), 2)[1:-1]
     until, since = (np.interp(times - stays["start"][0], edges, so_far) for times in (ends, starts))
     within: Array = until - since
     return within
@@ -261,6 +262,11 @@ class History:
             else:
                 joined.append(sleep)
         return joined
+
+    def seen_until(self, tid: int) -> int:
+        """The window's end, or the start of a sleep that began in it and has yet to be found by its end."""
+        starts = self.open_sleeps["start"][self.open_sleeps["tid"] == tid]
+        return int(starts[starts >= self.newest.start].min(initial=self.end))
 
     def _is_retry(self, last: Stay, sleep: Stay) -> bool:
         if not last.by_interrupt or last.waker or last.syscall != sleep.syscall or sleep.is_blocked:

@@ -103,7 +103,7 @@ class StallRecords:
         self._open = {
             key: stall
             for key, stall in self._open.items()
-            if stall.last and stall not in ended and finding.reach(stall.last) >= window.end
+            if stall.last and stall not in ended and finding.may_go_on(stall.last, past)
         }
         switches = int(window.tables["totals"]["switches"].sum())
         self._stacks.end_window(past, switches, any(stall.judged.stalled for stall in stalls))
@@ -137,7 +137,7 @@ class StallRecords:
             young = last.ongoing and is_whole and len(burst.waits) == 1 and last.lost < ONGOING_FROM_NS
             if self._continued(burst) or (burst.lost >= self._threshold_ns and not young):
                 yield burst
-            elif finding.reach(last) >= past.end:
+            elif finding.may_go_on(last, past):
                 self._short += [wait for wait in burst.waits if not (wait.ongoing and is_whole)]
 
     def _judge(self, past: History, bursts: list[Burst], chains: Chains) -> list[_Stall]:
@@ -153,7 +153,7 @@ class StallRecords:
             if (
                 not judged
                 and burst.longest.source is Source.STREAM
-                and finding.reach(burst.waits[-1]) >= past.end
+                and finding.may_go_on(burst.waits[-1], past)
             ):
                 self._short += burst.waits[-USUAL_AFTER:]  # with the next, they may make a rhythm
             return Choice(burst, judged, bool(earlier)) if judged else None

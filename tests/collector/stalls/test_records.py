@@ -220,6 +220,32 @@ def test_a_starved_backend_is_found_through_a_middle_that_once_waited_for_a_cpu_
     assert (row["stalled"], row["lost_ns"] // MS) == (True, 4 * 152)
 
 
+def behind_a_starved_holder(starts, turn_ms):
+    """In each wait of 240 ms the holder has the CPU for a quarter of every turn."""
+    script = Waits("victim", "holder", "hog")
+    script.switch(1, 3, 3, 0, "R")
+    for start in starts:
+        script.sleep(1, start, start + 240, FUTEX, by=2)
+        for turn in range(start, start + 240, turn_ms):
+            script.switch(turn + 0.1, 2, 2, 3, "R")
+            script.switch(turn + 0.1 + 0.75 * turn_ms, 2, 3, 2, "R")
+    return script
+
+
+@pytest.mark.parametrize("turn_ms", [4, 6, 40])
+def test_a_holders_waits_count_in_full_though_they_are_shorter_than_a_tick(turn_ms):
+    (row,) = records(behind_a_starved_holder([100, 400, 700], turn_ms), 1000)
+    assert (row["stalled"], row["name"], row["waits"]) == (True, "hog", 3)
+    assert row["lost_ns"] / MS == pytest.approx(3 * 180, rel=0.1)
+
+
+@pytest.mark.parametrize("starts", [[500, 800], [200, 500, 800]])
+def test_a_wait_that_goes_on_at_a_windows_end_joins_those_before_it(starts):
+    rows = records(behind_a_starved_holder(starts, 40), 2000)
+    assert {row["stall"] for row in rows} == {rows[-1]["stall"]}
+    assert (rows[-1]["stalled"], rows[-1]["name"], rows[-1]["waits"]) == (True, "hog", len(starts))
+
+
 @pytest.mark.parametrize(
     ("call", "usual", "meanwhile", "stalled"),
     [
