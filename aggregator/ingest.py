@@ -15,6 +15,7 @@ from functools import cache, partial
 from nats.aio.msg import Msg
 
 from stallscope.aggregator.captures import CaptureFollower
+from stallscope.aggregator.roller import Roller
 from stallscope.aggregator.writer import Writer
 from stallscope.common.errors import StallscopeError
 from stallscope.common.logs import ProblemLog
@@ -48,6 +49,7 @@ class Ingest:
         self._settings, self._tls = settings, settings.tls_context()
         self._options, self._coalesce_s = options or StreamOptions(), coalesce_s
         self._writer = Writer(store, CaptureFollower(store, self.request_capture).on_stored)
+        self._roller = Roller(store)
         self._writer_thread = ThreadPoolExecutor(1, "insert")
         self._watchdogs = {tier: Watchdog(tier, self._options) for tier in Tier}
         self._link = ProblemLog("Trying again", "Consuming again")
@@ -70,7 +72,7 @@ class Ingest:
 
         work = partial(self._work, cache(ready))
         consuming = stay_connected(self._settings, self._tls, _NAME, work, self._link)
-        with self._writer_thread:
+        with self._roller.running(), self._writer_thread:
             asyncio.run(first_of(consuming, until_stopped()))
 
     def wait_until_stored(self, wait_s: float) -> bool:
@@ -117,6 +119,7 @@ class Ingest:
             Metric("backlog_batches", "gauge", "Batches at the broker", backlog, "tier"),
             Metric("backlog_bytes", "gauge", "Space that they take", backlog_bytes, "tier"),
             Metric("consumer_restarts_total", "counter", "Stopped consumers replaced", restarts, "tier"),
+            *self._roller.metrics(),
         ]
 
     async def _work(self, ready: Callable[[], None], connection: Connection) -> None:

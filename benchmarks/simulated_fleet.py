@@ -15,6 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.recorded_host import WINDOW_NS, WINDOW_S, table
 from stallscope.schemas.batch import Batch, decode
 from stallscope.schemas.rows import Rows, Text
 from stallscope.schemas.tables.health import HEALTH, ProbeState
@@ -22,8 +23,6 @@ from stallscope.schemas.tables.rds import RDS_WINDOWS
 from tests.collector.workloads import fork, spin
 from tests.tracing import stallscope
 
-WINDOW_S = 10
-WINDOW_NS = WINDOW_S * 10**9
 WORKER = "worker"
 RDS_PEERS = 4
 
@@ -40,7 +39,7 @@ def record(directory):
             options = ["--window", f"{WINDOW_S}s", "--detail", "off", "--duration", f"{_RECORDED_S}s"]
             stallscope("collect", "--output", directory, *options)
     batches = [decode(path.read_bytes()) for path in sorted(directory.glob("*summary*.batch"))]
-    return [batch for batch in batches if WINDOW_NS in _table(batch, "health")["window_ns"]]
+    return [batch for batch in batches if WINDOW_NS in table(batch, "health")["window_ns"]]
 
 
 @contextmanager
@@ -61,10 +60,6 @@ def _work():
         spin(0.0001)
 
 
-def _table(batch, name):
-    return next(rows for rows in batch.tables if rows.table.name == name)
-
-
 class Fleet:
     """Each host has `threads` active threads: workers, and up to as many of the busiest others."""
 
@@ -74,21 +69,21 @@ class Fleet:
         kept = _chosen_threads(recorded, threads)
         self._header = recorded[0].header
         self._windows = [[_prepared(rows, kept) for rows in batch.tables] for batch in recorded]
-        self._recorded_at = [int(_table(batch, "health")["time"][0]) for batch in recorded]
-        self._rds = [_rds_rows(number, hosts) for number in range(hosts)]
+        self._recorded_at = [int(table(batch, "health")["time"][0]) for batch in recorded]
+        self._rds = [rds_rows(number, hosts) for number in range(hosts)]
 
     def batch(self, host, window):
         """What host number `host` sends for its window number `window`."""
         turn = (host + window) % len(self._windows)
         now = self.start_ns + window * WINDOW_NS
         tables = [
-            _shifted(rows, now - self._recorded_at[turn])
+            shifted(rows, now - self._recorded_at[turn])
             for rows in self._windows[turn]
             # A collector repeats the rows of sleeping threads only hourly.
             if rows.table.name != "thread_lives" or window % 360 < len(self._windows)
         ]
         if host % _ODD_EVERY == 1:
-            tables = [_starved(rows) if rows.table.name == "thread_windows" else rows for rows in tables]
+            tables = [starved(rows) if rows.table.name == "thread_windows" else rows for rows in tables]
         header = replace(
             self._header,
             host=self.hosts[host],
@@ -96,11 +91,11 @@ class Fleet:
             sequence=window,
             clock_offset_ns=self._header.clock_offset_ns + self.start_ns - self._recorded_at[0],
         )
-        return Batch(header, [*tables, _shifted(self._rds[host], now)])
+        return Batch(header, [*tables, shifted(self._rds[host], now)])
 
-    def rows(self, table, windows):
+    def rows(self, name, windows):
         """How many rows of a table that is sent in every window the whole fleet sends."""
-        sizes = [sum(len(rows) for rows in tables if rows.table.name == table) for tables in self._windows]
+        sizes = [sum(len(rows) for rows in tables if rows.table.name == name) for tables in self._windows]
         turns = (host + window for host in range(len(self.hosts)) for window in range(windows))
         return sum(sizes[turn % len(sizes)] for turn in turns)
 
@@ -108,7 +103,7 @@ class Fleet:
 def _chosen_threads(recorded, count):
     workers, others = Counter(), Counter()
     for batch in recorded:
-        rows = _table(batch, "thread_windows")
+        rows = table(batch, "thread_windows")
         for thread, comm, ran in zip(rows["thread"], rows["comm"].tolist(), rows["run_ns"], strict=True):
             # Those that were there in every window come first.
             (workers if comm.startswith(WORKER) else others)[int(thread)] += 100 * WINDOW_NS + int(ran)
@@ -119,6 +114,10 @@ def _chosen_threads(recorded, count):
 def _prepared(rows, threads):
     if rows.table.name in ("thread_windows", "stack_windows"):
         rows = rows.take(np.flatnonzero(np.isin(rows["thread"], np.array(threads, np.uint64))))
+    return with_rds_active(rows)
+
+
+def with_rds_active(rows):
     columns = {name: v.trimmed() if isinstance(v, Text) else v for name, v in rows.columns.items()}
     if rows.table is HEALTH:
         is_rds = np.array([name == "rds" for name in rows["probes.name"].tolist()])
@@ -128,13 +127,13 @@ def _prepared(rows, threads):
     return Rows(rows.table, columns)
 
 
-def _shifted(rows, by_ns):
-    shifted = object.__new__(Rows)  # checking every column again would be most of the cost of a replay
-    shifted.table, shifted.columns = rows.table, rows.columns | {"time": rows["time"] + by_ns}
-    return shifted
+def shifted(rows, by_ns):
+    moved = object.__new__(Rows)  # checking every column again would be most of the cost of a replay
+    moved.table, moved.columns = rows.table, rows.columns | {"time": rows["time"] + by_ns}
+    return moved
 
 
-def _starved(rows):
+def starved(rows):
     """The same waits for a twentieth of the work."""
     ran = rows["run_ns"] // 20
     return Rows(
@@ -142,7 +141,7 @@ def _starved(rows):
     )
 
 
-def _rds_rows(host, hosts):
+def rds_rows(host, hosts):
     """Two lanes to each of the hosts on either side."""
 
     def address(number):

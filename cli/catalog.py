@@ -23,6 +23,7 @@ _AFTER_REPORTS = {
         "migrate": "Create or upgrade the store's tables, views and roles",
         "rejected": "List or replay the batches that aggregators have set aside",
         "retention": "Show or set how long the store keeps each class of data",
+        "rollup": "Roll up a store's history now, where no aggregator does",
     },
 }
 COMMANDS = {

@@ -136,6 +136,11 @@ def _time(text: str, zone: tzinfo, now: int) -> int | None:
         return round(Fraction(text.lstrip("@")) * SECOND)
     if (ago := _duration(re.sub(r" *ago$", "", text))) is not None:
         return now - ago
+    if lowered.startswith("last ") and (named := _DAY_AND_CLOCK.fullmatch(lowered[5:].strip())):
+        is_weekday = any(weekday.startswith(named[1] or "?") for weekday in _WEEKDAYS)
+        return (
+            _latest(named, zone, _midnight(to_datetime(now, zone).date(), zone) - 1) if is_weekday else None
+        )
     if text and (named := _DAY_AND_CLOCK.fullmatch(lowered)):
         return _latest(named, zone, now)
     # datetime keeps only microseconds.
@@ -164,6 +169,18 @@ def _latest(named: re.Match[str], zone: tzinfo, now: int) -> int | None:
             back = (today.weekday() - number) % 7
             return at(back) if at(back) <= now else at(back + 7)
     return None
+
+
+def _midnight(day: date, zone: tzinfo) -> int:
+    return _nanoseconds(datetime.combine(day, time(), zone))
+
+
+def parse_day(text: str, zone: tzinfo, now: int) -> tuple[int, int] | None:
+    """The whole of `tuesday`, `last tuesday`, `yesterday` or a date. None if it is another kind of time."""
+    start = parse_time(text, zone, now)
+    if not re.fullmatch(r"(?!now)[a-z ]+|[0-9]{4}-[0-9]{2}-[0-9]{2}", text.strip().lower()):
+        return None
+    return start, _midnight(to_datetime(start, zone).date() + timedelta(days=1), zone)
 
 
 def parse_range(text: str, zone: tzinfo, now: int) -> tuple[int | None, int | None]:

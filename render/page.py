@@ -72,9 +72,8 @@ class Page:
 
     def header(self) -> None:
         if covered := self._range:
-            self._block(
-                self._wrapped(f"{covered['host'] or counted(covered['hosts'], 'host')}, {span(covered)}")
-            )
+            hosts = covered["host"] or counted(covered["hosts"], "host")
+            self._block(self._wrapped(f"{hosts}, {span(covered)}"))
 
     def host_column(self) -> list[Column]:
         """A HOST column, unless the header has named the only host."""
@@ -151,7 +150,8 @@ class Page:
 def span(covered: Range) -> str:
     since, until = units.clock(covered["since"]), units.clock(covered["until"])
     length = units.duration(covered["duration_ns"])
-    return f"{since} to {until.removeprefix(since[:11])} {covered['tz']} ({length})"
+    source = "" if covered["source"] == "rows" else f", from {covered['source']}"
+    return f"{since} to {until.removeprefix(since[:11])} {covered['tz']} ({length}){source}"
 
 
 def service_column() -> Column:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stallscope.schemas.columns import Column, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Table, Tier
 from stallscope.schemas.ddl import (
     CLOCK_OFFSET,
     COMMITTED,
@@ -23,6 +23,7 @@ BATCHES = Table(
     Tier.SUMMARY,
     "One stored batch, at the time of its first row. A gap in a run's and tier's sequence is a lost batch.",
     key=("tier", "sequence"),
+    lifetime=Lifetime.HISTORY,
     columns=(
         Column("tier", "Text", "summary or detail"),
         Column("sequence", "UInt64", "counts from 0 within the run and tier", rising=True),
@@ -61,6 +62,7 @@ RUNS = StoredTable(
     (),
     "ORDER BY (host, run, import_id, retention)",
     expires_from="last",
+    lifetime=Lifetime.HISTORY,
 )
 
 # A batch that was sent within this long of its end was stamped and sent by the same clock.
@@ -87,6 +89,7 @@ CLOCKS = StoredTable(
     "ORDER BY (host, run, clock_offset_ns, import_id, retention)",
     expires_from="last",
     since=2,
+    lifetime=Lifetime.HISTORY,
     first_rows=f"""WITH toUnixTimestamp64Nano(sent) AS departed, toUnixTimestamp64Nano(received) AS arrived,
     toUnixTimestamp64Nano(`end`) AS ended, departed - ended BETWEEN 0 AND {PROMPT_NS} AS prompt
 SELECT host, run, import_id, if(retention = 'keep', 'keep', 'summary') AS class, clock_offset_ns,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,16 @@ class Retention(enum.IntEnum):
     CAPTURE = 1
     SUMMARY = 2
     KEEP = 3
+
+
+class Lifetime(enum.Enum):
+    """Tables whose rows of the class summary have days of their own."""
+
+    THREAD = "thread"  # rollups take their place
+    HISTORY = "history"
+
+
+Days = Mapping[Retention | Lifetime, int]
 
 
 @dataclass(frozen=True)
@@ -97,6 +108,7 @@ class Table:
     # Key columns that rows are grouped by within a minute, ahead of `time`, so that they compress.
     grouped_by: tuple[str, ...] = ()
     since: int = 1
+    lifetime: Lifetime | None = None
     fields: dict[str, Column] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stallscope.schemas.columns import Column, Retention, Table, Tier
+from stallscope.schemas.columns import Column, Days, Lifetime, Retention, Table, Tier
 
 DEFAULT_DAYS = {Retention.DETAIL: 3, Retention.CAPTURE: 30, Retention.SUMMARY: 90}
+# A new store records these. In an older one they follow the days of summaries, until they are set.
+NEW_STORE_DAYS = {Lifetime.THREAD: 3, Lifetime.HISTORY: 365}
 
 HOST = Column("host", "Text", "the host's name")
 RUN = Column("run", "UInt64", "the collector run; thread ids are unique within one host and run")
@@ -25,6 +27,9 @@ LATE_ARRIVAL = Column(
 HEADER_COLUMNS = (HOST, RUN, CLOCK_OFFSET, RETENTION, IMPORT_ID, PRECEDENCE, LATE_ARRIVAL)
 
 TIME_CODEC = "Delta, T64, ZSTD(1)"
+COUNT_CODEC = "T64, ZSTD(1)"
+# Once a partition is over it becomes one part, which FINAL reads at no cost.
+MERGE_WHEN_OVER = {"min_age_to_force_merge_seconds": 3600, "min_age_to_force_merge_on_partition_only": 1}
 
 # A precedence is a rank above TIE_BITS bits that settle ties. Rows that show at once rank from
 # SETTLED_RANK up, by retention class. An import's rows rank below, so a failed one replaces nothing.
@@ -61,6 +66,7 @@ class StoredTable:
     settings: Mapping[str, int] = field(default_factory=dict)
     since: int = 1
     first_rows: str = ""  # a SELECT that fills it from an older store's tables, in `{database}`
+    lifetime: Lifetime | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class View:
     name: str
     meaning: str
     select: str
-    comments: Mapping[str, str]
+    comments: Mapping[str, str] = field(default_factory=dict)  # of a public view's columns
 
 
 def quoted(text: str) -> str:
@@ -85,24 +91,26 @@ def value_type(column: Column) -> str:
     return f"Nullable({name})" if column.nullable else name
 
 
-def _codec(column: Column) -> str:
+def codec(column: Column) -> str:
     if column.rising and column.dtype.kind != "f" and not column.is_text:
         return TIME_CODEC if column.type == "Time" else "Delta, ZSTD(1)"
     if column in (RUN, CLOCK_OFFSET, IMPORT_ID, PRECEDENCE):
         return "Delta, ZSTD(1)"  # one wide value, repeated
-    if column.type == "UInt64" and column.name.endswith("_ns"):
-        return "T64, ZSTD(1)"
+    if column.type in ("UInt64", "Int64") and (column.name == "ns" or column.name.endswith("_ns")):
+        return COUNT_CODEC
+    if column.name in ("count", "switches", "preemptions", "migrations"):
+        return COUNT_CODEC
     return "ZSTD(1)"
 
 
 def stored_column(column: Column) -> StoredColumn:
-    return StoredColumn(column.name, value_type(column), column.meaning, _codec(column), column.since)
+    return StoredColumn(column.name, value_type(column), column.meaning, codec(column), column.since)
 
 
 def stored_columns(table: Table) -> tuple[StoredColumn, ...]:
     plain = [stored_column(c) for c in (*HEADER_COLUMNS, table.fields["time"], *table.columns)]
     arrays = [
-        StoredColumn(f"{group.name}.{c.name}", f"Array({value_type(c)})", c.meaning, since=c.since)
+        StoredColumn(f"{group.name}.{c.name}", f"Array({value_type(c)})", c.meaning, codec(c), c.since)
         for group in table.nested
         for c in group.columns
     ]
@@ -118,8 +126,7 @@ def stored_table(table: Table) -> StoredTable:
         indexed = ["host", "toStartOfMinute(time)", "run", *table.grouped_by]
         rest = ["time", "clock_offset_ns", *(name for name in table.key if name not in table.grouped_by)]
         settings = {}
-    # Once a day is over it becomes one part, which FINAL reads at no cost.
-    settings |= {"min_age_to_force_merge_seconds": 3600, "min_age_to_force_merge_on_partition_only": 1}
+    settings |= MERGE_WHEN_OVER
     if any(table.fields[name].nullable for name in table.key):
         settings["allow_nullable_key"] = 1
     order = ", ".join(indexed + rest)
@@ -133,38 +140,51 @@ def stored_table(table: Table) -> StoredTable:
         expires_from="time",
         settings=settings,
         since=table.since,
+        lifetime=table.lifetime,
     )
 
 
-def expiry(table: StoredTable, days: Mapping[Retention, int]) -> str:
+def expiry(table: StoredTable, days: Days) -> str:
     """The TTL clause: one rule for each class that expires."""
     # By its own time, a row from a host whose clock is far behind would expire as it arrived.
     start = f"greatest(toDateTime({table.expires_from}), toDateTime({LATE_ARRIVAL.name}))"
+    counts = {kind: days[kind] for kind in DEFAULT_DAYS}
+    counts[Retention.SUMMARY] = days[table.lifetime or Retention.SUMMARY]
+    if table.lifetime is Lifetime.THREAD:  # a capture's copy of a thread row replaces the first
+        counts[Retention.CAPTURE] = max(counts[Retention.CAPTURE], counts[Retention.SUMMARY])
     return "TTL " + ", ".join(
         f"{start} + toIntervalDay({count}) WHERE retention = '{kind.name.lower()}'"
-        for kind, count in sorted(days.items())
+        for kind, count in counts.items()
     )
 
 
 # Overlap is rare. While there is none, the condition folds to a constant and costs nothing.
-_OVERLAPS = """WITH (
+OVERLAPS = """(
     SELECT (groupArray(cityHash64(host, run, clock_offset_ns)),
         groupArray(toUnixTimestamp64Nano(hidden_until)))
     FROM clocks WHERE hidden_until > first
-) AS overlaps
-"""
-_NOT_OVERLAPPED = """
-  AND (empty(overlaps.1) OR toUnixTimestamp64Nano(time) >= transform(cityHash64(host, run, clock_offset_ns),
+) AS overlaps"""
+
+
+def not_overlapped(start_ns: str) -> str:
+    """A condition, for a query that has OVERLAPS."""
+    return f"""(empty(overlaps.1) OR {start_ns} >= transform(cityHash64(host, run, clock_offset_ns),
     arrayPushBack(overlaps.1, 0), arrayPushBack(overlaps.2, 0), toInt64(0)))"""
+
+
+def shown_rows(table: Table, columns: str, aliases: Sequence[str] = (), *, hide_overlap: bool = True) -> str:
+    """Selects from the rows that are committed, each once."""
+    aliases = [*aliases, OVERLAPS] if hide_overlap else aliases
+    select = f"WITH {', '.join(aliases)}\n" if aliases else ""
+    select += f"SELECT {columns}\nFROM {table.name}_data AS source FINAL\nWHERE {COMMITTED}"
+    if hide_overlap:
+        select += f"\n  AND {not_overlapped('toUnixTimestamp64Nano(time)')}"
+    # Copies of a row share its time, and so its partition.
+    return select + "\nSETTINGS do_not_merge_across_partitions_select_final = 1"
 
 
 def internal_view(table: Table, *, hide_overlap: bool = True) -> View:
     private = (PRECEDENCE.name, LATE_ARRIVAL.name)
-    shown = {c.name: c.meaning for c in stored_columns(table) if c.name not in private}
-    names = ", ".join(f"`{name}`" for name in shown)
-    select = f"SELECT {names}\nFROM {table.name}_data FINAL\nWHERE {COMMITTED}"
-    if hide_overlap:
-        select = _OVERLAPS + select + _NOT_OVERLAPPED
-    # Copies of a row share its time, and so its partition.
-    select += "\nSETTINGS do_not_merge_across_partitions_select_final = 1"
-    return View(table.name, f"Internal. {table.meaning}", select, shown)
+    shown = [c.name for c in stored_columns(table) if c.name not in private]
+    select = shown_rows(table, ", ".join(f"`{name}`" for name in shown), hide_overlap=hide_overlap)
+    return View(table.name, f"Internal. {table.meaning}", select)

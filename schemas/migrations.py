@@ -7,13 +7,15 @@ and the number is recorded last, so a migration that was interrupted is simply r
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from stallscope.schemas.bookkeeping import BATCHES, CLOCKS, CLOCKS_VIEW, IMPORTS, RUNS, RUNS_VIEW, STATE
-from stallscope.schemas.columns import Retention
+from stallscope.schemas.columns import Days, Lifetime, Retention
 from stallscope.schemas.ddl import (
     DEFAULT_DAYS,
+    NEW_STORE_DAYS,
     TIME_CODEC,
     StoredTable,
     View,
@@ -22,6 +24,9 @@ from stallscope.schemas.ddl import (
     quoted,
     stored_table,
 )
+from stallscope.schemas.history import history_view, stored_rollup
+from stallscope.schemas.periods import HORIZONS, MARKER, PERIODS, marks, periods_view
+from stallscope.schemas.rollups import ROLLUPS
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.views import public_views
 
@@ -57,18 +62,25 @@ class Target:
 
 
 def stored_tables() -> list[StoredTable]:
-    return [STATE, IMPORTS, RUNS, CLOCKS, *map(stored_table, (BATCHES, *all_tables().values()))]
+    rows = map(stored_table, (BATCHES, *all_tables().values()))
+    return [STATE, IMPORTS, RUNS, CLOCKS, *rows, PERIODS, *map(stored_rollup, ROLLUPS.values())]
+
+
+def _views_of_hosts() -> list[View]:
+    """Each shard can answer these for its own hosts."""
+    return [
+        CLOCKS_VIEW,
+        RUNS_VIEW,
+        # Hiding an overlapping run's first batches would make them look lost.
+        internal_view(BATCHES, hide_overlap=False),
+        *map(internal_view, all_tables().values()),
+        periods_view(),
+        *map(history_view, ROLLUPS.values()),
+    ]
 
 
 def all_views() -> list[View]:
-    # Hiding an overlapping run's first batches would make them look lost.
-    internal = [
-        CLOCKS_VIEW,
-        RUNS_VIEW,
-        internal_view(BATCHES, hide_overlap=False),
-        *map(internal_view, all_tables().values()),
-    ]
-    views = internal + public_views()
+    views = [*_views_of_hosts(), HORIZONS, *public_views()]
     names = [view.name for view in views]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ValueError(f"{min(repeated)} names both a table and a public view")
@@ -83,25 +95,40 @@ def schema_digest() -> str:
     return hashlib.sha256(repr((stored_tables(), all_views())).encode()).hexdigest()[:16]
 
 
-def retention_days(state: Mapping[str, str]) -> dict[Retention, int]:
-    return {kind: int(state.get(f"{kind.name.lower()}_days", days)) for kind, days in DEFAULT_DAYS.items()}
+def days_name(kind: Retention | Lifetime) -> str:
+    return f"{kind.name.lower()}_days"
+
+
+def retention_days(state: Mapping[str, str]) -> dict[Retention | Lifetime, int]:
+    """Thread rows never outlast other summaries, nor those the history. The view `horizons` agrees."""
+    days: dict[Retention | Lifetime, int]
+    days = {kind: int(state.get(days_name(kind), usual)) for kind, usual in DEFAULT_DAYS.items()}
+    summary = days[Retention.SUMMARY]
+    thread, history = (int(state.get(days_name(kind), summary)) for kind in Lifetime)
+    return days | {Lifetime.THREAD: min(thread, summary), Lifetime.HISTORY: max(history, summary)}
 
 
 def plan(target: Target, state: Mapping[str, str], existing: Existing) -> list[str]:
     """`state` is what `store_state` holds. The database exists by the time these run."""
     statements: list[str] = []
-    days = retention_days(state)
+    # Its making may have been interrupted, but then it has no rows.
+    first = {days_name(kind): str(n) for kind, n in NEW_STORE_DAYS.items() if "digest" not in state}
+    days = retention_days({**state, **first})
     for number in range(1, latest_version() + 1):
         for table in stored_tables():
             statements += _table_changes(target, table, number, existing, days)
+        if number == PERIODS.since:
+            statements.append(_marker(target))
         if number > int(state.get("version", 0)):
             statements += _first_rows(target, number) if existing else []
+            statements += _smaller_codecs(target) if existing and number == PERIODS.since else []
             statements.append(record(target, version=str(number), cluster=target.cluster))
     statements += _expiry_rules(target, days) if existing else []
     statements += _older_codecs(target) if target.version < _TIME_CODEC_SINCE else []
+    on_shards = {view.name for view in _views_of_hosts() if target.cluster}
     for view in all_views():
-        statements += _view(target, view)
-    return [*statements, record(target, digest=schema_digest())]
+        statements += _shard_view(target, view, on_shards) if view.name in on_shards else _view(target, view)
+    return [*statements, record(target, digest=schema_digest(), **first)]
 
 
 def create_database(target: Target) -> str:
@@ -117,7 +144,7 @@ def record(target: Target, **values: str) -> str:
     )
 
 
-def retention_changes(target: Target, days: Mapping[Retention, int]) -> list[str]:
+def retention_changes(target: Target, days: Days) -> list[str]:
     # Each stored part remembers when it expires, so ClickHouse has to work that out again.
     # That rewrites the part, and waiting for it would never end on a disk without the room.
     recalculations = [
@@ -149,7 +176,7 @@ def _expiring(target: Target) -> list[tuple[str, StoredTable]]:
     ]
 
 
-def _expiry_rules(target: Target, days: Mapping[Retention, int]) -> list[str]:
+def _expiry_rules(target: Target, days: Days) -> list[str]:
     # Left to itself, each would rewrite its table and wait for that.
     return [
         f"ALTER TABLE {name} MODIFY {expiry(table, days)}\nSETTINGS materialize_ttl_after_modify = 0"
@@ -164,6 +191,14 @@ def _older_codecs(target: Target) -> Iterator[str]:
             yield f"ALTER TABLE {target.name(target.holding_rows(table))} {changes}"
 
 
+def _smaller_codecs(target: Target) -> Iterator[str]:
+    """Parts that are already written stay as they are, until they merge."""
+    for table in (table for table in stored_tables() if table.lifetime is Lifetime.THREAD):
+        columns = (column for column in table.columns if column.codec != TIME_CODEC)
+        changes = ", ".join(f"MODIFY COLUMN `{column.name}` CODEC({column.codec})" for column in columns)
+        yield f"ALTER TABLE {target.name(target.holding_rows(table))} {changes}"
+
+
 def _first_rows(target: Target, number: int) -> list[str]:
     return [
         f"INSERT INTO {target.database}.{table.name}\n{table.first_rows.format(database=target.database)}"
@@ -173,7 +208,7 @@ def _first_rows(target: Target, number: int) -> list[str]:
 
 
 def _table_changes(
-    target: Target, table: StoredTable, number: int, existing: Existing, days: Mapping[Retention, int]
+    target: Target, table: StoredTable, number: int, existing: Existing, days: Days
 ) -> Iterator[str]:
     for name in dict.fromkeys((target.holding_rows(table), table.name)):
         if name not in existing:
@@ -198,12 +233,12 @@ def _gains_members(stored: str, declared: str) -> bool:
     return "Enum8(" in stored and declared.startswith(stored.rstrip(")") + ", ")
 
 
-def _create(target: Target, table: StoredTable, days: Mapping[Retention, int]) -> str:
+def _create(target: Target, table: StoredTable, days: Days) -> str:
     name = target.name(target.holding_rows(table))
     return f"CREATE TABLE IF NOT EXISTS {name} {_definition(target, table, days)}"
 
 
-def _definition(target: Target, table: StoredTable, days: Mapping[Retention, int] | None) -> str:
+def _definition(target: Target, table: StoredTable, days: Days | None) -> str:
     engine, arguments = table.engine, table.engine_arguments
     if target.cluster:
         shard, replica = ("{shard}", "{replica}") if table.sharded else ("all", "{shard}-{replica}")
@@ -230,7 +265,33 @@ def _create_distributed(target: Target, table: StoredTable) -> str:
     )
 
 
+def _marker(target: Target) -> str:
+    receipts, periods = (target.holding_rows(table) for table in (stored_table(BATCHES), PERIODS))
+    return (
+        f"CREATE MATERIALIZED VIEW IF NOT EXISTS {target.name(MARKER)} TO {target.database}.{periods} AS\n"
+        + f"({marks(f'{target.database}.{receipts}')}) COMMENT 'Internal. Marks the periods of receipts.'"
+    )
+
+
+def _shard_view(target: Target, view: View, on_shards: set[str]) -> list[str]:
+    """A view of a distributed table would fetch its rows. A distributed table of views sends the query."""
+    local = {name: f"{name}_shard_view" for name in on_shards}
+    local |= {table.name: target.holding_rows(table) for table in stored_tables()}
+    select = re.sub(r"(?<=FROM )\w+", lambda name: local.get(name[0], name[0]), view.select)
+    return [
+        f"CREATE OR REPLACE VIEW {target.name(local[view.name])} AS\n{select}",
+        f"CREATE OR REPLACE TABLE {target.name(view.name)} AS {target.database}.{local[view.name]}\n"
+        f"ENGINE = Distributed({quoted(target.cluster)}, {target.database}, {local[view.name]})\n"
+        f"COMMENT {quoted(view.meaning)}",
+    ]
+
+
 def _view(target: Target, view: View) -> list[str]:
+    if not view.comments:
+        return [
+            f"CREATE OR REPLACE VIEW {target.name(view.name)} AS (\n{view.select}\n)"
+            f" COMMENT {quoted(view.meaning)}"
+        ]
     comments = [f"COMMENT COLUMN `{name}` {quoted(meaning)}" for name, meaning in view.comments.items()]
     return [
         f"CREATE OR REPLACE VIEW {target.name(view.name)} AS\n{view.select}",

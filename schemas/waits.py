@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import enum
 
+# The rule for a stall.
+OF_WANTED = 0.25  # of the time that a thread ran or lost
+OF_ELAPSED = 0.05  # of the time that it was observed
+LONG_STALL = 500 * 10**6
+
 
 class Evidence(enum.StrEnum):
     """How it is known that a sleeping thread had work to do."""

@@ -9,15 +9,17 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.times import sql_time
 from stallscope.schemas import ddl, migrations
-from stallscope.schemas.columns import Retention, Tier
+from stallscope.schemas.columns import Days, Lifetime, Retention, Table, Tier
+from stallscope.schemas.periods import PERIODS, health_as_receipts, marks
 from stallscope.schemas.tables import all_tables
 from stallscope.schemas.tables.captures import CAPTURE_SPANS
 from stallscope.schemas.tables.health import HEALTH
+from stallscope.schemas.tables.sched import THREAD_LIVES
 from stallscope.store.connection import Connection, Engine
 from stallscope.store.errors import AccessDenied
 from stallscope.store.schema import read_state
@@ -29,6 +31,12 @@ _UNFINISHED = "unfinished "
 _FINISH_LATER = "The change is recorded, and `stallscope retention` finishes it once that is mended"
 # A starting engine finishes changes without it, since whoever has it may be waiting for that start.
 _one_at_a_time = threading.Lock()
+
+KINDS: dict[str, Retention | Lifetime] = {**Retention.__members__, **Lifetime.__members__}
+_ORDERS: list[list[Retention | Lifetime]] = [
+    [Retention.DETAIL, Retention.CAPTURE, Retention.SUMMARY],
+    [Lifetime.THREAD, Retention.SUMMARY, Lifetime.HISTORY],
+]
 
 # ClickHouse's expiry times end in 2106, and wrap round to the past after that.
 MAX_DAYS = 3650
@@ -45,19 +53,35 @@ _EXPIRY_PROGRESS = """
 """
 
 
+def checked_days(state: Mapping[str, str], days: Mapping[str, int]) -> Days:
+    """Those of every class, once these are changed."""
+    given = {KINDS[name]: count for name, count in days.items()}
+    if Retention.KEEP in given:
+        raise UsageError("Rows of the class keep never expire")
+    if not all(type(count) is int and 1 <= count <= MAX_DAYS for count in given.values()):
+        raise UsageError(f"Retention is a whole number of days from 1 to {MAX_DAYS}")
+    wanted = migrations.retention_days({**state, **_as_state(days)}) | given
+    # A captured copy replaces the streamed one, and a rollup its rows, so neither may expire sooner.
+    for kinds in _ORDERS:
+        if (counts := [wanted[kind] for kind in kinds]) != sorted(counts):
+            shown = ", ".join(f"{kind.name.lower()} {wanted[kind]}" for kind in kinds)
+            order = " <= ".join(kind.name.lower() for kind in kinds)
+            raise UsageError(f"These days are out of order: {shown}", f"Keep {order}")
+    return wanted
+
+
+def _as_state(days: Mapping[str, int]) -> dict[str, str]:
+    return {migrations.days_name(KINDS[name]): str(count) for name, count in days.items()}
+
+
 def set_days(engine: Engine, days: Mapping[str, int]) -> None:
     state = read_state(engine)
-    current = migrations.retention_days(state)
-    wanted = current | {Retention[name]: count for name, count in days.items()}
-    if Retention.KEEP in wanted:
-        raise UsageError("Rows of the class keep never expire")
-    if not all(type(count) is int and 1 <= count <= MAX_DAYS for count in wanted.values()):
-        raise UsageError(f"Retention is a whole number of days from 1 to {MAX_DAYS}")
-    # A captured copy replaces the streamed one, so it must not expire sooner.
-    if list(wanted.values()) != sorted(wanted.values()):
-        shown = ", ".join(f"{kind.name.lower()} {count}" for kind, count in wanted.items())
-        raise UsageError(f"These days are out of order: {shown}", "Keep detail <= capture <= summary")
-    _change(engine, state, ["retention"], {f"{kind.name.lower()}_days": str(n) for kind, n in wanted.items()})
+    current, wanted, values = migrations.retention_days(state), checked_days(state, days), _as_state(days)
+    # More days bring no rows back, so the store remembers up to when they may be gone.
+    for kind in (kind for kind in (Lifetime.THREAD, Retention.SUMMARY) if wanted[kind] > current[kind]):
+        name = f"{kind.name.lower()}_expired"
+        values[name] = str(max(int(state.get(name, 0)), int(time.time()) - current[kind] * 86400))
+    _change(engine, state, ["retention"], values)
 
 
 def pin(engine: Engine, host: str, since_ns: int, until_ns: int, retention: int) -> None:
@@ -101,7 +125,7 @@ def _change(engine: Engine, state: Mapping[str, str], change: list[object], valu
         raise type(error)(error.cause, ". ".join(filter(None, (error.fix, _FINISH_LATER)))) from error
 
 
-def _finish_under_lock(engine: Engine) -> str:
+def finish_under_lock(engine: Engine) -> str:
     with _one_at_a_time:
         return finish_changes(engine, read_state(engine))
 
@@ -129,28 +153,41 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
         "rank": retention,
         "precedence": (ddl.SETTLED_RANK + retention) << ddl.TIE_BITS,
     }
+    for_ever = retention == Retention.KEEP
     # A capture's own row goes last, so that it shows as pinned only once all of it is.
     for table in sorted(all_tables().values(), key=lambda table: table is CAPTURE_SPANS):
-        # Reports find their range from the health rows, so the detail is of no use without them.
-        if table.tier is not Tier.DETAIL and table is not HEALTH:
-            continue
-        # A span that began shortly before the range can reach into it.
-        reach = next((name for name in ("duration_ns", "window_ns") if name in table.fields), "0")
-        copied = ", ".join(f"`{c.name}`" for c in ddl.stored_columns(table) if c.name not in _SET_BY_PIN)
-        statement = f"""
-            INSERT INTO {table.name}_data ({copied}, retention, precedence)
-            SELECT {copied}, {{class:String}}, {{precedence:UInt64}}
-            FROM {table.name}_data FINAL
-            WHERE host = {{host:String}} AND import_id = 0 AND toInt8(retention) < {{rank:Int8}}
-              AND time < {{until_time:String}} AND time >= {{from_time:String}}
-              AND toUnixTimestamp64Nano(time) + greatest(ifNull({reach}, 0), 1) > {{since:Int64}}
-        """
-        yield bind(statement, parameters)
+        # Reports find their range from the health rows and their threads from the thread rows.
+        if table.tier is Tier.DETAIL or table is HEALTH or (for_ever and table.lifetime is Lifetime.THREAD):
+            # A span that began shortly before the range can reach into it, and so does a sleep.
+            reach = next((name for name in ("duration_ns", "window_ns") if name in table.fields), "0")
+            reach = str(_LONGEST_SPAN_NS) if table is THREAD_LIVES else reach
+            touches = f"""host = {{host:String}} AND time < {{until_time:String}}
+                AND time >= {{from_time:String}}
+                AND toUnixTimestamp64Nano(time) + greatest(ifNull({reach}, 0), 1) > {{since:Int64}}"""
+            chosen = f"{touches} AND toInt8(retention) < {{rank:Int8}}"
+            yield bind(_copy(table, "{class:String}", "{precedence:UInt64}", chosen), parameters)
+            if table is HEALTH and for_ever:  # so that its period is listed for as long
+                pinned = marks(health_as_receipts("health_data", f"import_id = 0 AND {touches}"))
+                yield bind(f"INSERT INTO {PERIODS.name} {pinned}", parameters)
 
 
-# The changes, other than inserts, that a store's holder makes on behalf of other processes.
-OPERATIONS: dict[str, Callable[..., str | None]] = {
-    "set_days": set_days,
-    "pin": pin,
-    "finish": _finish_under_lock,
-}
+def captured_threads(of_periods: str) -> list[str]:
+    """Statements that keep the thread rows around these periods' captures for as long as those are."""
+    minutes = """SELECT host, arrayJoin(range(intDiv(toUInt32(time - INTERVAL 1 MINUTE), 60),
+            intDiv(toUInt32(time) + toUInt32(least(duration_ns / 1e9, 7200)), 60) + 1))
+        FROM capture_spans WHERE retention = 'capture' AND host IN {hosts:Array(String)}
+            AND time >= toDateTime64({since:String}, 9, 'UTC') - INTERVAL 1 HOUR
+            AND time < toDateTime64({until:String}, 9, 'UTC') + INTERVAL 1 MINUTE"""
+    chosen = (
+        f"{of_periods} AND retention = 'summary' AND (host, intDiv(toUInt32(time), 60)) GLOBAL IN ({minutes})"
+    )
+    over_summaries = (ddl.SETTLED_RANK + Retention.SUMMARY) << ddl.TIE_BITS | 1
+    tables = (table for table in all_tables().values() if table.lifetime is Lifetime.THREAD)
+    return [_copy(table, "'capture'", str(over_summaries), chosen) for table in tables]
+
+
+def _copy(table: Table, retention: str, precedence: str, chosen: str) -> str:
+    copied = ", ".join(f"`{c.name}`" for c in ddl.stored_columns(table) if c.name not in _SET_BY_PIN)
+    return f"""INSERT INTO {table.name}_data ({copied}, retention, precedence)
+        SELECT {copied}, {retention}, {precedence} FROM {table.name}_data FINAL
+        WHERE import_id = 0 AND {chosen}"""

@@ -26,8 +26,8 @@ from stallscope.schemas.migrations import stored_tables
 from stallscope.store.callers import Caller
 from stallscope.store.connection import Engine
 from stallscope.store.errors import EngineError, QueryFailed, StoreUnavailable
+from stallscope.store.operations import OPERATIONS
 from stallscope.store.read_only import refuse_outfile
-from stallscope.store.retention import OPERATIONS
 
 log = logging.getLogger(__name__)
 

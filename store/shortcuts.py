@@ -10,6 +10,9 @@ from collections.abc import Callable
 from functools import cache, cached_property
 
 from stallscope.schemas.ddl import internal_view
+from stallscope.schemas.history import history_view
+from stallscope.schemas.periods import periods_view
+from stallscope.schemas.rollups import ROLLUPS
 from stallscope.schemas.tables import all_tables
 
 _SOURCE = re.compile(r"\bFROM (\w+)\b(?![.(])( AS\b)?")
@@ -19,18 +22,19 @@ _ANY_OVERLAP = "SELECT 1 FROM clocks WHERE hidden_until > first LIMIT 1"
 class Shortcuts:
     """For one report. An overlap that first arrives while it runs is hidden from the next report on."""
 
-    def __init__(self, select: Callable[[str], object]) -> None:
-        self._select = select
+    def __init__(self, select: Callable[[str], object], cluster: str = "") -> None:
+        self._select, self._cluster = select, cluster
 
     def applied(self, sql: str) -> str:
         """Of a query whose parameters are yet to be bound."""
-        return _SOURCE.sub(self._source, sql)
+        # Shards group only what is selected straight from a distributed table.
+        return sql if self._cluster else _SOURCE.sub(self._source, sql)
 
     def _source(self, found: re.Match[str]) -> str:
         name, has_alias = found.groups()
-        if name not in all_tables() or self._has_overlap:
+        if name not in _plain_views() or self._has_overlap:
             return found[0]
-        return f"FROM ({_all_rows(name)}){has_alias or f' AS {name}'}"
+        return f"FROM ({_plain_views()[name]}){has_alias or f' AS {name}'}"
 
     @cached_property
     def _has_overlap(self) -> bool:
@@ -38,5 +42,10 @@ class Shortcuts:
 
 
 @cache
-def _all_rows(name: str) -> str:
-    return internal_view(all_tables()[name], hide_overlap=False).select
+def _plain_views() -> dict[str, str]:
+    views = [
+        *(internal_view(table, hide_overlap=False) for table in all_tables().values()),
+        *(history_view(rollup, hide_overlap=False) for rollup in ROLLUPS.values()),
+        periods_view(hide_overlap=False),
+    ]
+    return {view.name: view.select for view in views}

@@ -12,18 +12,22 @@ from typing import Any
 from stallscope.common import progress
 from stallscope.common.errors import UsageError
 from stallscope.common.paths import default_store
+from stallscope.common.times import LATEST
 from stallscope.schemas.batch import Batch
-from stallscope.schemas.columns import Retention
+from stallscope.schemas.columns import Days, Lifetime, Retention
 from stallscope.schemas.limits import Limits
 from stallscope.schemas.migrations import Target, create_database, latest_version, plan, retention_days, roles
 from stallscope.store.callers import Caller
 from stallscope.store.connection import DEFAULT_DATABASE, Engine
 from stallscope.store.directory import ENGINE_FOLDER, DirectoryConnection
 from stallscope.store.errors import AccessDenied, EngineError, QueryFailed, limit_error
+from stallscope.store.operations import OPERATIONS
 from stallscope.store.read_only import checked_query
-from stallscope.store.retention import OPERATIONS, wait_for_expiry
+from stallscope.store.retention import wait_for_expiry
+from stallscope.store.rolling import backlog
 from stallscope.store.schema import migrate, read_state, require_current
 from stallscope.store.shortcuts import Shortcuts
+from stallscope.store.sizes import Size, sizes
 from stallscope.store.values import Result, parse_result, select_rows
 from stallscope.store.writing import Arrival, write
 
@@ -32,19 +36,24 @@ class Store:
     """Thread-safe. A call that raised `StoreUnavailable` can be repeated on the same object."""
 
     def __init__(
-        self, connection: DirectoryConnection | Engine, location: str, caller: Caller | None = None
+        self,
+        connection: DirectoryConnection | Engine,
+        location: str,
+        caller: Caller | None = None,
+        cluster: str = "",
     ) -> None:
         self.connection = connection
         self.location = location  # safe to print
         self._caller = caller or Caller()
-        self._shortcuts = Shortcuts(self.query) if caller else None
+        self._cluster = cluster
+        self._shortcuts = Shortcuts(self.query, cluster) if caller else None
 
     @contextmanager
     def limited(self, limits: Limits) -> Iterator[Store]:
         """The store for one report. Each query has these limits, and none outlives the block."""
         caller = Caller(limits)
         try:
-            yield Store(self.connection, self.location, caller)
+            yield Store(self.connection, self.location, caller, self._cluster)
         finally:
             caller.cancel()
 
@@ -88,11 +97,36 @@ class Store:
         arrivals = (Arrival(sent_ns=sent, received_ns=received) for sent, received in stamps)
         write(self.connection, zip(batches, arrivals, strict=True))
 
-    def retention(self) -> dict[Retention, int]:
-        """The days for which each class is kept. KEEP is absent: it never expires."""
-        return retention_days(read_state(self.connection))
+    def rolling_up(
+        self, since: int = 0, until: int = LATEST, *, everything: bool = False
+    ) -> Iterator[tuple[int, int]]:
+        """Rolls up what is dirty, a step for each item: about how many rows are done, and of how many.
 
-    def set_retention(self, days: Mapping[Retention, int]) -> None:
+        Periods that are still being written to are left for later, unless `everything` is wanted.
+        """
+        days = backlog(self.connection, since, until)
+        done, total = 0, sum(day["size"] for day in days)
+        for day in days:
+            span = {"hosts": day["hosts"], "first": day["first"], "last": day["last"]}
+            while step := self._operate("roll_up", **span, everything=everything, cluster=self._cluster):
+                done += int(step)
+                yield min(done, total), total
+
+    def unrolled_rows(self, since: int, until: int) -> int:
+        """About how many summary rows the dirty hours between these times have."""
+        return sum(day["size"] for day in backlog(self.connection, since, until))
+
+    def state(self) -> dict[str, str]:
+        return read_state(self.connection)
+
+    def retention(self) -> dict[Retention | Lifetime, int]:
+        """The days for which each class is kept. KEEP is absent: it never expires."""
+        return retention_days(self.state())
+
+    def sizes(self) -> dict[Retention | Lifetime, Size]:
+        return sizes(self.connection, self._cluster)
+
+    def set_retention(self, days: Days) -> None:
         """Change these classes, for the rows already stored too."""
         self._operate("set_days", days={kind.name: count for kind, count in days.items()})
 
@@ -142,7 +176,7 @@ def open_store(location: str | None, *, create: bool = False, serve: bool = Fals
             migrate(engine, state)
         else:
             require_current(state, "Run `stallscope migrate` with the same --store")
-        yield Store(engine, str(location))
+        yield Store(engine, str(location), cluster=state.get("cluster", ""))
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ _LATEST_NS = 2**63 - 2
 # Small blocks reuse their memory. One large one would spend its time in page faults.
 _BLOCK_ROWS = 16_384
 _LATE_NS = 3600 * 10**9
+_HELD_NS = 12 * _LATE_NS
 _PIECE_BYTES = 8192  # what its objects take, however few its rows
 _INSERTS_AT_ONCE = 2  # one table's blocks are laid out while the engine stores another's
 
@@ -134,6 +135,9 @@ class _Stamped:
         received = arrival.received_ns or now
         self._sent, self._received = sent, received
         self.late = received // 10**9 if sent is not None and received - entry.times[1] > _LATE_NS else 0
+        # After days at the broker, its thread rows would expire before they were rolled up.
+        if sent is not None and now - received > _HELD_NS:
+            self.late = now // 10**9
 
     def run(self) -> tuple[Any, ...]:
         header = self.entry.header

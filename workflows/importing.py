@@ -15,8 +15,10 @@ from stallscope.common.text import counted, plain, warn
 from stallscope.common.times import epoch_warnings, parse_time
 from stallscope.schemas.batch import MAGIC, SUFFIX
 from stallscope.schemas.hosts import checked_host
+from stallscope.schemas.rollups import MANY_ROWS
 from stallscope.store.imports import ImportedRun, import_batches
 from stallscope.workflows.early_store import EarlyStore
+from stallscope.workflows.rolling import roll_up
 from stallscope.workflows.trace_files import Progress, TraceFile
 
 _BATCHES_AHEAD = 32  # about as many as are accounted for while a new store is made
@@ -45,6 +47,10 @@ def import_files(paths: list[Path], store: str, host: str | None, start: str | N
         accounted = chain.from_iterable(file.batches(name, first) for file in distinct)
         with prefetched(accounted, _BATCHES_AHEAD) as batches:
             runs = import_batches(target.opened(), map(read_batch, files), name, whole_runs=batches)
+        if sum(run.rows for run in runs) >= MANY_ROWS:  # reports on less read its rows anyway
+            span = min(run.first_ns for run in runs), max(run.last_ns for run in runs)
+            if target.opened().unrolled_rows(*span) >= MANY_ROWS:  # or most of it was detail
+                roll_up(target.opened(), *span)
     print(*map(_outcome, runs) if runs else ["The files hold no rows"], sep="\n")
 
 

@@ -67,4 +67,4 @@ def _capture(scope: Scope, row: Row) -> Capture:
     )
 
 
-REPORT = Report(CapturesRequest, captures, without=(*THREAD_FILTERS, "label", "live"))
+REPORT = Report(CapturesRequest, captures, without=(*THREAD_FILTERS, "label", "live", "source"))

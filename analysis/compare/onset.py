@@ -10,11 +10,21 @@ from stallscope.analysis.compare.peers import Finding
 from stallscope.analysis.compare.result import Program
 from stallscope.analysis.compare.rule import BLOCKED, Key, Measure, Ratio, worst_episode
 from stallscope.analysis.compare.thefts import NEW_CPUS, NEW_FACTOR
+from stallscope.analysis.shared.queries import Sql
 from stallscope.analysis.shared.scope import Scope
 from stallscope.schemas.services import unit_of
 
 ONSET_STEPS = 720
 _MOST_APPEARED = 3
+_STOLEN = "wait_ns + ifNull(irq_ns, 0)"
+_TERMS = ("table", "named", "part", "whole", "measured")
+_MEASURES = {
+    "stolen": ("thread_windows", "''", _STOLEN, f"run_ns + {_STOLEN}", "{threads:Bool}"),
+    "blocked": ("thread_windows", "''", "blocked_ns", f"run_ns + {_STOLEN} + blocked_ns", "{threads:Bool}"),
+    "reason": ("stack_windows", "reason", "blocked_ns", "0", "{threads:Bool}"),
+    "steal": ("cpu_windows", "''", "assumeNotNull(steal_ns)", "window_ns", "steal_ns IS NOT NULL"),
+    "workqueue": ("work_windows", "workqueue", "wait_ns", "arraySum(`waits.count`)", "1"),
+}
 
 Series = dict[int, Ratio]  # by each step's start
 
@@ -30,7 +40,7 @@ class Episode:
 
 def step_length(scope: Scope, hosts: Iterable[Figures], most_steps: int) -> int:
     """Whole windows, so that none is split between steps."""
-    window = max(1, *(host.covered.window_ns for host in hosts))
+    window = scope.sources.grain_ns or max(1, *(host.covered.window_ns for host in hosts))
     return max(1, -(-(scope.end - scope.start) // (window * most_steps))) * window
 
 
@@ -41,7 +51,9 @@ def series(
     measure = "reason" if key.measure is Measure.BLOCKED and key.name else key.measure.value
     chosen = scope.on_hosts(hosts)
     found: dict[tuple[str, str], Series] = defaultdict(dict)
-    for row in chosen.query(SQL.series, measure=measure, step=step_ns):
+    for row in chosen.query(
+        SQL.series, step=step_ns, **dict(zip(_TERMS, map(Sql, _MEASURES[measure]), strict=True))
+    ):
         steps = found[row["host"], fold(row["named"]) if key.measure is Measure.WORKQUEUE else row["named"]]
         so_far = steps.get(row["step"], Ratio(0, 0))
         steps[row["step"]] = Ratio(so_far.part + row["part"], so_far.whole + row["whole"])

@@ -2,9 +2,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 from stallscope.analysis.compare import host_rows, onset, peers, thefts
+from stallscope.analysis.compare.changes import changes
 from stallscope.analysis.compare.figures import SQL, Figures, Status, gather
 from stallscope.analysis.compare.folding import DEFAULT_FOLD, Fold, folder, shown_name
 from stallscope.analysis.compare.peers import Finding
@@ -17,7 +19,9 @@ from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, shaped
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.selection import Selection
+from stallscope.analysis.shared.sources import ANY_GRAIN
 from stallscope.common import times
+from stallscope.common.background import alongside
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.options import Option
 from stallscope.common.text import listed
@@ -32,7 +36,8 @@ _UNTRUSTED = {
 @dataclass(frozen=True)
 class CompareRequest(Request):
     baseline: Annotated[
-        str | None, Option("Compare each host with itself in this earlier range.", "A..B")
+        str | None,
+        Option("Compare with this earlier range; or day, as in tuesday; or time, as in 7d.", "A..B"),
     ] = None
     group_by: Annotated[
         str | None, Option("Compare hosts that share this label's value, and the groups.", "LABEL")
@@ -43,13 +48,23 @@ class CompareRequest(Request):
 
     def __post_init__(self) -> None:
         self.baseline_range()
+        if self.table in ("parts", "changes") and not (self.baseline and self.selection.filters_threads):
+            raise UsageError(
+                f"The table {self.table} is of one workload", "Give --baseline, and --comm or --cgroup"
+            )
         if self.format == "html" and self.table:
             raise UsageError("--format html has no tables", "Drop --table")
 
     def baseline_range(self) -> tuple[int | None, int] | None:
         if self.baseline is None:
             return None
-        since, until = times.parse_range(self.baseline, self.selection.zone, time.time_ns())
+        zone, now = self.selection.zone, time.time_ns()
+        if ".." not in self.baseline:
+            return times.parse_day(self.baseline, zone, now) or (
+                None,
+                times.parse_time(self.baseline, zone, now),
+            )
+        since, until = times.parse_range(self.baseline, zone, now)
         if until is None:
             raise UsageError(f"--baseline {self.baseline} has no end", "Give both times, as in 2h..1h")
         return since, until
@@ -59,7 +74,7 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
     fold, drawn = folder(request.fold), request.format == "html"
     doubts = [*request.selection.warnings, *times.epoch_warnings(request.baseline or "", time.time_ns())]
     selection = replace(request.selection, warnings=doubts, top=0 if drawn else request.selection.top)
-    scope, earlier_scope = _scopes(store, selection, request.baseline_range())
+    scope, earlier_scope = _scopes(store, selection, request)
     hosts = gather(scope, fold, request.group_by)
     if not any(host.totals for host in hosts.values()):
         raise _no_workload(scope)
@@ -69,6 +84,8 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
             "`stallscope hosts --format json` lists the labels, and `collect --label` sets them",
         )
     baseline = gather(earlier_scope, fold, request.group_by) if earlier_scope else None
+    is_one_workload = baseline and selection.filters_threads
+    changed = alongside(partial(changes, hosts, baseline or {}, fold)) if is_one_workload else None
     assigned = peers.assign(hosts, baseline)
     found = peers.findings(hosts, assigned)
     measures = defaultdict(set)
@@ -91,6 +108,7 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
         if episode and episode.began and finding.key.measure is not Measure.STEAL:
             onsets.setdefault(finding.host.host, episode)
     platforms = sorted(peers.platform_differences(hosts, baseline), key=lambda row: not measures[row["host"]])
+    parts, causes = changed.result() if changed else (None, None)
     return Comparison(
         [
             shaped(Host, row | host_rows.particulars(host, taken.get(host)) | waits[host.host])
@@ -102,6 +120,8 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
         top.of("platforms", platforms),
         top.of("groups", peers.group_rows(hosts, outliers) if request.group_by else []),
         host_rows.series_rows(scope, shown) if drawn or request.table == "series" else None,
+        parts,
+        None if causes is None else top.of("changes", causes),
         range=ComparedRange(**scope.range(), baseline=earlier_scope.range() if earlier_scope else None),
         omitted=top.omitted,
         warnings=list(_warnings(hosts, baseline, set(assigned))),
@@ -109,23 +129,25 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
     )
 
 
-def _scopes(
-    store: Queryable, selection: Selection, baseline: tuple[int | None, int] | None
-) -> tuple[Scope, Scope | None]:
-    scope = resolve(store, selection)
-    if baseline is None:
+def _scopes(store: Queryable, selection: Selection, request: CompareRequest) -> tuple[Scope, Scope | None]:
+    scope = resolve(store, selection, ANY_GRAIN)
+    if (baseline := request.baseline_range()) is None:
         return scope, None
     since, until = baseline
+    if since is None and ".." not in str(request.baseline):
+        since = max(0, until - (scope.end - scope.start))
     try:
         earlier = resolve(
-            store, replace(selection, since=since, until=until, warnings=(), range_flags="--baseline")
+            store,
+            replace(selection, since=since, until=until, warnings=(), range_flags="--baseline"),
+            ANY_GRAIN,
         )
     except StallscopeError as error:
         raise StallscopeError(
             f"For the baseline: {error.cause}", ". ".join([*selection.warnings, error.fix])
         ) from error
     if selection.since is None and scope.start < earlier.end < scope.end:
-        scope = resolve(store, replace(selection, since=earlier.end))
+        scope = resolve(store, replace(selection, since=earlier.end), ANY_GRAIN)
     return scope, earlier
 
 

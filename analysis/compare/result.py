@@ -104,6 +104,26 @@ class Group(TypedDict):
     outlier: bool | None
 
 
+class Part(TypedDict):
+    part: str
+    share: float
+    baseline_share: float
+    threads: float
+    baseline_threads: float
+
+
+class Change(TypedDict):
+    part: str
+    kind: str
+    relation: str
+    name: str | None
+    share: float
+    baseline_share: float
+    after: str | None
+    by: str | None
+    summary: str
+
+
 class Step(TypedDict):
     host: str
     time: str
@@ -121,6 +141,8 @@ class Comparison(Result):
     platforms: list[Platform]
     groups: list[Group]
     series: list[Step] | None
+    parts: list[Part] | None
+    changes: list[Change] | None
     _: KW_ONLY
     range: ComparedRange = field()
     zone: tzinfo

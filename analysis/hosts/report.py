@@ -7,6 +7,7 @@ from stallscope.analysis.shared.queries import Queries
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
 from stallscope.analysis.shared.result import Row, Top, shaped
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
+from stallscope.analysis.shared.sources import Needs
 from stallscope.common import times
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
@@ -18,7 +19,7 @@ _SILENT_AFTER_AT_LEAST = 30 * times.SECOND
 
 
 def hosts(store: Queryable, request: Request) -> Hosts:
-    scope = resolve(store, request.selection)
+    scope = resolve(store, request.selection, Needs(threads=False))
     covered, top = coverage(scope), Top(request.selection.top)
     deliveries = {row["host"]: row for row in scope.query(SQL.deliveries)}
     rows = [
@@ -86,4 +87,4 @@ def _warnings(rows: list[Host]) -> list[str]:
     return [text.format(listed(names)) for text, names in affected.items() if names]
 
 
-REPORT = Report(Request, hosts, Hosts.table_names(), without=THREAD_FILTERS, top=0)
+REPORT = Report(Request, hosts, Hosts.table_names(), without=(*THREAD_FILTERS, "source"), top=0)

@@ -7,6 +7,7 @@ from stallscope.analysis.shared.interrupts import cpu_irqs, thread_irqs
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.scope import Queryable, resolve
+from stallscope.analysis.shared.sources import ANY_GRAIN
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Option
 
@@ -23,7 +24,7 @@ class IrqsRequest(Request):
 
 
 def irqs(store: Queryable, request: IrqsRequest) -> Irqs:
-    scope = victims.with_threads_found(resolve(store, request.selection))
+    scope = victims.with_threads_found(resolve(store, request.selection, ANY_GRAIN))
     of_threads = request.selection.filters_threads
     rows, omitted = thread_irqs(scope) if of_threads else cpu_irqs(scope, request.per_cpu)
     if of_threads and not rows and not victims.any_thread(scope):

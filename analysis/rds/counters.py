@@ -22,7 +22,7 @@ _SUMMED = (*STAGES, "send_errors", "bytes", "reconnects", "retransmits")
 
 def connections(scope: Scope, by: By, filtered: bool) -> Connections:
     covered = alongside(lambda: (Owners(scope), report_range(scope), rds_warnings(scope)))
-    window = longest_window(scope)
+    window = scope.sources.grain_ns or longest_window(scope)
     # Whole windows in each step, or steady traffic would show as a ripple.
     watched = Watched(scope, -(-(scope.end - scope.start) // (window * (TREND_STEPS - 1))) * window)
     found = _counters(scope, by, distributions=TRUE, step=watched.step_ns, first_step=watched.steps[0])
@@ -75,7 +75,7 @@ def series(scope: Scope, interval_ns: int, by: By) -> Series:
     found = _counters(
         scope, by, period=interval_ns, any_group=FALSE, ids=ids, top=len(ids) * len(watched.steps)
     )
-    active = {(row["id"], row["period"]): row for row in found}
+    active = {(row["id"], row["slot"]): row for row in found}
     rows = []
     for step in watched.steps:
         for group in groups:

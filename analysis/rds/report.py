@@ -11,6 +11,7 @@ from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
 from stallscope.analysis.shared.result import Result
 from stallscope.analysis.shared.scope import Queryable, resolve
+from stallscope.analysis.shared.sources import HOURLY_NS, Needs
 from stallscope.common import times
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Option, duration, duration_option
@@ -53,12 +54,17 @@ class RdsRequest(Request):
         if self.table and self.table not in tables:
             raise UsageError(f"This report has no table {self.table}", f"Its tables are {', '.join(tables)}")
 
+    def needs(self) -> Needs:
+        if self.stalls or self.format == "funccount":
+            return Needs(threads=False)
+        return Needs.for_steps(self.interval or HOURLY_NS)
+
     def lanes(self) -> Lanes:
         return Lanes.parse(self.local, self.peer, self.tos)
 
 
 def rds(store: Queryable, request: RdsRequest) -> Connections | Series | Matrix | Stalls | Blocks:
-    scope = request.lanes().bind(resolve(store, request.selection))
+    scope = request.lanes().bind(resolve(store, request.selection, request.needs()))
     if request.format == "funccount":
         return blocks(scope, request.interval or CLASSIC_NS)
     if request.stalls:

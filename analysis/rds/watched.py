@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from stallscope.analysis.rds.lanes import SQL
+from stallscope.analysis.rds.lanes import PARTS, SQL
 from stallscope.analysis.rds.result import RdsRange
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import LONGEST_WINDOW, Scope
@@ -20,7 +20,8 @@ class Watched:
         self.step_ns = step_ns
         self.steps = range(scope.start // step_ns, (scope.end - 1) // step_ns + 1)
         self._by_host: defaultdict[str | None, Counter[int]] = defaultdict(Counter)
-        for row in scope.query(SQL.watched, step=step_ns):
+        uncounted = [row["host"] for row in scope.query(SQL.uncounted_hosts)]
+        for row in scope.query(SQL.watched, step=step_ns, uncounted=uncounted):
             self._by_host[row["host"]][row["step"]] = row["ns"]
             self._by_host[None][row["step"]] = max(self._by_host[None][row["step"]], row["ns"])
         self.hosts = sorted(host for host in self._by_host if host is not None)
@@ -44,7 +45,9 @@ def report_range(scope: Scope) -> RdsRange:
 
 
 def rds_warnings(scope: Scope) -> list[str]:
-    rows = scope.query(SQL.unattached)
+    rows = scope.query(
+        SQL.unattached, unattached=PARTS["unattached_in_rollups" if scope.by_name else "unattached"]
+    )
     unattached = (
         f"On {listed(row['host'] for row in rows)} the probe was not attached to rds_rdma for all of "
         "the range, so ib_xmit and send_cqe are short or missing. collector_health has the reason"

@@ -77,7 +77,7 @@ _LATEST_LISTS = ("probes.name", "probes.state", "probes.reason", "labels.name", 
 def latest_health(scope: Scope, days: Sequence[tuple[str, str]] = ()) -> dict[str, Row]:
     """Each selected host's last health row in the range or on its given days, with its end as `seen`."""
     columns, before = (*_LATEST, *_LATEST_LISTS), {"any_day": FALSE, "in_range": TRUE}
-    rows = scope.query(SQL.latest_health, days=days, **(before if days else {"any_day": TRUE}))
+    rows = scope.of_rows().query(SQL.latest_health, days=days, **(before if days else {"any_day": TRUE}))
     return {row["host"]: dict(zip(columns, row["latest"], strict=True), seen=row["seen"]) for row in rows}
 
 

@@ -7,12 +7,12 @@ from stallscope.analysis.shared.scope import SQL, Scope
 
 def thread_irqs(scope: Scope) -> tuple[list[Irq], int]:
     """The interrupts that hit the selected threads, and how many rows `top` left out."""
-    rows = scope.query(SQL.irqs, table="thread_windows", cpu=0)
+    rows = scope.query(SQL.irqs, table=Sql("thread_windows"), cpu=0)
     return [_irq(row) for row in rows], left_out(rows)
 
 
 def cpu_irqs(scope: Scope, per_cpu: bool) -> tuple[list[Irq], int]:
-    rows = scope.query(SQL.irqs, table="cpu_windows", cpu=Sql("cpu") if per_cpu else 0, victim=TRUE)
+    rows = scope.query(SQL.irqs, table=Sql("cpu_windows"), cpu=Sql("cpu") if per_cpu else 0, victim=TRUE)
     return [_irq(row | {"cpu": row["place"]} if per_cpu else row) for row in rows], left_out(rows)
 
 

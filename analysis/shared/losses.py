@@ -51,6 +51,7 @@ def loss_warnings(
             if absent
             else []
         ),
+        *scope.expiry_warnings(),
         *time_warnings(scope, hosts),
     ]
 

@@ -25,7 +25,7 @@ class Sql:
             if not isinstance(given := parameters.get(found[1]), Sql):
                 return found[0]
             text = given.expanded(parameters)
-            return f"({text})" if found[2] in ("Bool", "Identifier") else text
+            return f"({text})" if found[2] in ("Bool", "Identifier") and not text.isidentifier() else text
 
         return _PARAMETER.sub(replacement, self.text)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
 from stallscope.analysis.shared.result import Result
-from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection
+from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection, Source
 from stallscope.common import times
 from stallscope.common.errors import UsageError
 from stallscope.common.options import (
@@ -69,6 +69,7 @@ class _SharedOptions:
     since: Annotated[str | None, Option(_SINCE, "TIME")] = None
     until: Annotated[str | None, Option("The end of the range.", "TIME")] = None
     tz: Annotated[str, Option("The zone of times, typed and shown.", "ZONE")] = "local"
+    source: Annotated[Source, Option("Read rows, rollups, or by auto whichever suits.", "WHAT")] = Source.AUTO
     live: Annotated[int | None, duration_option(_LIVE, command_line_only=True)] = None
     inspect: Annotated[str, replace(INSPECT, command_line_only=True)] = "all"
     top: Annotated[int, Option("Rows in each table; 0 is all.", "N")] = DEFAULT_TOP
@@ -108,6 +109,7 @@ class _SharedOptions:
             zone=zone,
             top=in_range("--top", self.top, 0),
             warnings=[w for text in (self.since, self.until) for w in times.epoch_warnings(text or "", now)],
+            source=self.source,
         )
 
     def limits(self) -> Limits:

@@ -18,6 +18,7 @@ class Range(TypedDict):
     tz: str
     hosts: int
     host: str | None  # if there is only one
+    source: str  # the coarsest that was read
 
 
 class Bucket(TypedDict):

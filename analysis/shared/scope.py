@@ -10,9 +10,19 @@ from typing import Any, Protocol
 from stallscope.analysis.shared.clocks import WRONG_BY, Clock, on_wrong_hosts, skew_warnings, stored_clocks
 from stallscope.analysis.shared.queries import Queries, Sql, parts_of, unless
 from stallscope.analysis.shared.result import Range, Row
-from stallscope.analysis.shared.selection import Selection
+from stallscope.analysis.shared.selection import Selection, Source
+from stallscope.analysis.shared.sources import (
+    FINE_NS,
+    ROWS_ONLY,
+    Needs,
+    Sources,
+    ceil_to,
+    choose,
+    floor_to,
+    within,
+)
 from stallscope.common import globs, times
-from stallscope.common.errors import StallscopeError
+from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import listed, nearest
 from stallscope.common.times import sql_time
 
@@ -24,6 +34,7 @@ LONGEST_WINDOW = times.HOUR
 # A sleeping thread's row in thread_lives is repeated at least hourly.
 _LIVES_REACH = times.HOUR + LONGEST_WINDOW
 _NO_LIMIT = 2**40
+_OF_NAMES = {"thread_totals": SQL.name_totals, "victim": PARTS["threads"], "candidate": PARTS["threads"]}
 
 
 class Queryable(Protocol):
@@ -49,10 +60,27 @@ class Scope:
     true_since: int = 0
     own_since: Mapping[str, int] = field(default_factory=dict)  # for hosts whose clock is wrong
     host_ends: Mapping[str, int] = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
 
     def query(self, sql: Sql, **given: Any) -> list[Row]:
-        parameters = {**PARTS, **self._range_parameters(), **self._filter_parameters(), **self.bound, **given}
-        return self.store.query(sql.expanded(parameters), parameters)
+        parameters = {**PARTS, **self._range_parameters(), **self._filter_parameters()}
+        parameters |= {**self.sources.parameters, **self.bound, **given}
+        return self.store.query(self.sources.applied(sql.expanded(parameters)), parameters)
+
+    @property
+    def by_name(self) -> bool:
+        """Whether rollups are read, in which the threads of one name and cgroup are one."""
+        return bool(self.sources.grain_ns)
+
+    def of_rows(self) -> Scope:
+        return replace(self, sources=Sources(expired_until=self.sources.expired_until))
+
+    def of_rollups(self, since: int, until: int) -> Scope:
+        """Those of another range, which is widened to whole periods."""
+        since, until = floor_to(since, FINE_NS), ceil_to(until, FINE_NS)
+        scope = replace(self.of_rows(), since=since, until=until, start=since, end=until, true_since=since)
+        sources = choose(scope.query, Source.ROLLUPS, Needs(times.HOUR), since, until)
+        return replace(scope, sources=within(sources, since, until))
 
     def binding(self, **parameters: Any) -> Scope:
         return replace(self, bound={**self.bound, **parameters})
@@ -67,6 +95,8 @@ class Scope:
         return {
             **edges,
             **{f"{name}_time": sql_time(ns) for name, ns in edges.items()},
+            # A rollup's time is its period's, even if the run began later.
+            "reach_time": sql_time(floor_to(self.start, self.sources.grain_ns or 1)),
             "lives_time": sql_time(self.start - _LIVES_REACH),
             "shifted_hosts": list(self.own_since),
             "shifted_since": list(self.own_since.values()),
@@ -103,7 +133,8 @@ class Scope:
             **unless(labelled=chosen.labels, labelled_run=chosen.labels),
             **unless(**filters, **{f"thief_{name}": values for name, values in filters.items()}),
             **unless(victim=chosen.filters_threads, candidate=chosen.filters_threads),
-            **({} if chosen.filters_threads else {"own": PARTS["same_program"]}),
+            **(_OF_NAMES if self.by_name else {}),
+            **({} if chosen.filters_threads else {"own": Sql("{same_program:Bool}")}),
         }
 
     @property
@@ -121,6 +152,12 @@ class Scope:
             return self.host_ends.get(host, self.end)
         return max((end for name, end in self.host_ends.items() if name not in wrong), default=self.end)
 
+    def expiry_warnings(self) -> list[str]:
+        if self.by_name or not self.sources.expired_until:
+            return []
+        until = self.clock(min(self.sources.expired_until, self.until))
+        return [f"Rows from before {until} have expired, and what rollups keep of that time is left out here"]
+
     def iso(self, ns: int) -> str:
         return times.iso_time(ns, self.selection.zone)
 
@@ -135,6 +172,7 @@ class Scope:
             "tz": str(self.selection.zone),
             "hosts": len(self.host_names),
             "host": self.host_names[0] if len(self.host_names) == 1 else None,
+            "source": self.sources.name,
         }
 
 
@@ -144,7 +182,7 @@ def _cgroup_globs(selection: Selection) -> list[str]:
     return [form for glob in anchored for form in (glob.rstrip("/") or "/", f"{glob.rstrip('/')}/*")]
 
 
-def resolve(store: Queryable, selection: Selection) -> Scope:
+def resolve(store: Queryable, selection: Selection, needs: Needs = ROWS_ONLY) -> Scope:
     """Finds the range. Raises, with the cause and the fix, if the selected hosts have no data in it."""
     scope = Scope(store, selection, until=times.LATEST if selection.until is None else selection.until)
     scope = replace(scope, clocks=_selected_clocks(scope))
@@ -154,6 +192,7 @@ def resolve(store: Queryable, selection: Selection) -> Scope:
         scope = replace(scope, true_since=min(_last_data(scope), scope.until) - DEFAULT_RANGE)
     else:
         scope = _last_hour(scope)
+    scope = _with_sources(scope, needs)
     since = min([scope.true_since, *scope.own_since.values()])
     scope = replace(scope, since=since, start=max(0, since - LONGEST_WINDOW))
     hosts = scope.query(SQL.hosts_in_range)
@@ -168,6 +207,27 @@ def resolve(store: Queryable, selection: Selection) -> Scope:
         host_names=tuple(row["host"] for row in hosts),
         host_ends={row["host"]: row["last"] for row in hosts},
     )
+
+
+def _with_sources(scope: Scope, needs: Needs) -> Scope:
+    selection, since, until = scope.selection, scope.true_since, scope.until
+    needs = replace(needs, coarsest_ns=0) if selection.names_ids else needs
+    if selection.source is Source.ROLLUPS and not needs.coarsest_ns:
+        raise UsageError(
+            "Rollups can't answer this: they have no windows, and keep threads by name", "Drop --source"
+        )
+    sources = choose(
+        scope.query, selection.source, needs, max(0, min([since, *scope.own_since.values()])), until
+    )
+    if not sources.grain_ns:
+        return replace(scope, sources=sources)
+    # A range takes in whole periods where their rows are gone, or where it was not given.
+    if selection.since is None or not sources.has_rows_from(since):
+        since = floor_to(since, FINE_NS)
+    if not sources.has_rows_from(until - 1):
+        until = ceil_to(until, FINE_NS)
+    latest = max([since, *scope.own_since.values()])
+    return replace(scope, true_since=since, until=until, sources=within(sources, latest, until))
 
 
 def _selected_clocks(scope: Scope) -> list[Clock]:
@@ -206,7 +266,8 @@ def _last_data(scope: Scope, without: Sequence[str] = ()) -> int:
 
 
 def _extent(scope: Scope, since: int, until: int, without: Sequence[str] = ()) -> Row:
-    return scope.query(SQL.extent, from_time=sql_time(since), to_time=sql_time(until), without=without)[0]
+    asked = {"from_time": sql_time(since), "to_time": sql_time(until), "without": without}
+    return scope.of_rows().query(SQL.extent, **asked)[0]
 
 
 def _no_data(scope: Scope) -> StallscopeError:
@@ -218,9 +279,9 @@ def _no_data(scope: Scope) -> StallscopeError:
             f"Change {selection.range_flags}: the first data is from {scope.clock(found['first'])} "
             f"and the last from {scope.clock(found['last'])}"
         )
-        causes = [*selection.warnings, *skew_warnings(scope.wrong_clocks, {})]
+        causes = [*selection.warnings, *scope.expiry_warnings(), *skew_warnings(scope.wrong_clocks, {})]
         return StallscopeError(f"There is no data {asked} ({selection.zone})", ". ".join([*causes, fix]))
-    stored = scope.query(SQL.all_labels)
+    stored = scope.of_rows().query(SQL.all_labels)
     if not stored:
         return StallscopeError(
             "The store has no data",

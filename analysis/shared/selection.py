@@ -1,10 +1,17 @@
 """What the user asked about."""
 
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
 DEFAULT_TOP = 15
+
+
+class Source(enum.StrEnum):
+    AUTO = "auto"
+    ROWS = "rows"
+    ROLLUPS = "rollups"
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,12 @@ class Selection:
     top: int = DEFAULT_TOP  # 0 is all
     warnings: Sequence[str] = ()  # about what was typed
     range_flags: str = "--since or --until"  # what the range was given with
+    source: Source = Source.AUTO
 
     @property
     def filters_threads(self) -> bool:
         return bool(self.comms or self.cgroups or self.pids or self.tids)
+
+    @property
+    def names_ids(self) -> bool:
+        return bool(self.pids or self.tids)

@@ -4,6 +4,7 @@ A thread is (host, run, thread). It is selected if it passes the filters in any 
 then all its windows count, so a rename or an exec does not cut it in two.
 """
 
+import glob
 import shlex
 
 from stallscope.analysis.shared.queries import FALSE, TRUE, Sql
@@ -16,12 +17,13 @@ _MOST_LISTED = 5000
 ThreadId = tuple[str, int, int]
 
 
-def with_threads_found(scope: Scope) -> Scope:
+def with_threads_found(scope: Scope, *, names_too: bool = False) -> Scope:
     """Looks the selected threads up once, so that each later query reads only their hosts.
 
     Optional: without it, or when they are too many to list, every query finds them again.
+    Where threads go by name a row's own columns decide, so they are listed only with `names_too`.
     """
-    if not scope.selection.filters_threads:
+    if not scope.selection.filters_threads or (scope.by_name and not names_too):
         return scope
     rows = scope.query(SQL.thread_ids, most=_MOST_LISTED + 1)
     if not rows:
@@ -46,7 +48,7 @@ def with_renames_found(scope: Scope) -> Scope:
 
     Any other row can then be judged by its own columns, so use it only for queries on thread_windows.
     """
-    if not scope.selection.filters_threads or "victims" in scope.bound:
+    if not scope.selection.filters_threads or "victims" in scope.bound or scope.by_name:
         return scope
     renamed = [row["id"] for row in scope.query(SQL.renamed_threads, most=_MOST_LISTED + 1)]
     if len(renamed) > _MOST_LISTED:
@@ -62,9 +64,10 @@ def any_thread(scope: Scope) -> bool:
 def too_many_threads(scope: Scope) -> UsageError:
     """Offers only what would help: the worst thread, and a report that has no such limit."""
     (worst,) = scope.query(SQL.worst_thread)
+    narrower = f"--tid {worst['tid']}" if worst["tid"] else f"--comm {shlex.quote(worst['comm'])}"
     return UsageError(
         f"{worst['found']:,} threads match, and one explanation covers at most {_MOST_LISTED:,}",
-        f"Add --host {shlex.quote(worst['host'])} --tid {worst['tid']} for the one that waited and was "
+        f"Add --host {shlex.quote(worst['host'])} {narrower} for the one that waited and was "
         "blocked longest. `stallscope thieves --by comm` takes the same filters, and any number of threads",
     )
 
@@ -73,6 +76,10 @@ def no_thread(scope: Scope) -> StallscopeError:
     """Says which filter matched nothing, and offers the nearest names."""
     selection = scope.selection
     during = f"from {scope.clock(scope.start)} to {scope.clock(scope.end)}"
+    if scope.expiry_warnings():
+        return StallscopeError(
+            f"Only rollups remain {during}, and they keep threads by name", _what_is_left(scope)
+        )
     if not selection.filters_threads:
         return StallscopeError(
             f"No thread was recorded {during}", "`stallscope hosts` shows each probe's state"
@@ -88,6 +95,19 @@ def no_thread(scope: Scope) -> StallscopeError:
         f"No thread matches {asked} {during}",
         _hint(scope) or "Try another range, or run `stallscope thieves` with no filter to see the threads",
     )
+
+
+def _what_is_left(scope: Scope) -> str:
+    if not scope.selection.names_ids:
+        return "`stallscope thieves` reads them, unless it has --source rows or --by thread or process"
+    rolled = scope.of_rollups(scope.start, scope.end)
+    names = [
+        f"--comm {shlex.quote(glob.escape(row['comm']))}"
+        + (f" --cgroup {shlex.quote(glob.escape(row['cgroup']))}" if row["cgroup"].strip("/") else "")
+        for row in rolled.query(SQL.names_of_ids)
+    ]
+    instead = " or ".join(names) or "--comm or --cgroup"
+    return f"Ask with {instead} in place of the id. The view `stalls` still has each stall's own tid"
 
 
 def _hint(scope: Scope) -> str:

@@ -77,4 +77,6 @@ def _schema(store: Store, view: str | None) -> Schema:
     return Schema([View(view=name, meaning=meanings[name]) for name in names], fields)
 
 
-REPORT = Report(SqlRequest, sql, without=("host", "label", *THREAD_FILTERS, "since", "until", "tz", "top"))
+REPORT = Report(
+    SqlRequest, sql, without=("host", "label", *THREAD_FILTERS, "since", "until", "tz", "top", "source")
+)

@@ -23,8 +23,12 @@ _SHARED = {
 }
 
 
+def _grouping(scope: Scope, by: By) -> str:
+    return "name" if scope.by_name and by is By.THREAD else by.value
+
+
 def top_victims(scope: Scope, by: By) -> tuple[list[Victim], int]:
-    rows = scope.query(SQL.victims, group=PARTS[f"victims_by_{by}"])
+    rows = scope.query(SQL.victims, group=PARTS[f"victims_by_{_grouping(scope, by)}"])
     if not rows:
         raise victims.no_thread(scope)
     shown = {host for row in rows for host in row["hosts"]}
@@ -43,6 +47,7 @@ def _victim(row: Row, by: By, cpus: list[Row]) -> Victim:
         row | who,
         host=row["hosts"][0] if len(row["hosts"]) == 1 else None,
         pid=who["pid"] or None,
+        tid=who["tid"] or None,
         unit=None if who["cgroup"] is None else unit_of(who["cgroup"]),
         hosts=len(row["hosts"]),
         stolen_share=share(stolen, stolen + row["run_ns"]),
@@ -54,11 +59,11 @@ def top_thieves(scope: Scope, by: By) -> tuple[list[Thief], list[Relation], int]
     scope, hosts, across_hosts = scope.binding(**PARTS), scope.host_names, by in (By.COMM, By.CGROUP)
     leading = []
     if not across_hosts and 0 < scope.selection.top * _FEWEST_HOSTS_PER_ROW < len(hosts) < 2**20:
-        hashed = PARTS[f"hash_by_{by}"]
+        hashed = PARTS[f"hash_by_{_grouping(scope, by)}"]
         leading = scope.query(SQL.leading_hosts, hash=hashed, ranked_hosts=hosts, places=range(len(hosts)))
     if leading:
         scope = scope.on_hosts({hosts[row["place"]] for row in leading})
-    group, by_process = PARTS[f"thieves_by_{by}"], flag(by is By.PROCESS)
+    group, by_process = PARTS[f"thieves_by_{_grouping(scope, by)}"], flag(by is By.PROCESS)
     rows = scope.query(SQL.thieves, group=group, by_process=by_process, across_hosts=flag(across_hosts))
     if not rows:
         return [], [], 0

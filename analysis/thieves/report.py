@@ -7,15 +7,18 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import shaped
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
+from stallscope.analysis.shared.sources import ANY_GRAIN, ROWS_ONLY
 from stallscope.analysis.thieves.ranking import SQL, top_thieves, top_victims
 from stallscope.analysis.thieves.result import By, NamedBucket, Percentiles, Thieves
 from stallscope.common.background import alongside
 from stallscope.common.options import Option
 
+_BY = "Group by thread, process, comm, cgroup or host. Default: thread, or in rollups its name."
+
 
 @dataclass(frozen=True)
 class ThievesRequest(Request):
-    by: Annotated[By, Option("Group by thread, process, comm, cgroup or host.", "WHAT")] = By.THREAD
+    by: Annotated[By | None, Option(_BY, "WHAT")] = None
 
     def wants(self, *tables: str) -> bool:
         """Each costs a scan, and one histogram of every thread on every host tells nobody anything."""
@@ -25,18 +28,20 @@ class ThievesRequest(Request):
 
 
 def thieves(store: Queryable, request: ThievesRequest) -> Thieves:
-    scope = victims.with_renames_found(victims.with_threads_found(resolve(store, request.selection)))
+    needs = ROWS_ONLY if request.by in (By.THREAD, By.PROCESS) else ANY_GRAIN
+    scope = victims.with_renames_found(victims.with_threads_found(resolve(store, request.selection, needs)))
+    by = request.by or By.THREAD
     warnings = alongside(lambda: loss_warnings(scope, ("sched", "irq")))
     omitted, irqs = {}, None
-    threads, omitted["threads"] = top_victims(scope, request.by)
-    takers, relations, omitted["thieves"] = top_thieves(scope, request.by)
+    threads, omitted["threads"] = top_victims(scope, by)
+    takers, relations, omitted["thieves"] = top_thieves(scope, by)
     if request.wants("irqs"):
         irqs, omitted["irqs"] = thread_irqs(scope)
     buckets, percentiles = (
         _distributions(scope) if request.wants("histograms", "percentiles") else (None, None)
     )
     tables = threads, takers, relations, irqs, buckets, percentiles
-    return Thieves(*tables, range=scope.range(), omitted=omitted, warnings=warnings.result(), by=request.by)
+    return Thieves(*tables, range=scope.range(), omitted=omitted, warnings=warnings.result(), by=by)
 
 
 def _distributions(scope: Scope) -> tuple[list[NamedBucket], list[Percentiles]]:

@@ -10,6 +10,7 @@ from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.selection import Selection
+from stallscope.analysis.shared.sources import Needs
 from stallscope.analysis.timeline import reading
 from stallscope.analysis.timeline.hosts import host_timeline, keep_longest_waiters
 from stallscope.analysis.timeline.result.frame import Frame
@@ -27,7 +28,7 @@ def read_timeline(
     store: Queryable, selection: Selection, probes: Collection[str] = ("sched",), limit: int = MAX_SPANS
 ) -> Timeline:
     """From the first detail in the range to the last. It warns of what these probes missed."""
-    scope = resolve(store, selection)
+    scope = resolve(store, selection, Needs(threads=False))
     checked = alongside(lambda: with_impostors(scope, scope.host_names))
     spans = reading.cpu_spans(scope)
     if not len(spans):

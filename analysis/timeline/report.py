@@ -58,4 +58,10 @@ def timeline(store: Queryable, request: TimelineRequest) -> Switches:
     return result if format == "table" else replace(result, switches=list(result.stream))
 
 
-REPORT = Report(TimelineRequest, timeline, formats=("auto", "table", "json", "csv", *_DRAWINGS), top=0)
+REPORT = Report(
+    TimelineRequest,
+    timeline,
+    formats=("auto", "table", "json", "csv", *_DRAWINGS),
+    without=("source",),
+    top=0,
+)

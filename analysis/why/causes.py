@@ -12,9 +12,11 @@ from stallscope.analysis.why import blame
 from stallscope.analysis.why.blame import Blame
 from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.result import CauseRow
+from stallscope.common import times
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR
 
 _IDLE_UNDER = 0.001  # of its time, that a thread was not asleep
+_LONGEST_FROM_ROWS = 10 * times.MINUTE  # of one thread's span, in a report that reads rollups
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Split:
 
 
 def split(scope: Scope) -> Split:
-    threads = scope.query(SHARED_SQL.thread_totals)
+    threads = scope.query(SHARED_SQL.name_totals if scope.by_name else SHARED_SQL.thread_totals)
     if not threads:
         raise victims.no_thread(scope)
     found = Split(threads, _stolen(scope), {})
@@ -143,6 +145,10 @@ def _add_blocks(scope: Scope, found: Split, calls: list[Row]) -> None:
 
 def only_thread(scope: Scope, thread: Row, start: int, end: int) -> Scope:
     """The scope of one thread over the windows from `start` to `end`. The filters still say who is own."""
-    host, key = thread["host"], [(thread["host"], thread["run"], thread["thread"])]
-    scope = replace(scope.on_hosts([host]), since=start, until=end, start=start, end=end, host_names=(host,))
+    host, scope = thread["host"], replace(scope.on_hosts([thread["host"]]), host_names=(thread["host"],))
+    if scope.by_name and (end - start > _LONGEST_FROM_ROWS or not scope.sources.has_rows_from(start)):
+        scope, key = scope.of_rollups(start, end), [(host, thread["run"], thread["identity"])]
+    else:
+        scope = replace(scope.of_rows(), since=start, until=end, start=start, end=end)
+        key = [(host, thread["run"], thread["thread"])]
     return victims.with_threads(scope, key, key).binding(matches=TRUE, labelled=TRUE, labelled_run=TRUE)

@@ -11,8 +11,9 @@ from stallscope.analysis.why import kernel_threads as kernel_threads
 from stallscope.analysis.why import rds_sends as rds_sends
 from stallscope.analysis.why.blame import Blame, Chain
 from stallscope.analysis.why.chains import Interval
-from stallscope.analysis.why.episodes import OF_WANTED, is_stall
+from stallscope.analysis.why.episodes import is_stall
 from stallscope.analysis.why.result import ChainStep, Steal
+from stallscope.schemas.waits import OF_WANTED
 
 FULL_DETAIL = 0.99
 STEADY_NS = 5 * 10**9

@@ -27,11 +27,15 @@ def refined(scope: Scope, split: Split) -> dict[Blame, Counter[Blame]]:
     windows = scope.query(SQL.disk_blocks, reasons=waits.DISK_REASONS, most=_MOST_WINDOWS)
     users = defaultdict(list)
     for row in scope.query(SQL.disk_users, blocked=[(row["host"], row["opens"]) for row in windows]):
-        users[row["host"], row["run"], row["opens"]].append(row)
+        # Over a whole period, another's requests need not have been in the way. Stall records name who was.
+        if row["is_own"] or not scope.by_name:
+            users[row["host"], row["run"], row["opens"]].append(row)
     shares: Counter[Blame | str] = Counter()
     for window in windows:
         if window["host"] not in scope.bound["disk_hosts"]:
             shares[""] += window["ns"]
+        elif scope.by_name and not users[window["host"], window["run"], window["opens"]]:
+            continue
         elif (culprit := _culprit(window, users[window["host"], window["run"], window["opens"]])) is not None:
             shares[culprit] += window["ns"]
     whole = sum(window["ns"] for window in windows)

@@ -3,11 +3,7 @@
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why.queries import SQL
-from stallscope.common import times
-
-OF_WANTED = 0.25  # of the time that a thread ran or lost
-OF_ELAPSED = 0.05  # of the time that it was observed
-LONG_STALL = times.SECOND // 2
+from stallscope.schemas.waits import LONG_STALL, OF_ELAPSED, OF_WANTED
 
 
 def is_stall(lost_ns: int, run_ns: int, elapsed_ns: int) -> bool:
@@ -17,5 +13,9 @@ def is_stall(lost_ns: int, run_ns: int, elapsed_ns: int) -> bool:
 def worst_episodes(scope: Scope, count: int) -> list[Row]:
     """Runs of stalled windows, those that lost the most first, and only the worst of each process."""
     return scope.query(
-        SQL.episodes, of_wanted=OF_WANTED, of_elapsed=OF_ELAPSED, long_stall=LONG_STALL, top=count
+        SQL.rolled_episodes if scope.by_name else SQL.episodes,
+        of_wanted=OF_WANTED,
+        of_elapsed=OF_ELAPSED,
+        long_stall=LONG_STALL,
+        top=count,
     )

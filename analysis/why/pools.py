@@ -6,7 +6,7 @@ from stallscope.analysis.shared.queries import parts_of
 from stallscope.analysis.shared.result import Row, shaped
 from stallscope.analysis.shared.saturations import saturations
 from stallscope.analysis.shared.scope import Scope
-from stallscope.analysis.why import blame
+from stallscope.analysis.why import blame, wording
 from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration
@@ -30,7 +30,7 @@ def with_saturation(scope: Scope, threads: Sequence[Row], judged: Verdict) -> Ve
     spans, _ = saturations(_of(scope, threads), pool_selected=_OF_PROCESSES, top=_MOST_SPANS)
     # A pool that computes flat out is doing its job, unless somebody is known to have queued for it.
     spans = [span for span in spans if judged["relation"] == "pool" or span.doing != Doing.COMPUTING]
-    if not spans or (judged["status"] == "healthy" and len(threads) == 1):
+    if not spans or (judged["status"] == "healthy" and wording.thread_count(threads) == 1):
         return judged
     span = spans[0]
     how_long = duration(span.ns) + " so far" * span.ongoing

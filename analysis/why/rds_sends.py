@@ -18,7 +18,7 @@ def stuck_sends(scope: Scope, found: Split) -> Counter[Blame]:
         return Counter()
     senders = {(row["host"], row["run"], row["pid"]) for row in found.threads if row["pid"]}
     stuck: Counter[Blame] = Counter()
-    for row in scope.query(SQL.blocked_senders, senders=senders):
+    for row in scope.of_rows().query(SQL.blocked_senders, senders=senders):
         ns = min(left, row["ns"])
         stuck[Blame("rds", f"{row['local']} to {row['peer']} tos {row['tos']} ({row['state']})")] += ns
         left -= ns

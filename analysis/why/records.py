@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why.blame import Blame, Chain, Step, thread_of
-from stallscope.analysis.why.episodes import LONG_STALL
 from stallscope.analysis.why.queries import SQL
 from stallscope.common import times
 from stallscope.schemas.tables.stalls import STALL_WINDOWS
 from stallscope.schemas.user_frames import UserStack
-from stallscope.schemas.waits import Doing
+from stallscope.schemas.waits import LONG_STALL, Doing
 
 _MOST, _MOST_OF_EACH = 5000, 500  # and of one process and culprit
 _RECURRING_FROM = 3

@@ -9,13 +9,15 @@ from stallscope.analysis.shared.impostors import with_impostors
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
+from stallscope.analysis.shared.sources import ANY_GRAIN
 from stallscope.analysis.why import causes, pools, records, remote, stalls, verdict
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall, gather, of_interval
-from stallscope.analysis.why.episodes import LONG_STALL, worst_episodes
+from stallscope.analysis.why.episodes import worst_episodes
 from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
 from stallscope.analysis.why.warnings import hosts_with, warnings
+from stallscope.schemas.waits import LONG_STALL
 
 MOST_EPISODES = 30  # each costs a whole explanation
 
@@ -34,14 +36,19 @@ class _Judged:
 
 def why(store: Queryable, request: Request) -> Why:
     """With no thread filter, the verdict is about the worst stall."""
-    scope = victims.with_threads_found(resolve(store, request.selection))
+    scope = victims.with_threads_found(resolve(store, request.selection, ANY_GRAIN), names_too=True)
     if scope.selection.filters_threads and "victims" not in scope.bound:
         raise victims.too_many_threads(scope)
     hosts, recorded = coverage(scope), remote.followed(scope, records.load(scope))
     scope = scope.binding(
         resolving_hosts=hosts_with(hosts, "waits"),
         disk_hosts=hosts_with(hosts, "disk"),
-        stalled_threads={record.thread for record in recorded if record.stalled or record.row["evidence"]},
+        stalled_threads={
+            (record.row["host"], record.row["run"], record.row[key])
+            for record in recorded
+            if record.stalled or record.row["evidence"]
+            for key in ("thread", "identity")
+        },
     )
     if not scope.selection.filters_threads:
         return _fleet(scope, hosts, recorded)
@@ -136,7 +143,7 @@ def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record]) -> 
         if not _is_lost(during := _during(scope, episode)):
             continue
         steady = _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
-        series = worst.get(key := _process(during.split.threads[0]))
+        series = worst.get(key := _process(episode | {"pid": episode["last_pid"]}))
         if not series or _says_more(steady, series) or during.lost_ns > 2 * series.weight_ns:
             worst.pop(key, None)
             entries.append((during.lost_ns, stalls.episode_row(during), during))
@@ -162,7 +169,9 @@ def _process(row: Row) -> tuple[object, ...]:
 def _around(scope: Scope, record: Record) -> Evidence:
     """Of its thread, in the windows that it touches."""
     span = {"begins": record.row["begins"], "ends": record.ends}
-    (windows,) = scope.on_hosts([record.row["host"]]).query(SQL.windows_around, **span)
+    if not scope.sources.has_rows_from(span["begins"]) and scope.by_name:
+        return gather(causes.only_thread(scope, record.row, max(span["begins"], scope.start), record.ends))
+    (windows,) = scope.of_rows().on_hosts([record.row["host"]]).query(SQL.windows_around, **span)
     return gather(causes.only_thread(scope, record.row, windows["first"], windows["last"]))
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why import blame, pools
 from stallscope.analysis.why.causes import Split
-from stallscope.analysis.why.episodes import LONG_STALL
 from stallscope.analysis.why.queries import SQL
 from stallscope.common.text import counted
 from stallscope.common.units import duration
+from stallscope.schemas.waits import LONG_STALL
 
 _AMBIGUOUS = {
     *(
@@ -42,6 +42,8 @@ _AMBIGUOUS_IF_NEVER_WOKEN = ("poll", "ppoll", "select", "pselect6")
 
 def hidden_sleep(scope: Scope, split: Split) -> str:
     """What follows the subject; empty if there is none."""
+    if scope.by_name:  # a rollup can't tell one long sleep from many short ones
+        return ""
     threads = {blame.thread_of(row): row for row in split.threads}
     slept: Counter[tuple[str, tuple[str, int, int]]] = Counter()
     for row in scope.query(SQL.long_sleepers, long=LONG_STALL):

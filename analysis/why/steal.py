@@ -1,15 +1,19 @@
 """The hypervisor's steal time. The guest's scheduler cannot see it, so it hides inside a thread's run."""
 
-from stallscope.analysis.shared.queries import flag
+from stallscope.analysis.shared.queries import Sql, flag
 from stallscope.analysis.shared.result import shaped
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.result import Steal
 
+_IN_ROWS = Sql("steal_ns / window_ns"), Sql("toUnixTimestamp64Nano(time)")
+_IN_ROLLUPS = Sql("worst_steal"), Sql("worst_steal_at")
+
 
 def steal_rows(scope: Scope) -> list[Steal] | None:
     """Each CPU that had steal, with its worst window. None if steal was not measured."""
-    if not (rows := scope.query(SQL.steal)):
+    worst, at = _IN_ROLLUPS if scope.by_name else _IN_ROWS
+    if not (rows := scope.query(SQL.steal, worst=worst, worst_at=at)):
         return None
     return [
         shaped(

@@ -9,12 +9,12 @@ from stallscope.analysis.why import blame, narration, sleepers, wording
 from stallscope.analysis.why.advice import advice
 from stallscope.analysis.why.chains import Interval
 from stallscope.analysis.why.culprits import Culprit, Evidence, of_interval
-from stallscope.analysis.why.episodes import LONG_STALL, OF_WANTED, is_stall
+from stallscope.analysis.why.episodes import is_stall
 from stallscope.analysis.why.records import Link, Record, Series
 from stallscope.analysis.why.result import Verdict
 from stallscope.common.units import duration, percent
 from stallscope.schemas.user_frames import UserStack
-from stallscope.schemas.waits import Doing
+from stallscope.schemas.waits import LONG_STALL, OF_WANTED, Doing
 
 # A second relation is named too if it cost this much of what the first did.
 _RUNNER_UP = 0.5
@@ -39,7 +39,9 @@ def stalled(evidence: Evidence, whole_range: bool) -> Verdict:
 
 
 def accusation(evidence: Evidence) -> str:
-    return _accusation(evidence.culprits, evidence.split.active_ns, len(evidence.split.threads) == 1)
+    return _accusation(
+        evidence.culprits, evidence.split.active_ns, wording.thread_count(evidence.split.threads) == 1
+    )
 
 
 def stalled_once(evidence: Evidence, interval: Interval) -> Verdict:
@@ -115,7 +117,9 @@ def not_stalled(evidence: Evidence, records: Sequence[Record]) -> Verdict:
     split = evidence.split
     who, whole = wording.subject(split.threads), split.active_ns
     doubtful = [record for record in records if not record.stalled and record.lost_ns]
-    if len(split.threads) > 1:  # of many idle workers, the one that has a record is nothing special
+    if (
+        wording.thread_count(split.threads) > 1
+    ):  # of many idle workers, the one that has a record is nothing special
         doubtful = [each for each in doubtful if each.row["role"] or each.links[0].doing not in _WOKEN]
     if doubtful:
         worst = max(doubtful, key=lambda record: (bool(record.row["evidence"]), record.lost_ns))
@@ -143,6 +147,8 @@ def not_stalled(evidence: Evidence, records: Sequence[Record]) -> Verdict:
     caveat = ""
     if sleeps and evidence.blind_hosts():
         caveat = " as far as summaries show"
+    if evidence.scope.by_name:
+        caveat = " as far as rollups and stall records show"
     lost = _part(evidence.lost_ns + unexplained, whole)
     text = f"{who} was not stalled{caveat}: of {duration(whole)} it {', '.join(parts)} and lost {lost}."
     return _row(evidence, "healthy", text)
@@ -204,7 +210,7 @@ def _who(threads: Sequence[Row]) -> Row:
         "pid": shared("host", "pid"),
         "tid": shared("host", "tid"),
         "comm": shared("comm"),
-        "threads": len(threads),
+        "threads": wording.thread_count(threads),
     }
 
 

@@ -8,12 +8,11 @@ from stallscope.analysis.shared.losses import loss_warnings
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why import blame
 from stallscope.analysis.why.culprits import Evidence
-from stallscope.analysis.why.episodes import OF_ELAPSED
 from stallscope.analysis.why.sampling import SAMPLE
 from stallscope.common.text import listed
 from stallscope.common.units import percent
 from stallscope.schemas.tables.health import ProbeStatus
-from stallscope.schemas.waits import DISK_REASONS, NAPS
+from stallscope.schemas.waits import DISK_REASONS, NAPS, OF_ELAPSED
 
 
 def hosts_with(hosts: dict[str, Coverage], probe: str) -> list[str]:

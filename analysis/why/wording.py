@@ -7,16 +7,22 @@ from stallscope.analysis.why.blame import Blame, Chain, Step
 from stallscope.schemas.services import service_of, unit_of
 
 
+def thread_count(threads: Sequence[Row]) -> int:
+    """From rollups, a row stands for all the threads of its name."""
+    return sum(row.get("thread_count", 1) for row in threads)
+
+
 def subject(threads: Sequence[Row]) -> str:
     hosts = {row["host"] for row in threads}
     where = f"on {threads[0]['host']}" if len(hosts) == 1 else f"on {len(hosts):,} hosts"
-    if len(threads) == 1:
+    count = thread_count(threads)
+    if count == 1 and threads[0]["tid"]:
         return f"{threads[0]['comm']} (tid {threads[0]['tid']}) {where}"
     leader = max(threads, key=lambda row: (row["tid"] == row["pid"], row["ran"]))
     if leader["pid"] and len({(row["host"], row["pid"]) for row in threads}) == 1:
-        return f"{leader['comm']} (pid {leader['pid']}, {len(threads):,} threads) {where}"
+        return f"{leader['comm']} (pid {leader['pid']}, {count:,} threads) {where}"
     others = "" if len({row["comm"] for row in threads}) == 1 else " and others"
-    return f"{leader['comm']}{others} ({len(threads):,} threads) {where}"
+    return f"{leader['comm']}{others} ({count:,} threads) {where}"
 
 
 def doing(cause: Blame, one_thread: bool = True) -> str:

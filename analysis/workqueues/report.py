@@ -5,6 +5,7 @@ from typing import Annotated
 from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.analysis.shared.selection import DEFAULT_TOP
+from stallscope.analysis.shared.sources import HOURLY_NS, Needs
 from stallscope.analysis.workqueues.events import DEFAULT_EVENTS, events
 from stallscope.analysis.workqueues.result import Events, Stalls, Totals
 from stallscope.analysis.workqueues.selection import with_names
@@ -47,7 +48,10 @@ class WorkqueuesRequest(Request):
 
 def workqueues(store: Queryable, request: WorkqueuesRequest) -> Totals | Stalls | Events:
     usual = DEFAULT_EVENTS if request.events else DEFAULT_TOP
-    scope = resolve(store, replace(request.selection, top=usual if request.top is None else request.top))
+    selection = replace(request.selection, top=usual if request.top is None else request.top)
+    # The rows of pools have no rollups, and their filters need threads' ids.
+    is_total = not (request.stalls or request.events or selection.filters_threads)
+    scope = resolve(store, selection, Needs(HOURLY_NS * is_total, threads=False))
     if scope.selection.filters_threads and (request.stalls or request.workqueue or request.function):
         raise UsageError(
             "--stalls, --workqueue and --function are for the kernel's pools, and take no thread filter",

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from stallscope.cli.options import StoreOption
+from stallscope.common import units
 from stallscope.common.errors import UsageError
 from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted, warn
@@ -15,7 +16,9 @@ _DAY_NS = 86_400 * 10**9
 _HOLDS = {
     "detail": "detail that collectors stream",
     "capture": "detail shipped by a capture or a trigger",
-    "summary": "window summaries",
+    "thread": "summaries of threads, stacks and CPUs",
+    "summary": "the other window summaries",
+    "history": "rollups and stall records",
     "keep": "imported, recorded and pinned data",
 }
 
@@ -27,33 +30,26 @@ def _days_option(name: str) -> Any:
 def command(
     detail: Annotated[str | None, _days_option("detail")] = None,
     capture: Annotated[str | None, _days_option("capture")] = None,
+    thread: Annotated[str | None, _days_option("thread")] = None,
     summary: Annotated[str | None, _days_option("summary")] = None,
+    history: Annotated[str | None, _days_option("history")] = None,
     format: Annotated[Literal["table", "json"], typer.Option(help="How to print it.")] = "table",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """A change applies to what is already stored too: shortening a class deletes its older rows."""
-    from stallscope.schemas.columns import Retention
-    from stallscope.store import open_store
+    from stallscope.workflows.retention import change_and_list
 
-    given = {Retention.DETAIL: detail, Retention.CAPTURE: capture, Retention.SUMMARY: summary}
-    changes = {kind: _whole_days(text) for kind, text in given.items() if text is not None}
-    with open_store(store) as opened:
-        warnings = []
-        if changes:
-            opened.set_retention(changes)
-        if unfinished := opened.finish_changes():
-            warnings.append(unfinished)
-        if changes and (obstacle := opened.wait_for_expiry()):
-            warnings.append(f"The change is made, but older rows may stay for now: {obstacle}")
-        current = opened.retention()
-    days = {kind.name.lower(): current.get(kind) for kind in Retention}
+    given = {"detail": detail, "capture": capture, "thread": thread, "summary": summary, "history": history}
+    changes = {name: _whole_days(text) for name, text in given.items() if text is not None}
+    rows, warnings = change_and_list(store, changes)
     if format == "json":
-        rows = [{"class": name, "days": count} for name, count in days.items()]
         print(json.dumps({"retention": rows, "warnings": warnings}, indent=2))
         return
-    print(f"{'CLASS':<9}{'KEPT':<11}HOLDS")
-    for name, count in days.items():
-        print(f"{name:<9}{'for ever' if count is None else counted(count, 'day'):<11}{_HOLDS[name]}")
+    print(f"{'CLASS':<9}{'KEPT':<11}{'SIZE':>8}{'A DAY':>10}  HOLDS")
+    for row in sorted(rows, key=lambda row: list(_HOLDS).index(row["class"])):
+        kept = "for ever" if row["days"] is None else counted(row["days"], "day")
+        size, daily = ("-" if row[key] is None else units.size(row[key]) for key in ("bytes", "bytes_a_day"))
+        print(f"{row['class']:<9}{kept:<11}{size:>8}{daily:>10}  {_HOLDS[row['class']]}")
     warn(warnings)
 
 

@@ -15,6 +15,9 @@ def show(page: Page, result: Comparison) -> None:
     page.header()
     if baseline := result.range["baseline"]:
         page.note(f"Baseline: {span(baseline)}")
+    if result.parts and result.changes is not None:
+        page.lines("changes", _change_lines(result))
+        page.table("parts", "Its time, and its threads in that state on an average host", _PART_COLUMNS)
     page.lines("findings", finding_lines(result))
     page.table("groups", "Groups, each by its median host", _GROUP_COLUMNS)
     page.table("hosts", "Hosts, by the share of runnable time that was stolen", _host_columns(result))
@@ -24,6 +27,19 @@ def show(page: Page, result: Comparison) -> None:
         page.lines("platforms", lines)
     if result.series:
         page.table("series", "", _SERIES_COLUMNS)
+
+
+def _change_lines(result: Comparison) -> list[str]:
+    def when(row: Row) -> str:
+        if not row["by"]:
+            return ""
+        after, by = units.clock(row["after"]), units.clock(row["by"])
+        return f" That began between {after} and {by.removeprefix(after[:11])}."
+
+    lines = [f"{row['summary']}.{when(row)}" for row in result.changes or ()]
+    if more := result.left_out_of("changes"):
+        lines.append(f"And {more:,} more; --top 0 shows all.")
+    return lines or ["No thief or resource takes notably more or less of its time than in the baseline."]
 
 
 def finding_lines(result: Comparison) -> list[str]:
@@ -111,6 +127,13 @@ def _cpus(used: float) -> str:
     return f"{used:.2f}"
 
 
+_PART_COLUMNS = [
+    Column("PART", "part"),
+    Column("SHARE", "share", units.percent),
+    Column("BEFORE", "baseline_share", units.percent),
+    Column("THREADS", "threads", _cpus),
+    Column("BEFORE", "baseline_threads", _cpus),
+]
 _GROUP_COLUMNS = [
     Column("GROUP", "group"),
     Column("HOSTS", "hosts", units.count),

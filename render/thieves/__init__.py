@@ -21,7 +21,9 @@ _HISTOGRAMS = {"on_cpu": "On the CPU", "off_cpu": "Off the CPU", "wait": "Waitin
 def show(page: Page, result: Thieves) -> None:
     page.header()
     by = result.by
-    page.table("threads", "Victims, by WAIT + IRQ", _victim_columns(page, by))
+    by_name = by is By.THREAD and result.range["source"] != "rows"
+    title = "Victims, by WAIT + IRQ" + "; threads of one name are together" * by_name
+    page.table("threads", title, _victim_columns(page, by, by_name))
     page.table("thieves", "Thieves", _thief_columns(page, by), empty="Nothing took any time from them.")
     if relations := result.relations:
         total = units.duration(sum(row["stolen_ns"] for row in relations))
@@ -40,10 +42,10 @@ def show(page: Page, result: Thieves) -> None:
                 page.note(title, "percentiles")
 
 
-def _victim_columns(page: Page, by: By) -> list[Column]:
+def _victim_columns(page: Page, by: By, by_name: bool) -> list[Column]:
     pid, threads = Column("PID", "pid", str), Column("THREADS", "threads", units.count)
     names = {
-        By.THREAD: [pid, Column("TID", "tid", str), Column("COMM", "comm")],
+        By.THREAD: [pid, Column("TID", "tid", str), Column("COMM", "comm"), *[threads] * by_name],
         By.PROCESS: [pid, Column("COMM", "comm"), threads],
         By.COMM: [Column("COMM", "comm"), threads],
         By.CGROUP: [Column("CGROUP", lambda row: row["unit"] or None), threads],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stallscope.schemas.columns import Column, Nested, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Nested, Table, Tier
 from stallscope.schemas.histogram import histogram
 
 # The four functions that the classic script counts, in the order of the send path.
@@ -72,5 +72,6 @@ RDS_ADDRESSES = Table(
     Tier.SUMMARY,
     "An address of a host that has RDS. Written when its addresses change, and every ten minutes.",
     key=("address",),
+    lifetime=Lifetime.HISTORY,
     columns=(Column("address", "Text", "dotted IPv4, or IPv6 in its shortest form"),),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from stallscope.schemas.columns import Column, Nested, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Nested, Table, Tier
 from stallscope.schemas.histogram import histogram
 
 
@@ -93,6 +93,7 @@ THREAD_WINDOWS = Table(
     Tier.SUMMARY,
     "One thread in one window. A thread that slept through the window has no row.",
     key=("thread",),
+    lifetime=Lifetime.THREAD,
     columns=(
         WINDOW_NS,
         *THREAD,
@@ -151,6 +152,7 @@ THREAD_LIVES = Table(
     "through a window, again if its name, cgroup or system call differ the next time, at least hourly "
     "while it sleeps, and when it exits. A thread that is in no row here has a row in each of its windows.",
     key=("thread",),
+    lifetime=Lifetime.THREAD,
     columns=(
         *THREAD,
         Column("kernel_thread", "Bool", "whether it is a kernel thread"),
@@ -165,6 +167,7 @@ CPU_WINDOWS = Table(
     Tier.SUMMARY,
     "One CPU in one window. task_ns, idle_ns, irq_ns and unknown_ns sum to window_ns.",
     key=("cpu",),
+    lifetime=Lifetime.THREAD,
     columns=(
         WINDOW_NS,
         CPU,

@@ -20,7 +20,7 @@ from __future__ import annotations
 
 import enum
 
-from stallscope.schemas.columns import Column, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Table, Tier
 from stallscope.schemas.tables.sched import THREAD, WINDOW_NS
 
 FRAME_SEPARATOR = ";"
@@ -60,6 +60,7 @@ STACK_WINDOWS = Table(
     Tier.SUMMARY,
     "The time that one thread spent off the CPU in one stack in one window.",
     key=("thread", "state", "syscall", "variant"),
+    lifetime=Lifetime.THREAD,
     columns=(
         WINDOW_NS,
         *THREAD,

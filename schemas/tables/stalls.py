@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stallscope.schemas.columns import Column, Nested, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Nested, Table, Tier
 from stallscope.schemas.histogram import histogram
 from stallscope.schemas.tables.sched import THREAD, WINDOW_NS
 from stallscope.schemas.tables.stacks import USER_STACK
@@ -17,6 +17,7 @@ STALL_WINDOWS = Table(
     Tier.SUMMARY,
     "One long wait or episode, as far as it had got by a window's end. Its latest row is the whole of it.",
     key=("stall",),
+    lifetime=Lifetime.HISTORY,
     since=3,
     columns=(
         WINDOW_NS,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from stallscope.schemas.columns import Column, Table, Tier
+from stallscope.schemas.columns import Column, Lifetime, Table, Tier
 from stallscope.schemas.histogram import histogram
 from stallscope.schemas.tables.sched import THREAD, WINDOW_NS
 
@@ -119,6 +119,7 @@ WORK_STALLS = Table(
     Tier.SUMMARY,
     "A slow item that ended in the window, or as it stood at the window's end. The latest row is the truth.",
     key=("item",),
+    lifetime=Lifetime.HISTORY,
     columns=(
         WINDOW_NS,
         Column("offset_ns", "Int64", "when it started or was last known to be pending, after `time`"),

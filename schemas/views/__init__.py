@@ -8,6 +8,9 @@ column ends a line that is indented by four spaces, and is described in a commen
         host,  -- the host's name
         task_ns + irq_ns AS busy_ns  -- time not idle
     FROM cpu_windows
+
+A table that is rolled up stands here for its rows and, where those have expired, its rollups; it then has a
+column `minutes`. `TABLE_rollup` is its rollups alone.
 """
 
 from __future__ import annotations
@@ -18,6 +21,8 @@ from importlib.resources import files
 from itertools import takewhile
 
 from stallscope.schemas.ddl import View
+from stallscope.schemas.history import lasting_rows, rollups_only
+from stallscope.schemas.rollups import ROLLUPS
 
 _DESCRIBED_COLUMN = re.compile(r"^    (?!--)(?:.*?\W)??(\w+)`?,? +-- (.+)$", re.MULTILINE)
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)")
@@ -28,7 +33,14 @@ def parse_view(name: str, text: str) -> View:
     heading = list(takewhile(lambda line: line.startswith("--"), lines))
     select = "\n".join(lines[len(heading) :]).rstrip(";")
     meaning = " ".join(line.removeprefix("--").strip() for line in heading)
-    return View(name, meaning, select, dict(_DESCRIBED_COLUMN.findall(select)))
+    return View(name, meaning, _SOURCE.sub(_with_rollups, select), dict(_DESCRIBED_COLUMN.findall(select)))
+
+
+def _with_rollups(source: re.Match[str]) -> str:
+    if not (rollup := ROLLUPS.get(source[1].removesuffix("_rollup"))):
+        return source[0]
+    rows = rollups_only(rollup) if source[1] == rollup.name else lasting_rows(rollup)
+    return source[0].replace(source[1], f"({rows})")
 
 
 def public_views() -> list[View]:

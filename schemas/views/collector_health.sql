@@ -25,5 +25,6 @@ SELECT
       `losses.count`) AS Map(String, UInt64))
     AS losses,  -- each loss's count, under PROBE.CAUSE
     CAST(mapFromArrays(`labels.name`, `labels.value`) AS Map(String, String))
-    AS labels  -- the collector's labels
+    AS labels,  -- the collector's labels
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM health

@@ -11,5 +11,6 @@ SELECT
     unknown_ns,  -- events were lost or not reported
     wait_ns,  -- the summed waits of threads queued here; it can exceed the window
     switches,  -- context switches
-    steal_ns  -- taken by the hypervisor, in 10 ms steps; null if not measured
+    steal_ns,  -- taken by the hypervisor, in 10 ms steps; null if not measured
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM cpu_windows

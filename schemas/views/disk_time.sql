@@ -15,5 +15,6 @@ SELECT
     bytes,  -- bytes read and written
     written_bytes,  -- those of them that were written
     flight_ns,  -- the requests' summed time from creation to completion; overlapping ones each count
-    longest_ns  -- the longest of those times
+    longest_ns,  -- the longest of those times
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM disk_windows

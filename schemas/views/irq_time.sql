@@ -15,7 +15,8 @@ SELECT
     `irqs.sum_ns` AS sum_ns,  -- the summed lengths of the counted interrupts
     if(count = 0, NULL, `irqs.min_ns`) AS min_ns,  -- the shortest counted; null if none
     if(count = 0, NULL, `irqs.max_ns`) AS max_ns,  -- the longest counted; null if none
-    `irqs.sum_squares` AS sum_squares  -- the summed squares of their lengths, in ns squared
+    `irqs.sum_squares` AS sum_squares,  -- the summed squares of their lengths, in ns squared
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM cpu_windows
 ARRAY JOIN `irqs.kind`, `irqs.irq`, `irqs.name`, `irqs.count`, `irqs.total_ns`, `irqs.sum_ns`,
   `irqs.min_ns`, `irqs.max_ns`, `irqs.sum_squares`

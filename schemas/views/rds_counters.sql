@@ -27,5 +27,6 @@ SELECT
     reconnects,  -- times that it broke after having been up
     retransmits,  -- unacknowledged messages that a break put back in the queue
     blocked_senders,  -- threads over 100 ms into rds_sendmsg at the window's end
-    congested_senders  -- those of them whose destination port was congested
+    congested_senders,  -- those of them whose destination port was congested
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM rds_windows

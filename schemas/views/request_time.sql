@@ -15,5 +15,6 @@ SELECT
     longest_ns,  -- the longest
     arrayMap(b -> toUInt64(ceil((4 + b % 4) * exp2(intDiv(b, 4)) / 4)), `lengths.bucket`)
     AS bucket_from_ns,  -- where each bucket of their histogram begins; it is at most a quarter wide
-    `lengths.count` AS bucket_count  -- how many fell into each
+    `lengths.count` AS bucket_count,  -- how many fell into each
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM request_windows

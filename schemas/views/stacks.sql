@@ -7,7 +7,7 @@ SELECT
     run,  -- the collector run; thread ids are unique within one host and run
     thread,  -- the thread's id within its run; it survives rename and exec and is never reused
     nullIf(pid, 0) AS pid,  -- the thread's process in the host's initial namespace; null if not recorded
-    tid,  -- the thread's tid in the host's initial namespace
+    nullIf(tid, 0) AS tid,  -- the thread's tid in the host's initial namespace; null in a rollup of several
     comm,  -- the thread's latest name
     cgroup,  -- the thread's latest cgroup path; empty if not recorded
     state,  -- how it left the CPU: blocked, sleep or preempted
@@ -22,5 +22,6 @@ SELECT
     sleep_ns,  -- the part in any other sleep
     wait_ns,  -- the part runnable: after the preemption, or from the wake-up until it ran
     longest_ns,  -- the longest absence that reaches into the window, from its start
-    arrayFilter(f -> f != '', splitByChar(';', w.user_frames)) AS user_frames  -- the program's functions, innermost first; empty without --stacks user
+    arrayFilter(f -> f != '', splitByChar(';', w.user_frames)) AS user_frames,  -- the program's functions, innermost first; empty without --stacks user
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM stack_windows AS w

@@ -7,7 +7,7 @@ SELECT
     run,  -- the collector run; thread ids are unique within one host and run
     thread,  -- the thread's id within its run; it survives rename and exec and is never reused
     nullIf(pid, 0) AS pid,  -- the thread's process in the host's initial namespace; null if not recorded
-    tid,  -- the thread's tid in the host's initial namespace
+    nullIf(tid, 0) AS tid,  -- the thread's tid in the host's initial namespace; null in a rollup of several
     comm,  -- the thread's latest name
     cgroup,  -- the thread's latest cgroup path; empty if not recorded
     kernel_thread,  -- whether it is a kernel thread
@@ -25,5 +25,6 @@ SELECT
     AS longest_wait_time,  -- when that wait began; null if there was none
     longest_block_ns,  -- the longest uninterruptible sleep that reaches into the window, from its start
     if(longest_block_ns = 0, NULL, addNanoseconds(time, longest_block_offset_ns))
-    AS longest_block_time  -- when that sleep began; null if there was none
+    AS longest_block_time,  -- when that sleep began; null if there was none
+    minutes AS rollup_minutes  -- 0; or 5 where windows have expired, and this row is their rollup
 FROM thread_windows

@@ -12,7 +12,9 @@ from stallscope.store.embedded import EmbeddedEngine
 
 RELEASED = Path(__file__).parents[1] / "compatibility/format1/store.tar.xz"
 EVERY_STEP = bool(os.environ.get("STALLSCOPE_TEST_EVERY_STEP"))
-_KINDS = r"DATABASE|CREATE TABLE|VIEW|ADD COLUMN|COMMENT|MODIFY TTL|MATERIALIZE|store_state|_data\s+[(W]"
+_KINDS = (
+    r"DATABASE|CREATE TABLE|VIEW|(ADD|MODIFY) COLUMN|COMMENT|MODIFY TTL|MATERIALIZE|store_state|_data\s+[(W]"
+)
 
 
 def released_store(folder):

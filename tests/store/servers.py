@@ -109,7 +109,22 @@ def new_store(folder):
     """An open, empty store for a report's tests: in the folder, or on a server if the variable says so."""
     if os.environ.get("STALLSCOPE_TEST_STORE") == "http":
         return open_store(f"{shared_server()}/test_{uuid.uuid4().hex[:12]}", create=True)
-    return open_store(str(folder / "store"), create=True)
+    return embedded_store(folder)
+
+
+def embedded_store(folder):
+    if not (folder / "store").exists():
+        shutil.copytree(_empty_store(), folder / "store", symlinks=True)
+    return open_store(str(folder / "store"))
+
+
+@functools.cache
+def _empty_store():
+    """Copying one takes a fifth as long as making one."""
+    folder = tempfile.mkdtemp(prefix="stallscope-empty-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with open_store(folder, create=True):
+        return folder
 
 
 def older_engine(version):

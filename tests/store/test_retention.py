@@ -32,7 +32,15 @@ def test_rows_expire_by_their_class_and_a_change_reaches_stored_rows(tmp_path, c
         run(["retention", "--store", str(tmp_path), "--detail", "1", "--capture", "1w", "--format", "json"])
         == 0
     )
-    assert [row["days"] for row in json.loads(capsys.readouterr().out)["retention"]] == [1, 7, 90, None]
+    listed = [(row["class"], row["days"]) for row in json.loads(capsys.readouterr().out)["retention"]]
+    assert listed == [
+        ("detail", 1),
+        ("capture", 7),
+        ("summary", 90),
+        ("keep", None),
+        ("thread", 3),
+        ("history", 365),
+    ]
     with open_store(str(tmp_path)) as store:
         assert survivors(store) == {"DETAIL": [], "CAPTURE": [2], "SUMMARY": [2, 10, 50], "KEEP": list(ages)}
 

@@ -24,11 +24,12 @@ def view_of(store, host, table, record, view, columns):
     return [tuple(row.values()) for row in store.query(f"SELECT {columns} FROM {view} WHERE host = '{host}'")]
 
 
-def test_every_view_and_column_is_described_in_the_store(store):
+def test_every_view_and_every_public_or_stored_column_is_described_in_the_store(store):
     views = store.query("SELECT name, comment FROM system.tables WHERE database = currentDatabase()")
     assert {view.name for view in all_views()} <= {row["name"] for row in views if row["comment"]}
     bare = "SELECT table, name FROM system.columns WHERE database = currentDatabase() AND comment = ''"
-    assert store.query(bare) == []
+    internal = {row["name"] for row in views if row["comment"].startswith("Internal.")}
+    assert [row for row in store.query(bare) if row["table"] not in internal] == []
 
 
 def test_every_public_view_has_a_host_and_a_utc_time(embedded):

@@ -1,2 +1,2 @@
-SELECT host, max(window_ns) AS ns FROM rds_windows WHERE {windows:Bool} AND window_ns > {late:UInt64}
-GROUP BY host ORDER BY ns DESC
+SELECT host, max({longest_window:UInt64}) AS ns FROM rds_windows
+WHERE {windows:Bool} AND {longest_window:UInt64} > {late:UInt64} GROUP BY host ORDER BY ns DESC

@@ -1,1 +1,1 @@
-SELECT max(window_ns) AS ns FROM health WHERE {health:Bool}
+SELECT max({longest_window:UInt64}) AS ns FROM health WHERE {health:Bool}

@@ -13,6 +13,11 @@ host IN {peer_hosts:Array(String)}
 -- For rows of health.
 arrayExists((name, state) -> name = 'rds' AND state = 'active', `probes.name`, `probes.state`)
 
+-- name: unattached
+ib_xmit IS NULL OR send_cqe IS NULL
+-- name: unattached_in_rollups
+unattached
+
 -- name: by_connection
 host, local, peer, tos, transport
 -- name: by_host

@@ -32,7 +32,7 @@ arrayAll((n, pattern) -> has(`labels.name`, n) AND match(`labels.value`[indexOf(
 -- name: detail_in_range
 {begins_in_reach:Bool} AND toUnixTimestamp64Nano(time) + toInt64(duration_ns) > {host_since:Int64}
 -- name: begins_in_reach
-time >= {start_time:String} AND time < {until_time:String} AND {shifted_or_recent:Bool}
+time >= {reach_time:String} AND time < {until_time:String} AND {shifted_or_recent:Bool}
 -- name: begins_inside
 time >= {start_time:String} AND time < {end_time:String}
 -- name: lives
@@ -76,9 +76,9 @@ match(cgroup, {cgroup_pattern:String})
 -- name: on_victim_host
 host IN {victim_hosts:Array(String)}
 -- name: listed_victim
-{on_victim_host:Bool} AND (host, run, thread) IN {victims:Array(Tuple(String, UInt64, UInt64))}
+{on_victim_host:Bool} AND (host, run, {identity:UInt64}) IN {victims:Array(Tuple(String, UInt64, UInt64))}
 -- name: listed_candidate
-{on_victim_host:Bool} AND (host, run, thread) IN {candidates:Array(Tuple(String, UInt64, UInt64))}
+{on_victim_host:Bool} AND (host, run, {identity:UInt64}) IN {candidates:Array(Tuple(String, UInt64, UInt64))}
 -- name: passing_or_renamed
 {threads:Bool} OR (host, run, thread) IN {renamed:Array(Tuple(String, UInt64, UInt64))}
 
@@ -103,3 +103,40 @@ match(thief_cgroup, {cgroup_pattern:String})
 -- A row of thread_pool_windows whose process, or one of whose workers, passes the thread filters.
 {pid_listed:Bool} AND {cgroup_matches:Bool} AND arrayExists((tid, comm) -> {tid_listed:Bool} AND {comm_matches:Bool},
     arrayPushBack(`workers.tid`, pid), arrayPushBack(`workers.comm`, comm))
+
+-- name: one_grain
+-- For a table's history. sources.py adds it to each query, and gives the bounds and the dirty spans.
+(minutes = 0 AND {from_rows:Bool}) OR (minutes = 60 AND {from_hours:Bool})
+    OR (minutes = 5 AND NOT {from_rows:Bool} AND NOT {from_hours:Bool})
+-- name: from_rows
+period < {periods_from:String} OR period >= {periods_to:String} OR {dirty_period:Bool}
+-- name: from_hours
+period >= {hours_from:String} AND period < {hours_to:String} AND NOT {dirty_hour:Bool}
+-- name: dirty_span
+host IN {span_hosts:Array(String)} AND period >= {span_opens:String} AND period < {span_closes:String}
+
+-- What a window's row and a rollup have in different ways.
+-- name: by_name
+0
+-- name: identity
+thread
+-- name: thief_identity
+thief_thread
+-- name: thread_count
+uniq(host, run, thread)
+-- name: thread_count_in_rollups
+uniqArray(arrayMap(tid -> cityHash64(host) + run * 0x400000 + tid, tids))
+-- name: window_count
+1
+-- name: window_count_in_rollups
+rows
+-- name: longest_window
+window_ns
+-- name: longest_window_in_rollups
+longest_window_ns
+-- name: period_start
+time
+-- name: period_start_in_rollups
+period
+-- name: same_program_in_rollups
+(thief_pid != 0 AND thief_pid = pid) OR (thief_related AND (minutes > 0 OR thief_name = comm))

@@ -2,8 +2,8 @@
 -- no row. Their sleep is the part of its life that the collector observed and that no row accounts for.
 SELECT host, run, thread, if(has_windows, w.last_pid, s.last_pid) AS pid,
     if(has_windows, w.last_tid, s.last_tid) AS tid, if(has_windows, w.last_comm, s.last_comm) AS comm,
-    if(has_windows, w.last_cgroup, s.last_cgroup) AS cgroup, has_windows, ran, interrupted, waited, blocked,
-    if(has_windows, w.is_kernel, s.is_kernel) AS kernel, slept, lost, switched, preempted, migrated, longest,
+    if(has_windows, w.last_cgroup, s.last_cgroup) AS cgroup, has_windows, 1 AS thread_count, ran, interrupted,
+    waited, blocked, if(has_windows, w.is_kernel, s.is_kernel) AS kernel, slept, lost, switched, preempted, migrated, longest,
     greatest(toInt64(slept), life - toInt64(ran + ifNull(interrupted, 0) + waited + blocked + lost))
         AS all_sleep
 FROM (

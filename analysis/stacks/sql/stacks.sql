@@ -3,7 +3,7 @@ WITH blocked_ns + sleep_ns + wait_ns AS away_ns,
     sumMap([toString(host)], [away_ns + 1]) AS by_host, sumMap([toString(comm)], [away_ns + 1]) AS by_comm
 SELECT stack, toString(state) AS how, syscall, any({frames:Identifier}) AS text, argMax(reason, time) AS why,
     sum(count) AS switches, sum(away_ns) AS off_cpu_ns, sum(wait_ns) AS waited, max(longest_ns) AS longest,
-    uniq(host, run, thread) AS threads, arraySort((name, ns) -> (-ns, name), by_host.1, by_host.2) AS hosts,
+    {thread_count:UInt64} AS threads, arraySort((name, ns) -> (-ns, name), by_host.1, by_host.2) AS hosts,
     arraySlice(arraySort((name, ns) -> (-ns, name), by_comm.1, by_comm.2), 1, 5) AS comms,
     {user_stack:String} AS program, count() OVER () AS found
 FROM stack_windows WHERE {asked_windows:Bool}

@@ -2,6 +2,8 @@
 
 -- name: victims_by_thread
 host, run, thread
+-- name: victims_by_name
+host, thread
 -- name: victims_by_process
 -- A trace that has no pids has no processes either.
 host, run, pid, if(pid = 0, thread, 0)
@@ -15,6 +17,8 @@ host
 -- name: thieves_by_thread
 host, {thief_run:UInt64}, thief_thread,
     if(thief_thread > 0, 0, cityHash64(thief_pid, thief_name, thief_cgroup))
+-- name: thieves_by_name
+host, {name_hash:UInt64}
 -- name: thieves_by_process
 host, {thief_run:UInt64}, thief_pid,
     multiIf(thief_pid > 0, 0, thief_thread > 0, thief_thread, cityHash64(thief_name, thief_cgroup))
@@ -31,6 +35,8 @@ host, thief_name
 -- name: hash_by_thread
 {thief_run:UInt64} + thief_thread
     + (thief_thread = 0) * (bitShiftLeft(toUInt64(thief_pid), 32) + {name_hash:UInt64})
+-- name: hash_by_name
+{name_hash:UInt64}
 -- name: hash_by_process
 {thief_run:UInt64} + bitShiftLeft(toUInt64(thief_pid), 32)
     + (thief_pid = 0) * (thief_thread + (thief_thread = 0) * ({name_hash:UInt64}))

@@ -3,7 +3,9 @@
 WITH toUnixTimestamp64Nano(time) - bitShiftLeft(toInt64(thief_tid != thief_pid AND {by_process:Bool}), 62)
     AS latest
 SELECT min(host) AS first_host, uniqExact(if({across_hosts:Bool}, host, '')) AS hosts,
-    toString(thief_kind) AS kind, any(thief_pid) AS a_pid, argMax(thief_tid, time) AS a_tid,
+    toString(thief_kind) AS kind,
+    if({by_name:Bool}, min(thief_pid) * (min(thief_pid) = max(thief_pid)), any(thief_pid)) AS a_pid,
+    if({by_name:Bool}, min(thief_tid) * (min(thief_tid) = max(thief_tid)), argMax(thief_tid, time)) AS a_tid,
     argMax(thief_name, latest) AS a_name, argMax(thief_cgroup, latest) AS a_cgroup,
     sum(thief_ns) AS stolen_ns, sumIf(thief_ns, {own:Bool}) AS own_ns, sum(thief_count) AS count,
     count() OVER () AS found, sum(own_ns * (thief_kind = 'task')) OVER () AS all_own_ns,

@@ -1,5 +1,7 @@
 -- The selected threads' time, by group. A process goes by its leader's name.
-SELECT groupUniqArray(host) AS hosts, count() AS threads, min(pid) AS a_pid, min(tid) AS a_tid,
+SELECT groupUniqArray(host) AS hosts, sum(thread_count) AS threads,
+    if({by_name:Bool} AND min(pid) != max(pid), 0, min(pid)) AS a_pid,
+    if({by_name:Bool} AND min(tid) != max(tid), 0, min(tid)) AS a_tid,
     argMax(comm, (tid = pid, ran)) AS a_comm, argMax(cgroup, (tid = pid, ran)) AS a_cgroup,
     sum(ran) AS run_ns, sum(interrupted) AS irq_ns, sum(waited) AS wait_ns, sum(blocked) AS blocked_ns,
     sum(all_sleep) AS sleep_ns, sum(lost) AS unknown_ns, sum(switched) AS switches,

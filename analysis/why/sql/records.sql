@@ -1,7 +1,7 @@
 -- The selected threads' stalls that overlap the range, each as its latest row has it. That may be a later one.
 SELECT * FROM (
     WITH toUnixTimestamp64Nano(time) + began_offset_ns AS begins
-    SELECT *, begins FROM stall_windows
+    SELECT *, begins, {identity:UInt64} AS identity FROM stall_windows
     WHERE {hosts:Bool} AND {candidate:Bool} AND time >= {start_time:String} AND time < {to_time:String}
         AND begins < {until:Int64}
     ORDER BY toUnixTimestamp64Nano(time) - clock_offset_ns DESC LIMIT 1 BY host, run, stall)

@@ -1,8 +1,8 @@
 -- The selected threads' thieves by name and cgroup, and the kernel's ksoftirqds and kworkers by host too.
 SELECT toString(thief_kind) AS kind, thief_name AS name, thief_cgroup AS path, {own:Bool} AS is_own,
     if(match(thief_name, {kernel_names:String})
-        AND (host, run, thief_thread) NOT IN {impostors:Array(Tuple(String, UInt64, UInt64))}, host, '')
-        AS kernel_of,
+        AND (host, run, {thief_identity:UInt64}) NOT IN {impostors:Array(Tuple(String, UInt64, UInt64))},
+        host, '') AS kernel_of,
     sum(thief_ns) AS ns,
     if(min((host, run, thief_pid)) = max((host, run, thief_pid)), any(thief_pid), 0) AS only_pid,
     if(min((host, run, thief_tid)) = max((host, run, thief_tid)), any(thief_tid), 0) AS only_tid,

@@ -1,0 +1,174 @@
+"""Rollups hold what their rows do, whatever is repeated, late, overlapping or cut off."""
+
+import random
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from stallscope.analysis.shared.selection import Selection, Source
+from stallscope.analysis.thieves.result import By
+from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES
+from stallscope.store import open_store
+from stallscope.store.embedded import EmbeddedEngine
+from stallscope.store.imports import import_batches
+from tests.analysis.history.aging import holding_back, let_expire, roll_up, streamed
+from tests.analysis.history.generated import generated_run, scattered
+from tests.analysis.history.totals import rollups_of, rows_of, thefts, totals
+from tests.analysis.reports import answer
+from tests.analysis.synthetic import pick
+from tests.store.changes import around_each_statement
+from tests.store.servers import embedded_store
+
+pytestmark = pytest.mark.slow
+
+_KILLED_AT = """
+import os, sys
+from stallscope.store import open_store
+from stallscope.store.embedded import EmbeddedEngine
+execute, left = EmbeddedEngine.execute, iter(range(int(sys.argv[2])))
+def counted(self, sql, **options):
+    if next(left, None) is None:
+        os.kill(os.getpid(), 9)
+    execute(self, sql, **options)
+with open_store(sys.argv[1]) as store:
+    EmbeddedEngine.execute = counted
+    list(store.rolling_up(everything=True))
+"""
+
+
+class CutOff(Exception):
+    pass
+
+
+def cut_off_at(store, step):
+    def unless_there(number, sql, run):
+        if number == step:
+            raise CutOff
+        run()
+
+    with pytest.MonkeyPatch.context() as patch, suppress(CutOff):
+        around_each_statement(patch, unless_there)
+        roll_up(store)
+
+
+def assert_exact(store):
+    assert store.query("SELECT * FROM periods WHERE dirty") == []
+    rows = rows_of(store)
+    for minutes, levels in ((FINE, 1), (HOURLY, 2)):
+        rollups = rollups_of(store, minutes)
+        assert totals(rollups, minutes) == totals(rows, minutes)
+        folded = thefts(rollups, minutes)
+        for victim, exact in thefts(rows, minutes).items():
+            for thief, ns in exact.items():
+                most_folded = levels * exact.total() / (MOST_THIEVES + 1) if thief[0] == "task" else 0
+                assert ns - most_folded <= folded[victim][thief] <= ns
+
+
+def assert_reports_agree(store):
+    def figures(source):
+        report = answer("thieves", store, Selection(since=0, top=0, source=source), by=By.HOST)
+        return pick(report["threads"], "host", "run_ns", "wait_ns", "longest_wait_ns"), report["histograms"]
+
+    assert figures(Source.ROLLUPS) == figures(Source.ROWS)
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(2, 8))])
+def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
+    """Each host has a story of its own: which batches come in which round, how often, and by which way."""
+    chance, rounds = random.Random(seed), 3
+    streamed, imported = [[] for _ in range(rounds)], [[] for _ in range(rounds)]
+    for number in range(9):
+        host, story = f"h{number}", seed * 100 + number
+        runs = [generated_run(host, story, scattered(story, 18), thieves=chance.choice([4, 40]))]
+        if number % 3 == 0:  # a second collector under the same name
+            runs.append(generated_run(host, -story, scattered(-story - 1, 12)))
+        for batch in (batch for run in runs for batch in run.batches):
+            for _ in range(chance.choice([1, 1, 2])):
+                chance.choice(imported if number % 3 == 1 and chance.random() < 0.6 else streamed).append(
+                    batch
+                )
+    with embedded_store(tmp_path) as store:
+        for number in range(rounds):
+            store.insert(streamed[number])
+            import_batches(store, imported[number])
+            if number == 0:
+                roll_up(store)
+                continue
+            cut_off_at(store, chance.randrange(24))
+            assert_reports_agree(store)
+            with ThreadPoolExecutor(3) as pool:
+                together = [pool.submit(roll_up, store) for _ in range(number)]
+                together.append(pool.submit(store.insert, chance.sample(streamed[number], 5)))
+                [each.result() for each in together]
+        roll_up(store)
+        assert_exact(store)
+        assert_reports_agree(store)
+        assert store.query("SELECT 1 FROM runs WHERE hidden_until > first")
+        assert store.query("SELECT 1 FROM theft_rollups WHERE kind = 'other'")
+
+
+@pytest.mark.one_engine
+def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, monkeypatch):
+    """An earlier run that hides a later one in its own gap, and an import whose commit comes last."""
+    earlier, later = generated_run("twice", 1, [0, 700]), generated_run("twice", 2, [100, 400, 710])
+    insert, held = EmbeddedEngine.insert, []
+
+    def all_but_commits(self, table, blocks):
+        held.append((self, table, list(blocks))) if table == "imports_data" else insert(self, table, blocks)
+
+    with embedded_store(tmp_path) as store:
+        store.insert([earlier.batches[0], *later.batches])
+        with monkeypatch.context() as patch:
+            patch.setattr(EmbeddedEngine, "insert", all_but_commits)
+            import_batches(store, generated_run("imported", 3, [5, 6]).batches)
+        roll_up(store)
+        store.insert(earlier.batches[1:])
+        insert(*held[0])
+        assert_reports_agree(store)
+        roll_up(store)
+        assert_exact(store)
+        observed = "SELECT host, sum(observed_ns) / 1e10 AS n FROM cpu_rollups WHERE minutes = 60 AND cpu = 0"
+        assert pick(store.query(f"{observed} GROUP BY host ORDER BY host"), "n") == [(2,), (3,)]
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("steps", [(3, 14), pytest.param(range(18), marks=pytest.mark.thorough)])
+def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
+    with embedded_store(tmp_path) as store:
+        location = store.location
+    for step in steps:
+        with open_store(location) as store:
+            store.insert(generated_run(f"h{step}", step, scattered(step, 9)).batches)
+        killed = subprocess.run([sys.executable, "-c", _KILLED_AT, location, str(step)])
+        assert killed.returncode == -signal.SIGKILL
+        with open_store(location) as store:
+            assert_reports_agree(store)
+    with open_store(location) as store:
+        roll_up(store)
+        assert_exact(store)
+
+
+def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_path):
+    batches = streamed("db1", 1, [0, 1, 2, 3, 4, 40, 41])
+    now = [time.time_ns()] * 5
+    with embedded_store(tmp_path) as store:
+        holding_back(store, [batches[0], batches[1], batches[3]])
+        early = rows_of(store)
+        roll_up(store)
+        let_expire(store)
+        store.insert([batches[1], batches[2], *batches[4:]], sent_ns=now, received_ns=now)
+        seen = {row["start"] for row in early["health"]}
+        rows = {
+            name: early[name] + [r for r in late if r["start"] not in seen]
+            for name, late in rows_of(store).items()
+        }
+        for _ in range(2):
+            roll_up(store)
+            for minutes in (FINE, HOURLY):
+                assert totals(rollups_of(store, minutes), minutes) == totals(rows, minutes)
+            import_batches(store, batches)
