@@ -31,7 +31,9 @@ def merged_columns(rollup: Rollup) -> list[StoredColumn]:
         is_count = column.type == "UInt32" and rule_of(rollup, name) == SUM
         kind = ddl.value_type(column).replace("UInt32", "UInt64" if is_count else "UInt32")
         codec = ddl.COUNT_CODEC if is_count else ddl.codec(column)
-        return StoredColumn(name, f"Array({kind})" if "." in name else kind, column.meaning, codec)
+        return StoredColumn(
+            name, f"Array({kind})" if "." in name else kind, column.meaning, codec, column.since
+        )
 
     own = [stored(column.name, column) for column in table.columns]
     own += [stored(f"{group.name}.{c.name}", c) for group in table.nested for c in group.columns]

@@ -40,6 +40,8 @@ WRITE_SETTINGS: Settings = {
     # Looking for copies within each insert takes three times as long, and the views do it anyway.
     "optimize_on_insert": 0,
     "max_partitions_per_insert_block": 0,
+    # It would send a statement to the shards as it is written, with no database for its subqueries.
+    "parallel_distributed_insert_select": 0,
 }
 # ClickHouse pauses a query while one with a lower number runs.
 INSERT_SETTINGS: Settings = {**WRITE_SETTINGS, "priority": 1}

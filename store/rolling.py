@@ -5,6 +5,7 @@ Every step is an insert, so a writer may do it. schemas/periods.py says why it c
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ WHERE minutes <= {{minutes:UInt8}} AND host IN {{hosts:Array(String)}}
 GROUP BY host, start
 HAVING maxIf(dirty, own) AND NOT maxIf(dirty, NOT own) AND ({{everything:Bool}}
     OR clock >= max(written) + if(clock >= start + step + {SETTLED_S}, {SETTLED_S}, step))
-ORDER BY start, host LIMIT {_MOST_PERIODS}"""
+ORDER BY start, host < {{pivot:String}}, host LIMIT {_MOST_PERIODS}"""
 _MARK = f"""INSERT INTO {PERIODS.name}
     (minutes, host, time, retention, import_id, late_arrival_s, writes, rolled, expires_from)
 SELECT {{minutes:UInt8}}, m.1, toDateTime64(m.2, 9, 'UTC'), m.3, m.4, m.5, m.6, (m.7, m.8), {NEVER}
@@ -64,6 +65,7 @@ def roll_some(
 ) -> str:
     """One step among these hosts and seconds. Returns how many rows it read, or nothing if none was due."""
     asked = {"hosts": hosts, "since": _time(first), "until": _time(last), "everything": everything}
+    asked["pivot"] = random.choice(hosts)  # so that several aggregators mostly take different hosts
     shortcuts = Shortcuts(lambda sql: select_rows(engine, sql), cluster)
     for minutes in (FINE, HOURLY):
         if due := select_rows(engine, shortcuts.applied(_DUE), asked | {"minutes": minutes}):

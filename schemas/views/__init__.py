@@ -23,6 +23,7 @@ from itertools import takewhile
 from stallscope.schemas.ddl import View
 from stallscope.schemas.history import lasting_rows, rollups_only
 from stallscope.schemas.rollups import ROLLUPS
+from stallscope.schemas.tables import all_tables
 
 _DESCRIBED_COLUMN = re.compile(r"^    (?!--)(?:.*?\W)??(\w+)`?,? +-- (.+)$", re.MULTILINE)
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)")
@@ -38,7 +39,12 @@ def parse_view(name: str, text: str) -> View:
 
 def _with_rollups(source: re.Match[str]) -> str:
     if not (rollup := ROLLUPS.get(source[1].removesuffix("_rollup"))):
-        return source[0]
+        # ClickHouse 26.11 can mix up the columns of a plain view of a distributed table.
+        return (
+            source[0].replace(source[1], f"(SELECT * FROM {source[1]})")
+            if source[1] in all_tables()
+            else source[0]
+        )
     rows = rollups_only(rollup) if source[1] == rollup.name else lasting_rows(rollup)
     return source[0].replace(source[1], f"({rows})")
 

@@ -53,6 +53,8 @@ def test_bad_durations(text):
         ("03:00", "2026-03-31T03:00+02:00"),
         ("23:10:05", "2026-03-30T23:10:05+02:00"),
         ("tuesday", "2026-03-31T00:00+02:00"),
+        ("last tuesday", "2026-03-24T00:00+01:00"),
+        ("last mon 09:00", "2026-03-30T09:00+02:00"),
         ("Tue 13:00", "2026-03-24T13:00+01:00"),
         ("saturday", "2026-03-28T00:00+01:00"),
         ("yesterday 14:30", "2026-03-30T14:30+02:00"),
@@ -66,7 +68,29 @@ def test_times(text, expected):
     assert times.parse_time(text, PARIS, NOW) == at(expected)
 
 
-@pytest.mark.parametrize("text", ["", "soon", "25:00", "2026-13-01", "1772334000000", "0001-01-01", "9999w"])
+def test_a_day_is_whole_though_the_clocks_change_in_it():
+    assert times.parse_day("sunday", PARIS, NOW) == (
+        at("2026-03-29T00:00+01:00"),
+        at("2026-03-30T00:00+02:00"),
+    )
+    assert [times.parse_day(text, PARIS, NOW) for text in ("now", "7d", "sunday 03:00")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "soon",
+        "last",
+        "last today",
+        "last 03:00",
+        "25:00",
+        "2026-13-01",
+        "1772334000000",
+        "0001-01-01",
+        "9999w",
+    ],
+)
 def test_bad_times(text):
     with pytest.raises(UsageError):
         times.parse_time(text, PARIS, NOW)

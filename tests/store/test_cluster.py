@@ -1,60 +1,108 @@
-"""Two real shards. chdb has no Keeper, so the statements go to each node, and nothing is replicated."""
+"""Two real shards answer as one embedded store does, and group before they send."""
 
 import json
-import re
-from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
-from stallscope.cli.main import run
-from stallscope.store import migrate_store, open_store
-from tests.analysis.synthetic import Run, S, pick, thief, thread
-from tests.store.servers import older_engine, run_sql, server
-from tests.transport.servers import free_port
+from stallscope.schemas.batch import decode
+from stallscope.store import Store, open_store
+from stallscope.store.imports import import_batches
+from tests.analysis.history.generated import HOUR, generated_run, scattered
+from tests.analysis.synthetic import T0, S
+from tests.golden.transcripts import KEPT, TRANSCRIPTS, commands, printed
+from tests.store.servers import embedded_store, older_engine, run_sql
+from tests.store.shards import two_shards
 
 pytestmark = [pytest.mark.waits, pytest.mark.one_engine]
 
-HOSTS = [f"db{number}" for number in range(6)]
+HOSTS = [f"sim{number}" for number in range(6)]
+HOURS = 10
+TRACED = [each for path in TRANSCRIPTS for each in commands(path) if "--format json" in each]
+GROUPING = ["thieves", "thieves --comm=db", "compare", "why --comm=web", "rds", "irqs", "stacks"]
 
 
-def unreplicated(statement):
-    statement = re.sub(r"Replicated(\w+)\('[^']*', '[^']*'(?:, )?", r"\1(", statement)
-    return statement.replace(" ON CLUSTER 'fleet'", "")
+def fill(store):
+    store.insert([decode(path.read_bytes()) for path in sorted(KEPT.glob("*/*.batch"))])
+    runs = [generated_run(host, n, scattered(n, 120, HOURS)) for n, host in enumerate(HOSTS)]
+    for number, run in enumerate(runs):  # the same in both stores
+        run.batches = [renumbered(batch, number + 1) for batch in run.batches]
+    late = [run.batches.pop() for run in runs]
+    store.insert([batch for run in runs[:3] for batch in run.batches])
+    import_batches(store, [batch for run in runs[3:] for batch in run.batches])
+    list(store.rolling_up(everything=True))
+    store.insert(late)
 
 
-@pytest.fixture(scope="module", params=["26.7", "newest"])
+def renumbered(batch, run):
+    return replace(batch, header=replace(batch.header, run=run))
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    with embedded_store(tmp_path_factory.mktemp("one")) as store:
+        fill(store)
+        yield store
+
+
+@pytest.fixture(scope="module", params=["newest", pytest.param("26.7", marks=pytest.mark.thorough)])
 def cluster(request, tmp_path_factory):
-    ports = free_port(), free_port()
-    shards = "".join(
-        f"<shard><replica><host>127.0.0.1</host><port>{p}</port></replica></shard>" for p in ports
-    )
-    config = f"<remote_servers><fleet>{shards}</fleet></remote_servers>"
     engine = None if request.param == "newest" else older_engine(request.param)
-    with ExitStack() as servers:
-        nodes = [
-            servers.enter_context(server(tmp_path_factory.mktemp("node"), port, config, engine))
-            for port in ports
-        ]
-        for statement in migrate_store(nodes[0], cluster="fleet", dry_run=True).statements:
-            for node in nodes if "ROLE" not in statement and not statement.startswith("GRANT") else ():
-                run_sql(
-                    node if "CREATE DATABASE" in statement else f"{node}/?database=stallscope",
-                    unreplicated(statement),
-                )
-        victim = thread(1, "db", thieves=[thief(2, "hog", 3 * S)])
-        with open_store(nodes[0]) as store:
-            store.insert([Run(host).window(0, thread_windows=[victim]).batches[0] for host in HOSTS])
-        assert all(int(run_sql(node, "SELECT count() FROM stallscope.health_shard")) for node in nodes)
-        yield nodes[0]
+    with two_shards(tmp_path_factory.mktemp, engine) as nodes, open_store(nodes[0]) as store:
+        fill(store)
+        for node in nodes:
+            assert int(run_sql(node, "SELECT uniq(host) FROM stallscope.thread_windows_rollup_shard")) > 1
+        yield store
 
 
-@pytest.mark.parametrize("since", [["--since=0"], ["--since=15"], []])
-def test_a_report_reads_every_shard(cluster, since, capsys):
-    assert run(["thieves", "--store", cluster, "--comm=db", "--format=json", *since]) == 0
-    threads = json.loads(capsys.readouterr().out)["threads"]
-    assert pick(threads, "host", "wait_ns") == [(host, 3 * S) for host in HOSTS]
+def over(hours, source):
+    return (
+        f"--host=sim* --since={T0 // S + 15}..{T0 // S + hours * HOUR * 10} --source={source} --format json"
+    )
 
 
-@pytest.mark.parametrize("report", ["hosts", "why", "irqs", "rds", "captures", "compare --comm=db"])
-def test_the_other_reports_run_from_the_start_of_time(cluster, report, capsys):
-    assert run([*report.split(), "--store", cluster, "--since=0"]) == 0, capsys.readouterr().err
+@pytest.mark.parametrize("command", TRACED)
+def test_each_report_on_traced_guests_is_the_same(cluster, embedded, command):
+    assert printed(cluster, command) == printed(embedded, command)
+
+
+@pytest.mark.parametrize(
+    "command", [*GROUPING, "why --top=2", "workqueues", f"compare --comm=db --baseline={T0 // S + 7200}"]
+)
+def test_each_report_from_rollups_is_the_same(cluster, embedded, command):
+    answer = printed(cluster, f"{command} {over(HOURS, 'rollups')}")
+    assert answer == printed(embedded, f"{command} {over(HOURS, 'rollups')}") and "[status" not in answer
+
+
+def test_the_public_views_and_retention_see_both_shards(cluster, embedded):
+    for query in (
+        "SELECT host, sum(stolen_ns) FROM cpu_thefts GROUP BY host ORDER BY host",
+        "SELECT id, host, count() OVER () FROM captures ORDER BY ALL",
+        "SELECT count() FROM thread_time JOIN cpu_time USING host, time WHERE host IN (SELECT host FROM stacks)",
+    ):
+        assert printed(cluster, f"sql '{query}'") == printed(embedded, f"sql '{query}'")
+    assert json.loads(printed(cluster, "retention --format json"))["retention"][3]["bytes"] > 0
+
+
+def growth(cluster, command):
+    """Of the bytes that the other shard sends, from rows of one hour to those of ten. Framing counts too."""
+
+    def received():
+        counter = "SELECT value FROM system.events WHERE event = 'NetworkReceiveBytes'"
+        return int(run_sql(cluster.location, counter))
+
+    def crossing(hours):
+        before = received()
+        assert "[status" not in printed(cluster, f"{command} {over(hours, 'rows')}")
+        return received() - before
+
+    return crossing(HOURS) / crossing(1)
+
+
+@pytest.mark.parametrize("command", GROUPING)
+def test_what_crosses_grows_with_the_answer_and_not_with_the_range(cluster, command):
+    assert growth(cluster, command) < 1.1
+
+
+def test_it_would_grow_if_the_shards_sent_their_rows(cluster):
+    assert growth(Store(cluster.connection, cluster.location, cluster=""), "thieves") > 1.3

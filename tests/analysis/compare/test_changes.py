@@ -60,9 +60,8 @@ def test_it_names_the_part_the_cause_and_when_each_changed(cli, source):
 
 def test_the_table_leads_with_sentences(cli):
     shown = " ".join(cli("compare", "--comm=api", BASELINE).out.split())
-    assert (
-        "Losses to backup-# are 24.7% of its time, up from 0.0%." in shown) and ("That began between 2026-03-02 09:15:00 and 09:20:10." in shown
-    )
+    assert "Losses to backup-# are 24.7% of its time, up from 0.0%." in shown
+    assert "That began between 2026-03-02 09:15:00 and 09:20:10." in shown
 
 
 def test_a_workload_that_is_as_it_was_has_no_changes(cli):

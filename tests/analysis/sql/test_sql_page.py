@@ -46,6 +46,7 @@ def store(tmp_path_factory):
     add(old, T0 + DAY, thief(6, "scanner", S))
     add(new, T0, sshd)
     with stored(tmp_path_factory.mktemp("recipes"), [db1, db2, old, new]) as store:
+        list(store.rolling_up(everything=True))
         yield store
 
 
@@ -65,6 +66,12 @@ ANSWERS = {
         ("db1", clock(BAD_HOUR + HOUR), 0, 0.001),
     ],
     "How much of the week was observed": [("db2", 10, 7, 0), ("db1", 40, 0, 0)],
+    "A service's months, day by day": [(clock(T0 - 3 * HOUR), 2, 0.333), (clock(T0 + 21 * HOUR), 1, 0.167)],
+    "Its worst neighbours of a quarter": [
+        ("scanner", 3, clock(T0)),
+        ("sshd", 2, clock(T0)),
+        ("job-18", 1, clock(T0)),
+    ],
 }
 
 
