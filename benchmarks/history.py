@@ -1,6 +1,6 @@
 """What history costs to keep, to roll up and to ask, on a simulated fleet. Recording needs root.
 
-python -m benchmarks.history --keep DIR [disk] [hour] [week] [quarter] [tenfold] [released]
+python -m benchmarks.history --keep DIR [disk] [rolling] [hour] [week] [quarter] [tenfold] [released]
 
 DIR keeps the recording and the stores, which take about 25 GB, and later runs reuse them.
 `released` compares with c67246a, which it takes from this repository's history.
@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.long_history import repeat_hour
+from benchmarks.long_history import begin_runs_earlier, repeat_hour
 from benchmarks.queries import timed
 from benchmarks.recorded_host import SERVICE, WINDOW_NS, WINDOW_S, record, table
 from benchmarks.varied_fleet import VariedFleet, host_name
@@ -24,6 +24,7 @@ from stallscope.common.times import DAY, HOUR, MINUTE, SECOND
 from stallscope.schemas.columns import Lifetime, Retention
 from stallscope.schemas.migrations import stored_tables
 from stallscope.schemas.rollups import FINE, HOURLY
+from stallscope.schemas.tables import all_tables
 from stallscope.store import open_store
 from tests.tracing import STALLSCOPE, wait_until
 
@@ -58,10 +59,12 @@ def ingest(store, fleet, windows):
         store.insert([fleet.batch(host, window) for host in range(fleet.hosts)])
         if (window + 1) * WINDOW_NS % (FINE * MINUTE) == 0:
             settle(store)
+            _merges(store, "STOP")  # or those of rows would be charged to the roll-up
             before = time.process_time()
             _roll_up(store, whole_hour=(window + 1) * WINDOW_NS % HOUR == 0)
             settle(store)
             rolling += time.process_time() - before
+            _merges(store, "START")
     settle(store)
     ingest_s = time.process_time() - began - rolling
     (rows,) = store.query("SELECT count() AS n FROM thread_windows_data")
@@ -71,6 +74,11 @@ def ingest(store, fleet, windows):
         ingest_cpu_s=round(ingest_s),
         rolling_share=round(rolling / ingest_s, 3),
     )
+
+
+def _merges(store, verb):
+    for name in all_tables():
+        store.connection.engine.execute(f"SYSTEM {verb} MERGES {name}_data")
 
 
 def _roll_up(store, whole_hour):
@@ -106,6 +114,8 @@ class Bench:
         self._filled(
             "hour", lambda store: ingest(store, VariedFleet(self.recorded, HOSTS, self.start_ns), _WINDOWS)
         )
+
+        self._filled("runs", lambda store: begin_runs_earlier(store, 100))
 
     def _repeated(self, name, hosts, hours, fine=True):
         self._hour()
@@ -143,6 +153,12 @@ class Bench:
         self._repeated("week", _HUNDRED, range(1, 169))
         self._repeated("tenfold", _HUNDRED, range(169, 1681), fine=False)
         self._ask("tenfold", "--host=host0*", self._since(70 * DAY))
+
+    def rolling(self):
+        """A quarter of the fleet, on which each statement's fixed cost weighs more."""
+        shutil.rmtree(self.folder / "rolling", ignore_errors=True)
+        with open_store(str(self.folder / "rolling"), create=True) as store:
+            ingest(store, VariedFleet(self.recorded, HOSTS // 4, self.start_ns), 3600 // WINDOW_S)
 
     def disk(self):
         """From the recording itself, as replayed rows compress better. An hour's rollups are a replay's."""
@@ -257,7 +273,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
 
 
 def main():
-    cases = ["disk", "hour", "released", "week", "quarter", "tenfold"]
+    cases = ["disk", "rolling", "hour", "released", "week", "quarter", "tenfold"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", default=cases)
     parser.add_argument("--keep", type=Path, required=True, metavar="DIR")

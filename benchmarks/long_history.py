@@ -37,13 +37,14 @@ def repeat_hour(store, start_ns, hosts, hours, fine=True):
                     WHERE {hosts} AND {hour} AND {condition})
                 SETTINGS max_block_size = 256, min_insert_block_size_bytes = 500000000"""
             )
-    for name in ("runs_data", "clocks_data"):
-        columns = ", ".join(
-            f"first - toIntervalHour({hours.stop - 1})" if c.name == "first" else c.name
-            for c in tables[name].columns
-        )
+
+
+def begin_runs_earlier(store, days):
+    """Or the batches that number from long ago would look lost."""
+    for table in (each for each in stored_tables() if each.name in ("runs_data", "clocks_data")):
+        columns = (f"first - toIntervalDay({days})" if c.name == "first" else c.name for c in table.columns)
         store.connection.engine.execute(
-            f"INSERT INTO {name} SELECT {columns} FROM {name} FINAL WHERE {hosts}"
+            f"INSERT INTO {table.name} SELECT {', '.join(columns)} FROM {table.name} FINAL"
         )
 
 

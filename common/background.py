@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -22,3 +23,10 @@ def alongside(work: Callable[[], Result]) -> Future[Result]:
     # Not a pool's thread, for which a process that was interrupted would wait as it exits.
     threading.Thread(target=run, name="report", daemon=True).start()
     return result
+
+
+def in_pairs(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """The second half goes beside the first."""
+    middle = (len(items) + 1) // 2
+    later = alongside(lambda: [work(item) for item in items[middle:]])
+    return [*map(work, items[:middle]), *later.result()]

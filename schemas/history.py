@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from stallscope.schemas import ddl
 from stallscope.schemas.columns import Column, Lifetime
 from stallscope.schemas.ddl import StoredColumn, StoredTable, View
@@ -11,6 +13,8 @@ from stallscope.schemas.rollups import FINE, HOURLY, OBSERVED, SUM, Rollup, name
 _HEADER = (ddl.HOST, ddl.RUN, ddl.CLOCK_OFFSET, ddl.RETENTION, ddl.LATE_ARRIVAL)
 KEY = StoredColumn("key", "UInt64", "a hash of what its rows have in common")
 VERSION = StoredColumn("revision", "UInt64", "its period's writes when it was made; the highest survives")
+# A rollup's `row_time`. Rows are chosen by that column, as their index can't see that their `minutes` is 0.
+NO_ROW = "toDateTime64('2106-01-01 00:00:00', 9, 'UTC')"
 _FINAL = "SETTINGS do_not_merge_across_partitions_select_final = 1"
 
 
@@ -58,8 +62,9 @@ def stored_rollup(rollup: Rollup) -> StoredTable:
     )
 
 
-def _listed(expressions: dict[str, str]) -> str:
-    return ", ".join(f"{sql} AS `{name}`" if sql else f"`{name}`" for name, sql in expressions.items())
+def _listed(expressions: dict[str, str], only: Container[str] | None = None) -> str:
+    kept = {name: sql for name, sql in expressions.items() if only is None or name in only or name == "host"}
+    return ", ".join(f"{sql} AS `{name}`" if sql else f"`{name}`" for name, sql in kept.items())
 
 
 def _of_rollups(rollup: Rollup) -> tuple[dict[str, str], str]:
@@ -78,17 +83,20 @@ def _of_rollups(rollup: Rollup) -> tuple[dict[str, str], str]:
     }, f"{source} ARRAY JOIN arrayEnumerate(source.opens) AS span"
 
 
-def history_view(rollup: Rollup, *, hide_overlap: bool = True) -> View:
+def history_view(rollup: Rollup, *, hide_overlap: bool = True, only: Container[str] | None = None) -> View:
     """Every time is in it at three grains, so a query must choose by `minutes` and `period`."""
     names = dict.fromkeys([*(c.name for c in _HEADER), "time", *(c.name for c in merged_columns(rollup))], "")
-    of_rows = {"minutes": "toUInt8(0)", "period": "time", **names}
+    of_rows = {"minutes": "toUInt8(0)", "period": "time", "row_time": "time", **names}
     of_rows |= {each.name: f"CAST({each.of_row} AS {each.type})" for each in rollup.added}
     if "thread" in names:
         of_rows["thread"] = name_id("comm", "cgroup")
-    aliases = [f"{sql} AS {name}" for name, sql in rollup.aliases.items()]
-    rows = ddl.shown_rows(rollup.table, _listed(of_rows), aliases, hide_overlap=hide_overlap)
+    is_used = only is None or any(each.name in only for each in rollup.more if "." in each.name)
+    aliases = [f"{sql} AS {name}" for name, sql in rollup.aliases.items() if is_used]
+    rows = ddl.shown_rows(rollup.table, _listed(of_rows, only), aliases, hide_overlap=hide_overlap)
     changed, source = _of_rollups(rollup)
-    of_rollups = _listed({"minutes": "", "period": "source.time", **names, **changed})
+    of_rollups = _listed(
+        {"minutes": "", "period": "source.time", "row_time": NO_ROW, **names, **changed}, only
+    )
     return View(
         rollup.history,
         f"Internal. The rows of {rollup.table.name}, with minutes 0, and its rollups. Threads go by name.",
@@ -113,6 +121,10 @@ def lasting_rows(rollup: Rollup) -> str:
     own = [c.name for c in merged_columns(rollup) if c.name in rollup.table.fields]
     names = dict.fromkeys(["host", "run", "time", *own], "")
     changed, source = _of_rollups(rollup)
+    # A public view keeps its types, and five minutes' counts fit them.
+    narrow = {c.name: c.type for c in ddl.stored_columns(rollup.table)}
+    widened = (c.name for c in merged_columns(rollup) if narrow.get(c.name, c.type) != c.type)
+    changed |= {name: f"CAST({changed.get(name, f'source.`{name}`')} AS {narrow[name]})" for name in widened}
     of_rollups = _listed({name: changed.get(name, "") for name in names})
     return (
         f"(SELECT {_listed(names)}, toUInt8(0) AS minutes FROM {rollup.table.name}\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from stallscope.schemas import ddl
-from stallscope.schemas.history import merged_columns, rule_of
+from stallscope.schemas.history import NO_ROW, merged_columns, rule_of
 from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES, Group, Rollup
 from stallscope.schemas.tables.sched import THREAD_WINDOWS
 
@@ -37,7 +37,7 @@ def _hash(expressions: list[str]) -> str:
 def _chosen(rollup: Rollup, minutes: int, expired: bool) -> str:
     """Expired rows can't be read again, so then the old rollup is, with the windows that it lacks."""
     if minutes == HOURLY:
-        return f"minutes = {FINE}"
+        return f"minutes = {FINE} AND row_time >= {NO_ROW}"
     if not expired:
         return "minutes = 0"
     held = f"""SELECT host, toUInt32(time), run, clock_offset_ns, key, arrayJoin(windows)

@@ -1,6 +1,7 @@
 """Spares a report's queries the views' search for overlapping runs, if the store has none.
 
 That search takes longer to plan than most queries take to run, and is planned for each view that they name.
+A table's history is also cut down to the columns that a query names, which halves its planning.
 """
 
 from __future__ import annotations
@@ -16,6 +17,9 @@ from stallscope.schemas.rollups import ROLLUPS
 from stallscope.schemas.tables import all_tables
 
 _SOURCE = re.compile(r"\bFROM (\w+)\b(?![.(])( AS\b)?")
+_NAME = re.compile(r"(?<=`)[\w.]+(?=`)|\w+")
+_EVERY_COLUMN = re.compile(r"SELECT \*[^()]* FROM \w+_history")
+_HISTORIES = {rollup.history: rollup for rollup in ROLLUPS.values()}
 _ANY_OVERLAP = "SELECT 1 FROM clocks WHERE hidden_until > first LIMIT 1"
 
 
@@ -32,9 +36,14 @@ class Shortcuts:
 
     def _source(self, found: re.Match[str]) -> str:
         name, has_alias = found.groups()
-        if name not in _plain_views() or self._has_overlap:
+        if rollup := _HISTORIES.get(name):
+            named = None if _EVERY_COLUMN.search(found.string) else set(_NAME.findall(found.string))
+            select = history_view(rollup, hide_overlap=self._has_overlap, only=named).select
+        elif name in _plain_views() and not self._has_overlap:
+            select = _plain_views()[name]
+        else:
             return found[0]
-        return f"FROM ({_plain_views()[name]}){has_alias or f' AS {name}'}"
+        return f"FROM ({select}){has_alias or f' AS {name}'}"
 
     @cached_property
     def _has_overlap(self) -> bool:
@@ -45,7 +54,6 @@ class Shortcuts:
 def _plain_views() -> dict[str, str]:
     views = [
         *(internal_view(table, hide_overlap=False) for table in all_tables().values()),
-        *(history_view(rollup, hide_overlap=False) for rollup in ROLLUPS.values()),
         periods_view(hide_overlap=False),
     ]
     return {view.name: view.select for view in views}

@@ -134,6 +134,7 @@ def _dirty_spans(rows: list[Row], expired_until: int) -> dict[str, Any]:
             parameters |= {f"{each}_hosts": hosts, f"{each}_opens": sql_time(opens)}
             parameters[f"{each}_closes"] = sql_time(closes)
         parameters[name] = Sql(" OR ".join(terms)) if terms else FALSE
+    parameters["dirty_row"] = Sql(re.sub(r"\bperiod\b", "row_time", parameters["dirty_period"].text))
     return parameters
 
 

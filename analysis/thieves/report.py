@@ -33,8 +33,9 @@ def thieves(store: Queryable, request: ThievesRequest) -> Thieves:
     by = request.by or By.THREAD
     warnings = alongside(lambda: loss_warnings(scope, ("sched", "irq")))
     omitted, irqs = {}, None
+    ranked = alongside(lambda: top_thieves(scope, by))
     threads, omitted["threads"] = top_victims(scope, by)
-    takers, relations, omitted["thieves"] = top_thieves(scope, by)
+    takers, relations, omitted["thieves"] = ranked.result()
     if request.wants("irqs"):
         irqs, omitted["irqs"] = thread_irqs(scope)
     buckets, percentiles = (

@@ -118,7 +118,7 @@ def _add_sleeps(scope: Scope, found: Split, calls: list[Row]) -> None:
         found.ns[blame.asleep(call["syscall"])] += call["asleep"]
     rowless = sum(row["all_sleep"] for row in found.threads) - sum(call["asleep"] for call in calls)
     rowless -= found.ns[blame.IDLE_THREADS]
-    if rowless <= 0:
+    if rowless <= 0 or scope.by_name:
         return
     for call in scope.query(SQL.slept_through):
         ns = min(rowless, call["ns"])

@@ -26,10 +26,8 @@ def refined(scope: Scope, split: Split) -> dict[Blame, Counter[Blame]]:
         return parts
     windows = scope.query(SQL.disk_blocks, reasons=waits.DISK_REASONS, most=_MOST_WINDOWS)
     users = defaultdict(list)
-    for row in scope.query(SQL.disk_users, blocked=[(row["host"], row["opens"]) for row in windows]):
-        # Over a whole period, another's requests need not have been in the way. Stall records name who was.
-        if row["is_own"] or not scope.by_name:
-            users[row["host"], row["run"], row["opens"]].append(row)
+    for row in _users(scope, split, [(row["host"], row["opens"]) for row in windows]):
+        users[row["host"], row["run"], row["opens"]].append(row)
     shares: Counter[Blame | str] = Counter()
     for window in windows:
         if window["host"] not in scope.bound["disk_hosts"]:
@@ -44,6 +42,16 @@ def refined(scope: Scope, split: Split) -> dict[Blame, Counter[Blame]]:
             {_named(cause, culprit): ns * part // whole for culprit, part in shares.items()}
         )
     return parts
+
+
+def _users(scope: Scope, split: Split, blocked: list[tuple[str, int]]) -> list[Row]:
+    if not scope.by_name:
+        return scope.query(SQL.disk_users, blocked=blocked)
+    # Over a whole period, another's requests need not have been in the way. Stall records name who was.
+    names, processes = (
+        {(row["host"], row["run"], row[key]) for row in split.threads} for key in ("comm", "pid")
+    )
+    return scope.query(SQL.own_disk_use, blocked=blocked, names=names, processes=processes)
 
 
 def _named(cause: Blame, culprit: Blame | str) -> Blame:

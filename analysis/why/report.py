@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 from stallscope.analysis.shared import victims
 from stallscope.analysis.shared.coverage import Coverage, coverage
@@ -17,6 +18,7 @@ from stallscope.analysis.why.queries import SQL
 from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
 from stallscope.analysis.why.warnings import hosts_with, warnings
+from stallscope.common.background import alongside, in_pairs
 from stallscope.schemas.waits import LONG_STALL
 
 MOST_EPISODES = 30  # each costs a whole explanation
@@ -39,7 +41,9 @@ def why(store: Queryable, request: Request) -> Why:
     scope = victims.with_threads_found(resolve(store, request.selection, ANY_GRAIN), names_too=True)
     if scope.selection.filters_threads and "victims" not in scope.bound:
         raise victims.too_many_threads(scope)
-    hosts, recorded = coverage(scope), remote.followed(scope, records.load(scope))
+    covered = alongside(partial(coverage, scope))
+    episodes = None if scope.selection.filters_threads else alongside(partial(_episodes, scope))
+    recorded, hosts = remote.followed(scope, records.load(scope)), covered.result()
     scope = scope.binding(
         resolving_hosts=hosts_with(hosts, "waits"),
         disk_hosts=hosts_with(hosts, "disk"),
@@ -50,8 +54,8 @@ def why(store: Queryable, request: Request) -> Why:
             for key in ("thread", "identity")
         },
     )
-    if not scope.selection.filters_threads:
-        return _fleet(scope, hosts, recorded)
+    if episodes:
+        return _fleet(scope, hosts, recorded, episodes.result())
     evidence = gather(with_impostors(scope, scope.bound["victim_hosts"]))
     judged = _worse(evidence, _from_summaries(evidence), records.by_culprit(recorded))
     judged = judged or _Judged(verdict.not_stalled(evidence, recorded), [])
@@ -78,7 +82,13 @@ def _from_summaries(evidence: Evidence) -> _Judged | None:
 
 
 def _during(scope: Scope, episode: Row) -> Evidence:
-    return gather(causes.only_thread(scope, episode, episode["first"], episode["last"]))
+    return _of_thread(scope, episode, episode["first"], episode["last"])
+
+
+def _of_thread(scope: Scope, thread: Row, start: int, end: int) -> Evidence:
+    alone = causes.only_thread(scope, thread, start, end)
+    # They go by another id in rows than in rollups, so each span has its own.
+    return gather(with_impostors(alone, [thread["host"]]) if scope.by_name else alone)
 
 
 def _is_lost(episode: Evidence) -> bool:
@@ -130,17 +140,25 @@ def _culprit(series: Series) -> Culprit:
     return Culprit(series.worst.cause, series.lost_ns, Counter({chain: series.lost_ns} if chain else {}))
 
 
-def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record]) -> Why:
-    count = min(scope.selection.top or MOST_EPISODES, MOST_EPISODES)
-    episodes, processes = worst_episodes(scope, count), dict[tuple[object, ...], list[Record]]()
+def _episode_count(scope: Scope) -> int:
+    return min(scope.selection.top or MOST_EPISODES, MOST_EPISODES)
+
+
+def _episodes(scope: Scope) -> list[Row]:
+    return worst_episodes(scope, _episode_count(scope))
+
+
+def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record], episodes: list[Row]) -> Why:
+    count, processes = _episode_count(scope), dict[tuple[object, ...], list[Record]]()
     for record in recorded:
         processes.setdefault(_process(record.row), []).append(record)
     worst = {key: ranked[0] for key, each in processes.items() if (ranked := records.by_culprit(each))}
     omitted = left_out(episodes)
-    scope = with_impostors(scope, {row["host"] for row in episodes} | {str(key[0]) for key in worst})
+    if not scope.by_name:
+        scope = with_impostors(scope, {row["host"] for row in episodes} | {str(key[0]) for key in worst})
     entries: list[tuple[int, Stall, Evidence | Series]] = []
-    for episode in episodes:
-        if not _is_lost(during := _during(scope, episode)):
+    for episode, during in zip(episodes, in_pairs(partial(_during, scope), episodes), strict=True):
+        if not _is_lost(during):
             continue
         steady = _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
         series = worst.get(key := _process(episode | {"pid": episode["last_pid"]}))
@@ -170,9 +188,9 @@ def _around(scope: Scope, record: Record) -> Evidence:
     """Of its thread, in the windows that it touches."""
     span = {"begins": record.row["begins"], "ends": record.ends}
     if not scope.sources.has_rows_from(span["begins"]) and scope.by_name:
-        return gather(causes.only_thread(scope, record.row, max(span["begins"], scope.start), record.ends))
+        return _of_thread(scope, record.row, max(span["begins"], scope.start), record.ends)
     (windows,) = scope.of_rows().on_hosts([record.row["host"]]).query(SQL.windows_around, **span)
-    return gather(causes.only_thread(scope, record.row, windows["first"], windows["last"]))
+    return _of_thread(scope, record.row, windows["first"], windows["last"])
 
 
 def _result(

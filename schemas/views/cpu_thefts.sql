@@ -7,7 +7,7 @@ SELECT
     run,  -- the collector run; thread ids are unique within one host and run
     thread,  -- the victim's id within its run; it survives rename and exec and is never reused
     nullIf(pid, 0) AS pid,  -- the victim's process in the host's initial namespace; null if not recorded
-    nullIf(tid, 0) AS tid,  -- the victim's tid in the host's initial namespace; null in a rollup of several
+    tid,  -- the victim's tid in the host's initial namespace; 0 in a rollup of several
     comm,  -- the victim's latest name
     cgroup,  -- the victim's latest cgroup path; empty if not recorded
     `thieves.kind` AS kind,  -- task, irq, softirq, wakeup, throttled, other or unknown

@@ -7,7 +7,7 @@ SELECT
     run,  -- the collector run; thread ids are unique within one host and run
     thread,  -- the thread's id within its run; it survives rename and exec and is never reused
     nullIf(pid, 0) AS pid,  -- the thread's process in the host's initial namespace; null if not recorded
-    nullIf(tid, 0) AS tid,  -- the thread's tid in the host's initial namespace; null in a rollup of several
+    tid,  -- the thread's tid in the host's initial namespace; 0 in a rollup of several
     comm,  -- the thread's latest name
     cgroup,  -- the thread's latest cgroup path; empty if not recorded
     kernel_thread,  -- whether it is a kernel thread

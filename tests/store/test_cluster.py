@@ -78,7 +78,7 @@ def test_the_public_views_and_retention_see_both_shards(cluster, embedded):
     for query in (
         "SELECT host, sum(stolen_ns) FROM cpu_thefts GROUP BY host ORDER BY host",
         "SELECT id, host, count() OVER () FROM captures ORDER BY ALL",
-        "SELECT count() FROM thread_time JOIN cpu_time USING host, time WHERE host IN (SELECT host FROM stacks)",
+        "SELECT count() FROM thread_time JOIN cpu_time USING time WHERE host IN (SELECT host FROM stacks)",
     ):
         assert printed(cluster, f"sql '{query}'") == printed(embedded, f"sql '{query}'")
     assert json.loads(printed(cluster, "retention --format json"))["retention"][3]["bytes"] > 0

@@ -106,10 +106,11 @@ match(thief_cgroup, {cgroup_pattern:String})
 
 -- name: one_grain
 -- For a table's history. sources.py adds it to each query, and gives the bounds and the dirty spans.
-(minutes = 0 AND {from_rows:Bool}) OR (minutes = 60 AND {from_hours:Bool})
-    OR (minutes = 5 AND NOT {from_rows:Bool} AND NOT {from_hours:Bool})
--- name: from_rows
-period < {periods_from:String} OR period >= {periods_to:String} OR {dirty_period:Bool}
+(row_time < {periods_from:String} OR row_time >= {periods_to:String} OR {dirty_row:Bool})
+    AND (minutes = 0 OR (minutes = 60 AND {from_hours:Bool})
+        OR (minutes = 5 AND {from_periods:Bool} AND NOT {from_hours:Bool}))
+-- name: from_periods
+period >= {periods_from:String} AND period < {periods_to:String} AND NOT {dirty_period:Bool}
 -- name: from_hours
 period >= {hours_from:String} AND period < {hours_to:String} AND NOT {dirty_hour:Bool}
 -- name: dirty_span

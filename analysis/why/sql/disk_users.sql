@@ -5,14 +5,13 @@ WITH victims AS (
 SELECT host, run, toUnixTimestamp64Nano(time) AS opens, device, pid, comm, cgroup, kernel_thread, requests,
     flight_ns,
     (host, run, pid) GLOBAL IN (
-        SELECT DISTINCT host, run, pid FROM thread_windows
-        WHERE {windows:Bool} AND {on_victim_host:Bool} AND tid != pid
+        SELECT host, run, pid FROM thread_windows WHERE {windows:Bool} AND {on_victim_host:Bool} AND tid != pid
     ) AS has_threads,
-    pid != 0 AND (host, run, pid) GLOBAL IN (
-        SELECT DISTINCT host, run, pid FROM thread_windows
+    (host, run, pid) GLOBAL IN (
+        SELECT host, run, pid FROM thread_windows
         WHERE {windows:Bool} AND {on_victim_host:Bool} AND (
             (host, run, pid) GLOBAL IN (SELECT host, run, pid FROM victims)
             OR (host, run, comm, if(family = 0, pid, family)) GLOBAL IN (SELECT host, run, comm, root FROM victims))
-    ) OR ({by_name:Bool} AND (host, run, comm) GLOBAL IN (SELECT host, run, comm FROM victims)) AS is_own
+    ) AS is_own
 FROM disk_windows
 WHERE {windows:Bool} AND {on_victim_host:Bool} AND (host, opens) IN {blocked:Array(Tuple(String, Int64))}

@@ -32,7 +32,7 @@ def _tables(chance, thieves):
         taken = [*chance.sample(tasks, thieves * 3 // 4), taken_by("irq", ns(5), "timer")]
         taken += [thief(9, comm, ns(), pid=100 + number)] * chance.randrange(2)
         ran, blocked = ns(3000), ns()
-        made = thread(number, comm, taken, run_ns=ran, blocked_ns=blocked, switches=chance.randrange(2**32))
+        made = thread(number, comm, taken, run_ns=ran, blocked_ns=blocked, switches=chance.randrange(2**28))
         return made | {
             "cgroup": f"/{comm}.service",
             "longest_wait_ns": ns(),
