@@ -37,6 +37,23 @@ def repeat_hour(store, start_ns, hosts, hours, fine=True):
                     WHERE {hosts} AND {hour} AND {condition})
                 SETTINGS max_block_size = 256, min_insert_block_size_bytes = 500000000"""
             )
+    merge_partitions(store)
+
+
+def merge_partitions(store):
+    """As ClickHouse does an hour after each is last written to."""
+    tables = [
+        *(stored_rollup(rollup).name for rollup in ROLLUPS.values()),
+        "batches_data",
+        "stall_windows_data",
+    ]
+    listed = """SELECT table, partition_id FROM system.parts
+        WHERE active AND table IN {tables:Array(String)} AND NOT startsWith(partition_id, '5-')
+        GROUP BY table, partition_id HAVING count() > 1 AND max(greatest(max_time, max_date)) < today()"""
+    for row in store.query(listed, {"tables": tables}):
+        store.connection.engine.execute(
+            f"OPTIMIZE TABLE {row['table']} PARTITION ID '{row['partition_id']}' FINAL"
+        )
 
 
 def begin_runs_earlier(store, days):
@@ -59,6 +76,8 @@ def _copied(table, column, fine):
         "stalled.last": f"arrayMap(ns -> ns - {_SHIFT}, {name})",
         "worst_steal_at": f"{name} - {_SHIFT}",
         "expires_from": "0",  # its rows are gone
+        "writes": "0",  # the copies of its receipts count them again
+        "rows": "0" if table == "periods_data" else name,
         "sequence": "sequence - 360 * back",
         "stall": "stall + back * 1000000000",
         "stalled": "stalled" if fine else "false",

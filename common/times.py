@@ -128,6 +128,11 @@ def _meant(number: str) -> tuple[str, str] | None:
     return (f"{number} minutes ago", f"{number}m") if Fraction(number) < 10**6 else None
 
 
+def is_ago(text: str) -> bool:
+    """Whether it is a time such as `15m` or `2h ago`."""
+    return bool(_duration(re.sub(r" *ago$", "", text.strip())))
+
+
 def _time(text: str, zone: tzinfo, now: int) -> int | None:
     lowered = text.lower()
     if lowered == "now":

@@ -130,7 +130,9 @@ def _since(reader: _Reader, causes: list[Cause], then: Period, now: Period) -> d
     hosts = {host.host for host in (*then[0], *now[0])}
 
     def steps(since: int, until: int, only: list[Cause]) -> tuple[dict[int, Spent], int]:
-        scope = resolve(later.store, replace(later.selection, since=since, until=until), ANY_GRAIN)
+        scope = resolve(
+            later.store, replace(later.selection, since=since, until=until, is_rough=False), ANY_GRAIN
+        )
         least = scope.sources.grain_ns or max(host.covered.window_ns for host in (*then[0], *now[0]))
         step_ns = -(-(scope.end - scope.start) // (least * _MOST_STEPS)) * least
         return reader.steps(scope.on_hosts(hosts), step_ns, only), step_ns

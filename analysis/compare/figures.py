@@ -13,7 +13,7 @@ from stallscope.analysis.shared.coverage import SPOOL_LOSSES, Coverage, coverage
 from stallscope.analysis.shared.queries import Queries
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
-from stallscope.common.background import alongside
+from stallscope.common.background import alongside, in_pairs
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import ProbeStatus
 from stallscope.schemas.tables.stacks import NoStack
@@ -66,7 +66,7 @@ class Figures:
 
 def gather(scope: Scope, fold: Fold, label: str | None) -> dict[str, Figures]:
     small_tables = alongside(lambda: (coverage(scope), scope.query(SQL.platforms, group_by=label or "")))
-    totals = [scope.query(sql) for sql in (SQL.workload, SQL.reasons, SQL.steal, SQL.workqueues)]
+    totals = in_pairs(scope.query, (SQL.workload, SQL.reasons, SQL.steal, SQL.workqueues))
     covered, health = small_tables.result()
     hosts = {
         row["host"]: Figures(row["host"], scope, covered[row["host"]], row)

@@ -87,6 +87,7 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
     is_one_workload = baseline and selection.filters_threads
     changed = alongside(partial(changes, hosts, baseline or {}, fold)) if is_one_workload else None
     assigned = peers.assign(hosts, baseline)
+    warnings = alongside(lambda: list(_warnings(hosts, baseline, set(assigned))))
     found = peers.findings(hosts, assigned)
     measures = defaultdict(set)
     for finding in found:
@@ -99,9 +100,10 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
     # Only what is shown is looked into, which is what keeps a large fleet cheap.
     shown = [hosts[row["host"]] for row in top.of("hosts", verdicts)]
     explained = top.of("findings", found)
-    taken, differences = _thefts(scope, shown, explained, found, fold)
+    stolen = alongside(partial(_thefts, scope, shown, explained, found, fold))
     waits = host_rows.wait_percentiles(scope, [host.host for host in shown])
     episodes = onset.episodes(scope, explained, fold)
+    taken, differences = stolen.result()
     onsets: dict[str, onset.Episode] = {}
     for finding, episode in zip(explained, episodes, strict=True):
         # What makes the hypervisor steal is not on this host.
@@ -124,7 +126,7 @@ def compare(store: Queryable, request: CompareRequest) -> Comparison:
         None if causes is None else top.of("changes", causes),
         range=ComparedRange(**scope.range(), baseline=earlier_scope.range() if earlier_scope else None),
         omitted=top.omitted,
-        warnings=list(_warnings(hosts, baseline, set(assigned))),
+        warnings=warnings.result(),
         zone=selection.zone,
     )
 
@@ -139,7 +141,9 @@ def _scopes(store: Queryable, selection: Selection, request: CompareRequest) -> 
     try:
         earlier = resolve(
             store,
-            replace(selection, since=since, until=until, warnings=(), range_flags="--baseline"),
+            replace(
+                selection, since=since, until=until, is_rough=False, warnings=(), range_flags="--baseline"
+            ),
             ANY_GRAIN,
         )
     except StallscopeError as error:

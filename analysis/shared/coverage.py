@@ -10,6 +10,7 @@ from stallscope.analysis.shared.queries import FALSE, TRUE
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import LONGEST_WINDOW, SQL, Scope
 from stallscope.common import times
+from stallscope.common.background import alongside
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import ProbeStatus
 
@@ -39,6 +40,8 @@ class Coverage:
 
 
 def coverage(scope: Scope) -> dict[str, Coverage]:
+    from_time = times.sql_time(scope.start - LONGEST_WINDOW)
+    missing = alongside(lambda: scope.query(SQL.missing_batches, notable=NOTABLE_SKEW, from_time=from_time))
     hosts: dict[str, Coverage] = {}
     for run in scope.query(SQL.run_coverage):
         host = hosts.setdefault(run["host"], Coverage(run["first"], run["first"]))
@@ -53,8 +56,7 @@ def coverage(scope: Scope) -> dict[str, Coverage]:
             host.losses[probe, name] += count
         for names, states, reasons in run["probe_sets"]:
             host.probe_sets.append(dict(zip(names, map(ProbeStatus, states, reasons), strict=True)))
-    from_time = times.sql_time(scope.start - LONGEST_WINDOW)
-    for row in scope.query(SQL.missing_batches, notable=NOTABLE_SKEW, from_time=from_time):
+    for row in missing.result():
         if found := hosts.get(row["host"]):
             found.sequence_gaps[Tier(row["tier"])] += max(0, row["missing"])
             found.skew_ns = max(found.skew_ns, row["skew"], key=abs)

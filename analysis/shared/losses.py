@@ -133,11 +133,13 @@ def _notable(scope: Scope, lost: _Losses) -> _Losses:
 
 
 def _with_unknown_time(scope: Scope, hosts: Collection[str]) -> set[str]:
-    if not hosts:
-        return set()
-    sql = SQL.unknown_of_selected if scope.selection.filters_threads else SQL.unknown_of_hosts
-    rows = scope.on_hosts(sorted(hosts)).query(sql, share=_NOTABLE_SHARE, long_ns=_NOTABLE_NS)
-    return {row["host"] for row in rows}
+    found: set[str] = set()
+    whole_hosts = [SQL.unknown_of_cpus, SQL.unknown_of_threads]  # the cheaper first
+    for sql in [SQL.unknown_of_selected] if scope.selection.filters_threads else whole_hosts:
+        if left := sorted(set(hosts) - found):
+            rows = scope.on_hosts(left).query(sql, share=_NOTABLE_SHARE, long_ns=_NOTABLE_NS)
+            found |= {row["host"] for row in rows}
+    return found
 
 
 def _events_seen(scope: Scope, lost: _Losses) -> dict[tuple[str, str], int]:

@@ -110,6 +110,7 @@ class _SharedOptions:
             top=in_range("--top", self.top, 0),
             warnings=[w for text in (self.since, self.until) for w in times.epoch_warnings(text or "", now)],
             source=self.source,
+            is_rough=times.is_ago(self.since or ""),
         )
 
     def limits(self) -> Limits:

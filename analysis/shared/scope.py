@@ -221,8 +221,8 @@ def _with_sources(scope: Scope, needs: Needs) -> Scope:
     )
     if not sources.grain_ns:
         return replace(scope, sources=sources)
-    # A range takes in whole periods where their rows are gone, or where it was not given.
-    if selection.since is None or not sources.has_rows_from(since):
+    # A range takes in whole periods where their rows are gone, or where its start is not exact.
+    if selection.since is None or selection.is_rough or not sources.has_rows_from(since):
         since = floor_to(since, FINE_NS)
     if not sources.has_rows_from(until - 1):
         until = ceil_to(until, FINE_NS)

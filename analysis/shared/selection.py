@@ -31,6 +31,7 @@ class Selection:
     warnings: Sequence[str] = ()  # about what was typed
     range_flags: str = "--since or --until"  # what the range was given with
     source: Source = Source.AUTO
+    is_rough: bool = False  # `since` was given as so long ago, so it need not be met to the second
 
     @property
     def filters_threads(self) -> bool:

@@ -118,6 +118,8 @@ def _is_pinned(query: Query, since: int, until: int) -> bool:
 
 def _dirty_spans(rows: list[Row], expired_until: int) -> dict[str, Any]:
     parameters: dict[str, Any] = {}
+    # As a rule all hosts have the same newest periods, and then no query need list them.
+    is_alike = len({(row["minutes"], str(row["opens"]), str(row["closes"])) for row in rows}) <= 2
     for minutes, name in ((FINE, "dirty_period"), (HOURLY, "dirty_hour")):
         spans: defaultdict[tuple[int, int], set[str]] = defaultdict(set)
         for row in (row for row in rows if row["minutes"] == minutes):
@@ -130,7 +132,9 @@ def _dirty_spans(rows: list[Row], expired_until: int) -> dict[str, Any]:
         terms = []
         for place, ((opens, closes), hosts) in enumerate(spans.items()):
             each = f"{name}_{place}"
-            terms.append(f"({PARTS['dirty_span'].text.replace('span_', f'{each}_')})")
+            terms.append(
+                f"({PARTS['dirty_time' if is_alike else 'dirty_span'].text.replace('span_', f'{each}_')})"
+            )
             parameters |= {f"{each}_hosts": hosts, f"{each}_opens": sql_time(opens)}
             parameters[f"{each}_closes"] = sql_time(closes)
         parameters[name] = Sql(" OR ".join(terms)) if terms else FALSE

@@ -27,13 +27,20 @@ def _grouping(scope: Scope, by: By) -> str:
     return "name" if scope.by_name and by is By.THREAD else by.value
 
 
+def _is_fleet(scope: Scope) -> bool:
+    return 0 < scope.selection.top * _FEWEST_HOSTS_PER_ROW < len(scope.host_names) < 2**20
+
+
 def top_victims(scope: Scope, by: By) -> tuple[list[Victim], int]:
-    rows = scope.query(SQL.victims, group=PARTS[f"victims_by_{_grouping(scope, by)}"])
+    leading = scope.query(SQL.leading_victims) if _grouping(scope, by) == "name" and _is_fleet(scope) else []
+    among = scope.on_hosts({row["of_host"] for row in leading}) if leading else scope
+    rows = among.query(SQL.victims, group=PARTS[f"victims_by_{_grouping(scope, by)}"])
     if not rows:
         raise victims.no_thread(scope)
     shown = {host for row in rows for host in row["hosts"]}
     cpus = {row["host"]: row for row in scope.query(SQL.steal, shown=shown)}
-    return [_victim(row, by, [cpus[h] for h in row["hosts"] if h in cpus]) for row in rows], left_out(rows)
+    ranked = [_victim(row, by, [cpus[h] for h in row["hosts"] if h in cpus]) for row in rows]
+    return ranked, left_out(leading or rows)
 
 
 def _victim(row: Row, by: By, cpus: list[Row]) -> Victim:
@@ -58,7 +65,7 @@ def _victim(row: Row, by: By, cpus: list[Row]) -> Victim:
 def top_thieves(scope: Scope, by: By) -> tuple[list[Thief], list[Relation], int]:
     scope, hosts, across_hosts = scope.binding(**PARTS), scope.host_names, by in (By.COMM, By.CGROUP)
     leading = []
-    if not across_hosts and 0 < scope.selection.top * _FEWEST_HOSTS_PER_ROW < len(hosts) < 2**20:
+    if not across_hosts and _is_fleet(scope):
         hashed = PARTS[f"hash_by_{_grouping(scope, by)}"]
         leading = scope.query(SQL.leading_hosts, hash=hashed, ranked_hosts=hosts, places=range(len(hosts)))
     if leading:

@@ -7,6 +7,7 @@ from stallscope.aggregator.ingest import Ingest
 from stallscope.collector.delivery.publisher import NatsSink
 from stallscope.store import open_store
 from stallscope.transport.streams import StreamOptions
+from tests.store.servers import copy_of_empty_store
 from tests.transport.servers import Broker
 
 
@@ -18,7 +19,7 @@ def broker(tmp_path):
 
 @pytest.fixture
 def store(tmp_path):
-    with open_store(str(tmp_path / "store"), create=True, serve=True) as opened:
+    with open_store(copy_of_empty_store(tmp_path), serve=True) as opened:
         yield opened
 
 

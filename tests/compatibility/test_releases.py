@@ -12,6 +12,7 @@ import pytest
 from stallscope.store import open_store
 from tests.compatibility import upgrade
 from tests.compatibility.contents import contents
+from tests.tracing import stallscope
 
 pytestmark = pytest.mark.waits
 
@@ -51,6 +52,10 @@ def changes(store, span, recorded):
     ]
 
 
+def counts(report):
+    return [row.get("count", row.get("send_msg")) for row in report.get("irqs", report.get("connections"))]
+
+
 @pytest.mark.parametrize("kept", RELEASES, ids=lambda path: path.name)
 def test_a_store_a_spool_and_batch_files_give_the_figures_that_their_release_gave(tmp_path, kept):
     figures = json.loads((kept / "figures.json").read_text())
@@ -66,7 +71,17 @@ def test_a_store_a_spool_and_batch_files_give_the_figures_that_their_release_gav
     changed = changes(store, figures["range"], figures["everything"])
     assert not changed, "\n".join(changed)
 
+    assert "Rolled up" in stallscope("rollup", "--store", store).stdout
+    changed = changes(store, figures["range"], figures["everything"])
+    assert not changed, "\n".join(changed)
+    for command in ("irqs", "rds"):
+        rows, rollups = (
+            upgrade.report(store, f"{command} --source {s}", figures["range"]) for s in ("rows", "rollups")
+        )
+        assert rollups["range"]["source"] != "rows" and counts(rollups) == counts(rows) != []
+
     # An upgrade that shortened the store's retention would pass the rest for a few days.
     with open_store(str(store)) as opened:
         (first,) = opened.query(FIRST_EXPIRY)
+        assert set(opened.retention().values()) == {3650}
     assert first["at"] >= int(figures["range"].partition("..")[0]) + 3650 * 86400

@@ -113,9 +113,13 @@ def new_store(folder):
 
 
 def embedded_store(folder):
+    return open_store(copy_of_empty_store(folder))
+
+
+def copy_of_empty_store(folder):
     if not (folder / "store").exists():
         shutil.copytree(_empty_store(), folder / "store", symlinks=True)
-    return open_store(str(folder / "store"))
+    return str(folder / "store")
 
 
 @functools.cache

@@ -4,9 +4,9 @@ import pytest
 
 from stallscope.cli.main import run
 from stallscope.common.errors import UsageError
-from stallscope.schemas.columns import Retention
+from stallscope.schemas.columns import Lifetime, Retention
 from stallscope.store import open_store
-from tests.store.support import DAY, SECOND, START, intervals, shown
+from tests.store.support import DAY, SECOND, START, intervals, shown, windows
 
 
 def test_rows_expire_by_their_class_and_a_change_reaches_stored_rows(tmp_path, capsys):
@@ -52,7 +52,15 @@ def test_a_class_is_set_through_any_connection(store):
 
 
 @pytest.mark.parametrize(
-    "days", [{Retention.DETAIL: 0}, {Retention.SUMMARY: 10**6}, {Retention.DETAIL: 31}, {Retention.KEEP: 99}]
+    "days",
+    [
+        {Retention.DETAIL: 0},
+        {Retention.SUMMARY: 10**6},
+        {Retention.DETAIL: 31},
+        {Retention.KEEP: 99},
+        {Lifetime.THREAD: 400},
+        {Lifetime.HISTORY: 30},
+    ],
 )
 def test_senseless_days_are_refused(embedded, days):
     before = embedded.retention()
@@ -70,3 +78,20 @@ def test_a_pin_raises_only_its_host_and_range_and_outlasts_redelivery(store, hos
     classes = shown(store, host, "thread_intervals", "retention")
     assert classes == [(0, "capture"), (1, "keep"), (2, "keep"), (3, "detail")]
     assert shown(store, f"{host}-b", "thread_intervals", "retention") == [(1, "detail")]
+
+
+def test_a_pin_for_ever_keeps_thread_rows_too(embedded, host):
+    embedded.insert([windows(host, range(3))])
+    embedded.pin(host, START + SECOND, START + 2 * SECOND)
+    assert shown(embedded, host, "thread_windows", "retention") == [
+        (0, "summary"),
+        (1, "keep"),
+        (2, "summary"),
+    ]
+
+
+def test_rows_that_waited_days_at_the_broker_have_their_days_from_being_stored(embedded, host):
+    then = START - 5 * DAY
+    embedded.insert([windows(host, [0], start=then)], sent_ns=[then + SECOND], received_ns=[then + SECOND])
+    embedded.connection.engine.execute("OPTIMIZE TABLE thread_windows_data FINAL")
+    assert len(shown(embedded, host, "thread_windows")) == 1

@@ -113,6 +113,8 @@ match(thief_cgroup, {cgroup_pattern:String})
 period >= {periods_from:String} AND period < {periods_to:String} AND NOT {dirty_period:Bool}
 -- name: from_hours
 period >= {hours_from:String} AND period < {hours_to:String} AND NOT {dirty_hour:Bool}
+-- name: dirty_time
+period >= {span_opens:String} AND period < {span_closes:String}
 -- name: dirty_span
 host IN {span_hosts:Array(String)} AND period >= {span_opens:String} AND period < {span_closes:String}
 

@@ -18,7 +18,7 @@ host
 host, {thief_run:UInt64}, thief_thread,
     if(thief_thread > 0, 0, cityHash64(thief_pid, thief_name, thief_cgroup))
 -- name: thieves_by_name
-host, {name_hash:UInt64}
+5 * cityHash64(host) + {name_hash:UInt64}
 -- name: thieves_by_process
 host, {thief_run:UInt64}, thief_pid,
     multiIf(thief_pid > 0, 0, thief_thread > 0, thief_thread, cityHash64(thief_name, thief_cgroup))

@@ -12,6 +12,8 @@ import pytest
 
 from stallscope.analysis.shared.selection import Selection, Source
 from stallscope.analysis.thieves.result import By
+from stallscope.cli.main import run
+from stallscope.schemas.columns import Lifetime, Retention
 from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES
 from stallscope.store import open_store
 from stallscope.store.embedded import EmbeddedEngine
@@ -21,7 +23,7 @@ from tests.analysis.history.generated import generated_run, scattered
 from tests.analysis.history.totals import rollups_of, rows_of, thefts, totals
 from tests.analysis.reports import answer
 from tests.analysis.synthetic import pick
-from tests.store.changes import around_each_statement
+from tests.store.changes import around_each_statement, released_store
 from tests.store.servers import embedded_store
 
 pytestmark = pytest.mark.slow
@@ -87,7 +89,7 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
         runs = [generated_run(host, story, scattered(story, 18), thieves=chance.choice([4, 40]))]
         if number % 3 == 0:  # a second collector under the same name
             runs.append(generated_run(host, -story, scattered(-story - 1, 12)))
-        for batch in (batch for run in runs for batch in run.batches):
+        for batch in (batch for each in runs for batch in each.batches):
             for _ in range(chance.choice([1, 1, 2])):
                 chance.choice(imported if number % 3 == 1 and chance.random() < 0.6 else streamed).append(
                     batch
@@ -172,3 +174,18 @@ def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_pat
             for minutes in (FINE, HOURLY):
                 assert totals(rollups_of(store, minutes), minutes) == totals(rows, minutes)
             import_batches(store, batches)
+
+
+@pytest.mark.one_engine
+def test_an_older_store_keeps_its_days_and_is_rolled_up_before_they_are_shortened(tmp_path, capsys):
+    location = str(released_store(tmp_path))
+    with open_store(location) as store:
+        days = store.retention()
+        assert days[Lifetime.THREAD] == days[Lifetime.HISTORY] == days[Retention.SUMMARY] >= 90
+        store.insert(streamed("older", 1, [0, 1, 40]))
+        ran = "SELECT sum(run_ns) AS ns, max(rollup_minutes) AS grain FROM thread_time WHERE host = 'older'"
+        (before,) = store.query(ran)
+    assert run(["retention", "--store", location, "--thread=3d"]) == 0, capsys.readouterr().err
+    with open_store(location) as store:
+        assert store.query("SELECT 1 FROM thread_windows WHERE host = 'older'") == []
+        assert store.query(ran) == [before | {"grain": FINE}] and not before["grain"]

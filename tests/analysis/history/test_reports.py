@@ -1,6 +1,7 @@
 """Reports from rollups: the same figures as from rows, and honest about what rollups lack."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,18 @@ def test_threads_of_one_name_are_together_and_keep_an_id_only_if_they_share_it(c
     assert rollups["relations"] == rows["relations"]
     shown = cli("thieves", RANGE, "--source=rollups").out
     assert "from hourly rollups" in shown and "threads of one name are together" in shown
+
+
+def test_a_fleets_top_rows_are_found_in_two_passes_with_the_same_result(cli):
+    top, whole = (cli.json("thieves", RANGE, f"--top={n}", "--source=rollups") for n in (1, 0))
+    for table in ("threads", "thieves"):
+        assert top[table] == whole[table][:1] and top["omitted"][table] == len(whole[table]) - 1
+
+
+def test_a_start_that_is_so_long_ago_takes_in_its_whole_period(cli):
+    ago = f"--since={time.time_ns() // S - T0 // S - 200}s"
+    starts = [cli.json("irqs", ago, f"--source={source}")["range"]["since"] for source in ("rollups", "rows")]
+    assert starts[0] <= "2026-03-01T03:01:00+00:00" < starts[1]
 
 
 def test_why_splits_the_same_time(cli):
