@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 100  # a third of a period
 _SPREAD_S = 10  # so that of several aggregators, the later find the work done
-_STOP_WAIT_S = 10
+_STOP_WAIT_S = 60  # systemd waits for 90
 
 
 class Roller:

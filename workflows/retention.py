@@ -4,9 +4,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from stallscope import store as stores
 from stallscope.common.times import DAY, HOUR
 from stallscope.schemas.columns import Lifetime
-from stallscope.store import Store, open_store
+from stallscope.store import Store
 from stallscope.store.errors import AccessDenied
 from stallscope.store.retention import KINDS, checked_days
 from stallscope.workflows.rolling import roll_up
@@ -15,7 +16,7 @@ from stallscope.workflows.rolling import roll_up
 def change_and_list(location: str, changes: Mapping[str, int]) -> tuple[list[dict[str, Any]], list[str]]:
     """Each class's row, and warnings."""
     warnings = []
-    with open_store(location) as store:
+    with stores.open_store(location) as store:
         if changes:
             _change(store, {name.upper(): days for name, days in changes.items()})
         if unfinished := store.finish_changes():

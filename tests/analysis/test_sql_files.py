@@ -14,7 +14,7 @@ from tests.store.servers import run_sql, shared_server
 pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
 FILES = [path for path in sorted(Path(analysis.__file__).parent.glob("*/sql/*.sql")) if path.stem != "parts"]
-COLUMNS = {"column": "comm", "table": "cpu_windows", "frames": "frames", "by": "thread"}
+COLUMNS = {"column": "comm", "table": "cpu_windows", "frames": "frames", "by": "thread", "horizon": "thread"}
 # What stands in where any of several files may be given.
 SUBQUERIES = {
     "overlapping": "intervals",
@@ -43,7 +43,12 @@ def paste(url, path, before=""):
             values[name] = stem
         else:
             text = "2026-01-01 00:00:00" if name.endswith("_time") else "a"
-            values[name] = {"Identifier": COLUMNS.get(name), "Array": "[]", "String": text}.get(kind, "1")
+            values[name] = {
+                "Identifier": COLUMNS.get(name),
+                "Array": "[]",
+                "String": text,
+                "DateTime64": "2026-01-01 00:00:00",
+            }.get(kind, "1")
     settings = {f"param_{name}": value for name, value in values.items()}
     return run_sql(f"{url}&{urlencode(settings)}", before + sql)
 

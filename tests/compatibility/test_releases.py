@@ -4,6 +4,7 @@ The store keeps its rows for 3,650 days, the most that it can, so c67246a's fixt
 """
 
 import json
+import math
 import re
 from pathlib import Path
 
@@ -34,6 +35,13 @@ def differences(recorded, found, place):
     elif isinstance(recorded, list) and isinstance(found, list) and len(recorded) == len(found):
         for index, pair in enumerate(zip(recorded, found, strict=True)):
             yield from differences(*pair, f"{place}[{index}]")
+    elif place.endswith(".variance") and recorded and found:
+        # It comes from a sum of floats, whose last digit depends on how far the store's parts have merged.
+        yield from (
+            []
+            if math.isclose(recorded, found, rel_tol=1e-14)
+            else [f"{place} was {recorded}, and is {found}"]
+        )
     elif recorded != found:
         yield f"{place} was {recorded!r}, and is {found!r}"
 

@@ -7,10 +7,13 @@ from pathlib import Path
 
 from stallscope.schemas.columns import Retention
 from stallscope.schemas.migrations import all_views, stored_tables
+from stallscope.schemas.periods import PERIODS
 from stallscope.store import open_store
 from stallscope.store.embedded import EmbeddedEngine
 
 RELEASED = Path(__file__).parents[1] / "compatibility/format1/store.tar.xz"
+# A step that is run again counts again in these, as it is meant to.
+_REPEATS = [(PERIODS, name) for name in ("writes", "rows", "written")]
 EVERY_STEP = bool(os.environ.get("STALLSCOPE_TEST_EVERY_STEP"))
 _KINDS = (
     r"DATABASE|CREATE TABLE|VIEW|(ADD|MODIFY) COLUMN|COMMENT|MODIFY TTL|MATERIALIZE|store_state|_data\s+[(W]"
@@ -57,7 +60,9 @@ def steps_to_try(statements):
 def contents(location):
     """Its days, each table's TTL, which views it has, and each table's rows by class."""
     tables = {
-        table.name: ", ".join(f"`{column.name}`" for column in table.columns)
+        table.name: ", ".join(
+            f"`{column.name}`" for column in table.columns if (table, column.name) not in _REPEATS
+        )
         for table in stored_tables()
         if table.expires_from
     }

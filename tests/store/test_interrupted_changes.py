@@ -13,13 +13,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from stallscope.schemas.columns import Retention, Tier
+from stallscope.schemas.columns import Lifetime, Retention, Tier
+from stallscope.schemas.rows import Rows
 from stallscope.schemas.tables import all_tables
 from stallscope.store import StoreUnavailable, open_store, supervisor
 from stallscope.store.embedded import EmbeddedEngine, load_chdb
 from stallscope.store.repair import repair
 from tests.store.changes import around_each_statement, change, contents, released_store, steps_to_try
-from tests.store.support import batch_of, noise, random_rows
+from tests.store.support import START, batch_of, noise, random_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
@@ -50,8 +51,10 @@ def case(request, tmp_path_factory):
     if name in ("retention", "pin"):
         generator = np.random.default_rng(1)
         detail = [random_rows(t, 3, generator) for t in all_tables().values() if t.tier is Tier.DETAIL]
+        pinned = [t for t in all_tables().values() if t.lifetime is Lifetime.THREAD or t.name == "health"]
+        summaries = [Rows(table, {"time": [START]}) for table in pinned]
         with open_store(str(store)) as opened:
-            opened.insert([batch_of("pinned", *detail)])
+            opened.insert([batch_of("pinned", *detail), batch_of("pinned", *summaries)])
     done = copy(store, folder / "done")
     with pytest.MonkeyPatch.context() as patch:
         statements = around_each_statement(patch, lambda number, sql, run: run())

@@ -174,7 +174,7 @@ def test_a_large_fleet_says_that_it_sampled_and_top_changes_no_figure(compare):
     [
         (["--comm", "dbb"], 1, "Did you mean 'db'"),
         (["--group-by", "row"], 1, "has the label 'row'"),
-        (["--baseline", "2h"], 2, "not a range"),
+        (["--baseline", "soon"], 2, "not a time"),
         (["--baseline", "2h.."], 2, "has no end"),
         (["--baseline", "2020-01-01..2020-01-02"], 1, "Change --baseline"),
         (["--format", "html", "--table", "hosts"], 2, "has no tables"),
