@@ -20,10 +20,17 @@ QUICK = [
     "runaway",
     "timeline",
 ]
-LONG = ["ingest fleet", "churn", "faults", "false_stalls", "user_stacks"]
+LONG = [
+    "ingest fleet",
+    "churn",
+    "faults",
+    "false_stalls",
+    "user_stacks",
+    "history --keep /var/tmp/stallscope-history",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="leave out the five that take 10 to 20 minutes each")
+parser.add_argument("--quick", action="store_true", help="leave out the six that take 10 minutes or more")
 arguments = parser.parse_args()
 here = Path(__file__).parent
 subprocess.run(

@@ -26,6 +26,7 @@ class Failing:
 
     def __init__(self, store, error=None):
         self.store, self.error, self.sizes = store, error, []
+        self.rolling_up = store.rolling_up
 
     def insert(self, batches, **stamps):
         if self.error:

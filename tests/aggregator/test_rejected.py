@@ -84,6 +84,8 @@ def test_a_batch_of_a_newer_version_is_stored_by_a_replay_after_the_upgrade(
 
 def test_a_batch_that_the_store_refuses_is_found_among_the_others(broker, store, sink_for, rejected):
     class Picky:
+        rolling_up = store.rolling_up
+
         def insert(self, batches, **stamps):
             if any(batch.header.sequence == 13 for batch in batches):
                 raise QueryFailed("Unlucky", name="INCORRECT_DATA")

@@ -14,7 +14,7 @@ from tests.golden.transcripts import KEPT, TRANSCRIPTS, commands, printed
 from tests.store.servers import embedded_store, older_engine, run_sql
 from tests.store.shards import two_shards
 
-pytestmark = [pytest.mark.waits, pytest.mark.one_engine]
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
 HOSTS = [f"sim{number}" for number in range(6)]
 HOURS = 10

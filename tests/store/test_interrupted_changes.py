@@ -65,6 +65,11 @@ def case(request, tmp_path_factory):
     return SimpleNamespace(name=name, store=store, statements=statements, before=before, after=after)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [*(pytest.param(n, marks=pytest.mark.thorough) for n in ("creation", "migration")), "retention", "pin"],
+    indirect=True,
+)
 def test_a_failed_write_at_any_step(case, tmp_path, monkeypatch):
     # If the watch saw the failure first, it would restart the engine, and that finishes the change.
     monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 3600)

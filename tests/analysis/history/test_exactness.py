@@ -26,7 +26,7 @@ from tests.analysis.synthetic import pick
 from tests.store.changes import around_each_statement, released_store
 from tests.store.servers import embedded_store
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
 _KILLED_AT = """
 import os, sys
@@ -114,7 +114,6 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
         assert store.query("SELECT 1 FROM theft_rollups WHERE kind = 'other'")
 
 
-@pytest.mark.one_engine
 def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, monkeypatch):
     """An earlier run that hides a later one in its own gap, and an import whose commit comes last."""
     earlier, later = generated_run("twice", 1, [0, 700]), generated_run("twice", 2, [100, 400, 710])
@@ -138,7 +137,6 @@ def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, mon
         assert pick(store.query(f"{observed} GROUP BY host ORDER BY host"), "n") == [(2,), (3,)]
 
 
-@pytest.mark.one_engine
 @pytest.mark.parametrize("steps", [(3, 14), pytest.param(range(18), marks=pytest.mark.thorough)])
 def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
     with embedded_store(tmp_path) as store:
@@ -176,7 +174,6 @@ def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_pat
             import_batches(store, batches)
 
 
-@pytest.mark.one_engine
 def test_an_older_store_keeps_its_days_and_is_rolled_up_before_they_are_shortened(tmp_path, capsys):
     location = str(released_store(tmp_path))
     with open_store(location) as store:
