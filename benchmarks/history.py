@@ -191,30 +191,26 @@ class Bench:
             )
 
     def released(self):
-        """The same rows of 20 hosts, in a store of that release. Each command opens its store."""
+        """The same rows of 20 hosts, in a store of that release. Both stores are open."""
         self._hour()
         source, old = self.folder / _RELEASE, self.folder / "released"
         old_command = ["env", f"PYTHONPATH={source}/src", sys.executable, "-P", "-m", "stallscope"]
         self._once("released", lambda: _fill_released(source, old_command, self.store, old))
-        for command in COMMANDS[:4]:
-            options = [command, "--host=host0[01]*", self._since(HOUR)]
-            pairs = [
-                (
-                    _seconds([*old_command, *options, "--store", old]),
-                    _seconds([STALLSCOPE, *options, "--store", self.store]),
-                )
-                for _ in range(self.rounds)
-            ]
-            then, now = map(statistics.median, zip(*pairs, strict=True))
-            show(
-                case="released",
-                command=command,
-                then_s=round(then, 2),
-                now_s=round(now, 2),
-                ratio=round(now / then, 2),
-            )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with (
+            subprocess.Popen([*old_command[:-2], "-c", _HOLD, old], **pipes) as holder,
+            open_store(str(self.store), serve=True),
+        ):
+            holder.stdout.readline()
+            for command in COMMANDS[:4]:
+                options = [command, "--host=host0[01]*", f"--since={self.start_ns // SECOND}", "--store"]
+                both = [*old_command, *options, old], [STALLSCOPE, *options, self.store]
+                pairs = [list(map(_seconds, both)) for _ in range(self.rounds)]
+                then, now = (round(statistics.median(each), 2) for each in zip(*pairs, strict=True))
+                show(case="released", command=command, then_s=then, now_s=now, ratio=round(now / then, 2))
 
 
+_HOLD = "import stallscope, sys; held = stallscope.open(sys.argv[1]); print(flush=True); sys.stdin.read()"
 _PARTS = """SELECT table, partition, sum(rows) AS n, sum(data_compressed_bytes) AS size FROM system.parts
     WHERE active AND database = currentDatabase() GROUP BY table, partition"""
 
