@@ -16,7 +16,6 @@ QUICK = [
     "large_host",
     "ingest detail",
     "import_speed",
-    "queries",
     "runaway",
     "timeline",
 ]

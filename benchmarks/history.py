@@ -2,7 +2,7 @@
 
 python -m benchmarks.history --keep DIR [disk] [rolling] [hour] [week] [quarter] [tenfold] [released]
 
-DIR keeps the recording and the stores, which take about 25 GB, and later runs reuse them.
+DIR keeps the recording and the stores, which take about 16 GB, and later runs reuse them.
 `released` compares with c67246a, which it takes from this repository's history.
 """
 
@@ -17,7 +17,6 @@ import time
 from pathlib import Path
 
 from benchmarks.long_history import begin_runs_earlier, repeat_hour
-from benchmarks.queries import timed
 from benchmarks.recorded_host import SERVICE, WINDOW_NS, WINDOW_S, record, table
 from benchmarks.varied_fleet import VariedFleet, host_name
 from stallscope.common.times import DAY, HOUR, MINUTE, SECOND
@@ -26,7 +25,7 @@ from stallscope.schemas.migrations import stored_tables
 from stallscope.schemas.rollups import FINE, HOURLY
 from stallscope.schemas.tables import all_tables
 from stallscope.store import open_store
-from tests.tracing import STALLSCOPE, wait_until
+from tests.tracing import STALLSCOPE, stallscope, wait_until
 
 COMMANDS = [
     "thieves",
@@ -250,6 +249,18 @@ def _fill_released(source, old_command, new, old):
     )
     for file in files.values():
         file.unlink()
+
+
+def timed(command, store, rounds):
+    walls = []
+    for _ in range(rounds):
+        began = time.monotonic()
+        stallscope(*command, "--store", store)
+        walls.append(time.monotonic() - began)
+    return {
+        "median_s": round(statistics.median(walls), 2),
+        "spread_s": [round(min(walls), 2), round(max(walls), 2)],
+    }
 
 
 def _seconds(command):

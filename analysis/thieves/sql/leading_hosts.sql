@@ -1,6 +1,6 @@
 -- The hosts of a fleet's top thieves, and the fleet's totals, so that thieves.sql need read only those hosts.
 -- It groups by one number, the host's place above 44 bits of a hash, and that halves the cost: 1.7 s of CPU
--- for both passes against 3.4 s for one, on the 1,000 simulated hosts of benchmarks/queries.py.
+-- for both passes against 3.4 s for one, on 1.8 million rows of 1,000 simulated hosts.
 WITH bitShiftLeft(transform(toString(host), {ranked_hosts:Array(String)}, {places:Array(UInt64)}, toUInt64(0)),
     44) AS host_bits
 SELECT bitShiftRight(key, 44) AS place, any(thief_kind) AS kind, sum(thief_ns) AS stolen_ns,
