@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stallscope.common.errors import StallscopeError
 from stallscope.common.logs import ProblemLog
 from stallscope.common.metrics import Metric
 from stallscope.common.times import HOUR
@@ -66,7 +65,7 @@ class Roller:
                 if time.monotonic() - began > _LOOK_EVERY_S:
                     log.info("Rolling up: about %d rows are left", self._backlog)
                     return False
-        except (StallscopeError, OSError) as error:
+        except Exception as error:  # a thread that died would let rows expire with no word
             self._problem.report(error)
         else:
             self._backlog = 0

@@ -83,6 +83,11 @@ def quoted(text: str) -> str:
     return "'" + re.sub(rb"[\x00-\x1f'\\\x7f]", lambda match: b"\\x%02x" % match[0][0], raw).decode() + "'"
 
 
+def seconds(time: str) -> str:
+    """Epoch seconds. `toUInt32` of a time fails for a clock that is set past 2106, where this wraps round."""
+    return f"toUInt32(intDiv(toUnixTimestamp64Nano({time}), 1000000000))"
+
+
 def value_type(column: Column) -> str:
     if not isinstance(column.type, str):
         members = ", ".join(f"'{member.name.lower()}' = {member.value}" for member in sorted(column.type))

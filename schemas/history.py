@@ -7,14 +7,14 @@ from collections.abc import Container
 from stallscope.schemas import ddl
 from stallscope.schemas.columns import Column, Lifetime
 from stallscope.schemas.ddl import StoredColumn, StoredTable, View
-from stallscope.schemas.periods import MINUTES, PERIOD, SINCE
+from stallscope.schemas.periods import END_OF_TIME, MINUTES, PERIOD, SINCE
 from stallscope.schemas.rollups import FINE, HOURLY, OBSERVED, SUM, Rollup, name_id
 
 _HEADER = (ddl.HOST, ddl.RUN, ddl.CLOCK_OFFSET, ddl.RETENTION, ddl.LATE_ARRIVAL)
 KEY = StoredColumn("key", "UInt64", "a hash of what its rows have in common")
 VERSION = StoredColumn("revision", "UInt64", "its period's writes when it was made; the highest survives")
 # A rollup's `row_time`. Rows are chosen by that column, as their index can't see that their `minutes` is 0.
-NO_ROW = "toDateTime64('2106-01-01 00:00:00', 9, 'UTC')"
+NO_ROW = END_OF_TIME
 _FINAL = "SETTINGS do_not_merge_across_partitions_select_final = 1"
 
 
@@ -115,8 +115,9 @@ def lasting_rows(rollup: Rollup) -> str:
     GROUP BY host, time HAVING max(rolled.1) = 0 OR minIf(expires_from, writes > 0) >= {horizon}"""
 
     def has_rows(time: str) -> str:
-        hour = f"toUInt32(intDiv(toUInt32({time}), 3600) * 3600)"
-        return f"(toUInt32({time}) >= {horizon} OR (host, {hour}) GLOBAL IN ({whole}))"
+        hour = f"toUInt32(intDiv({ddl.seconds(time)}, 3600) * 3600)"
+        is_recent = f"{time} >= toDateTime({horizon}) OR {time} < toDateTime(0)"
+        return f"({is_recent} OR (host, {hour}) GLOBAL IN ({whole}))"
 
     own = [c.name for c in merged_columns(rollup) if c.name in rollup.table.fields]
     names = dict.fromkeys(["host", "run", "time", *own], "")

@@ -18,6 +18,7 @@ from stallscope.schemas.ddl import (
     StoredColumn,
     StoredTable,
     View,
+    seconds,
     stored_column,
 )
 from stallscope.schemas.rollups import FINE, HOURLY
@@ -25,6 +26,7 @@ from stallscope.schemas.rollups import FINE, HOURLY
 SINCE = 5  # the migration that brought rollups
 _MOST_PERIODS = 10_000  # that one batch marks
 NEVER = 2**32 - 1
+END_OF_TIME = "toDateTime64('2106-01-01 00:00:00', 9, 'UTC')"  # reports read nothing from then on
 
 MINUTES = StoredColumn("minutes", "UInt8", f"the grain: {FINE} or {HOURLY}")
 PERIOD = StoredColumn("time", "DateTime64(9, 'UTC')", "when the period starts", "Delta, ZSTD(1)")
@@ -36,7 +38,9 @@ def _merged(name: str, function: str, kind: str, meaning: str) -> StoredColumn:
 
 def marks(spans: str) -> str:
     """The rows of PERIODS for a source that has the columns of receipts."""
-    return f"""WITH toUInt32(first) AS opens, toUInt32(greatest(first, addNanoseconds(`end`, -1))) AS closes,
+    last = f"least(greatest(first, addNanoseconds(`end`, -1)), {END_OF_TIME} - INTERVAL 1 SECOND)"
+    return f"""WITH {seconds("first")} AS opens,
+    {seconds(last)} AS closes,
     grain * 60 AS step, intDiv(opens, step) AS origin,
     least(intDiv(closes, step) - origin + 1, {_MOST_PERIODS}) AS touched,
     (origin + arrayJoin(range(toUInt32(touched)))) * step AS start
@@ -47,7 +51,8 @@ SELECT grain AS minutes, host, toDateTime64(start, 9, 'UTC') AS time, class AS r
 FROM (
     SELECT host, time AS first, `end`, import_id, if(retention = 'keep', 'keep', 'summary') AS class,
         (tier = 'summary') * rows AS size, late_arrival_s AS late
-    FROM {spans} WHERE tier = 'summary' OR retention = 'capture')
+    FROM {spans} WHERE (tier = 'summary' OR retention = 'capture')
+        AND toUnixTimestamp64Nano(time) >= 0 AND time < {END_OF_TIME})
 ARRAY JOIN [{FINE}, {HOURLY}] AS grain
 GROUP BY grain, host, start, class, import_id"""
 

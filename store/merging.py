@@ -12,7 +12,7 @@ from stallscope.schemas.tables.sched import THREAD_WINDOWS
 # The parameters: `hosts`, `since` and `until` bound the periods; `periods` has "HOST SECONDS" for each, and
 # `revisions` their writes.
 _OF_PERIODS = """host IN {hosts:Array(String)} AND TIME >= {since:String} AND TIME < {until:String}
-    AND (host, intDiv(toUInt32(TIME), STEP) * STEP) IN {pairs:Array(Tuple(String, UInt32))}"""
+    AND (host, intDiv(SECONDS, STEP) * STEP) IN {pairs:Array(Tuple(String, UInt32))}"""
 _REVISION = """transform(concat(HOST, ' ', toString(START)), {periods:Array(String)},
     {revisions:Array(UInt64)}, toUInt64(0))"""
 # A record of a nested group is a tuple here, in the order of its columns.
@@ -21,7 +21,11 @@ _THIEF_KIND = ddl.value_type(THREAD_WINDOWS.fields["thieves.kind"])
 
 
 def of_periods(time: str, minutes: int) -> str:
-    return _OF_PERIODS.replace("TIME", time).replace("STEP", str(minutes * 60))
+    return (
+        _OF_PERIODS.replace("TIME", time)
+        .replace("SECONDS", ddl.seconds(time))
+        .replace("STEP", str(minutes * 60))
+    )
 
 
 def _revision(host: str, start: str) -> str:
@@ -51,7 +55,7 @@ def merge_statement(rollup: Rollup, minutes: int, *, expired: bool = False) -> s
     """Each nested group is merged in a query of its own, which reads only its columns."""
     names = [column.name for column in merged_columns(rollup)]
     keys = [f"`{name}`" for name in names if name.partition(".")[0] in rollup.key]
-    aliases = f"""WITH toUInt32(intDiv(toUInt32(period), {minutes * 60}) * {minutes * 60}) AS start,
+    aliases = f"""WITH toUInt32(intDiv({ddl.seconds("period")}, {minutes * 60}) * {minutes * 60}) AS start,
     toInt64(start) * 1000000000 AS begins, toUInt64({minutes * 60 * 10**9}) AS period_ns,
     {_hash(keys)} AS row_key,
     cityHash64(cityHash64(host), start, run, clock_offset_ns, row_key) AS id"""

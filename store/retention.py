@@ -173,14 +173,13 @@ def _pin_statements(host: str, since_ns: int, until_ns: int, retention: int) -> 
 
 def captured_threads(of_periods: str) -> list[str]:
     """Statements that keep the thread rows around these periods' captures for as long as those are."""
-    minutes = """SELECT host, arrayJoin(range(intDiv(toUInt32(time - INTERVAL 1 MINUTE), 60),
-            intDiv(toUInt32(time) + toUInt32(least(duration_ns / 1e9, 7200)), 60) + 1))
-        FROM capture_spans WHERE retention = 'capture' AND host IN {hosts:Array(String)}
-            AND time >= toDateTime64({since:String}, 9, 'UTC') - INTERVAL 1 HOUR
-            AND time < toDateTime64({until:String}, 9, 'UTC') + INTERVAL 1 MINUTE"""
-    chosen = (
-        f"{of_periods} AND retention = 'summary' AND (host, intDiv(toUInt32(time), 60)) GLOBAL IN ({minutes})"
-    )
+    start = ddl.seconds("time")
+    minutes = f"""SELECT host, arrayJoin(range(intDiv({ddl.seconds("time - INTERVAL 1 MINUTE")}, 60),
+            intDiv({start} + toUInt32(least(duration_ns / 1e9, 7200)), 60) + 1))
+        FROM capture_spans WHERE retention = 'capture' AND host IN {{hosts:Array(String)}}
+            AND time >= toDateTime64({{since:String}}, 9, 'UTC') - INTERVAL 1 HOUR
+            AND time < toDateTime64({{until:String}}, 9, 'UTC') + INTERVAL 1 MINUTE"""
+    chosen = f"{of_periods} AND retention = 'summary' AND (host, intDiv({start}, 60)) GLOBAL IN ({minutes})"
     over_summaries = (ddl.SETTLED_RANK + Retention.SUMMARY) << ddl.TIE_BITS | 1
     tables = (table for table in all_tables().values() if table.lifetime is Lifetime.THREAD)
     return [_copy(table, "'capture'", str(over_summaries), chosen) for table in tables]

@@ -8,13 +8,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
 import pytest
 
 from stallscope.analysis.shared.selection import Selection, Source
 from stallscope.analysis.thieves.result import By
 from stallscope.cli.main import run
 from stallscope.schemas.columns import Lifetime, Retention
-from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES
+from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES, ROLLUPS
 from stallscope.store import open_store
 from stallscope.store.embedded import EmbeddedEngine
 from stallscope.store.imports import import_batches
@@ -25,6 +26,7 @@ from tests.analysis.reports import answer
 from tests.analysis.synthetic import pick
 from tests.store.changes import around_each_statement, released_store
 from tests.store.servers import embedded_store
+from tests.store.support import SECOND, batch_of, random_rows, windows
 
 pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
@@ -186,3 +188,16 @@ def test_an_older_store_keeps_its_days_and_is_rolled_up_before_they_are_shortene
     with open_store(location) as store:
         assert store.query("SELECT 1 FROM thread_windows WHERE host = 'older'") == []
         assert store.query(ran) == [before | {"grain": FINE}] and not before["grain"]
+
+
+def test_no_value_name_or_clock_holds_rolling_up_back(tmp_path):
+    generator, starts = np.random.default_rng(1), (5, 4_000_000_000 * SECOND, 4_400_000_000 * SECOND)
+    with embedded_store(tmp_path) as store:
+        extremes = [random_rows(rollup.table, 20, generator) for rollup in ROLLUPS.values()]
+        store.insert([batch_of("it's \\ odd", *extremes)])
+        store.insert([windows("wrong", [0], start, run=start, retention=Retention.KEEP) for start in starts])
+        roll_up(store)
+        assert store.query("SELECT 1 FROM periods WHERE dirty") == []
+        waited = "SELECT sum(wait_ns) AS ns FROM {} WHERE host = 'wrong'"
+        assert store.query(waited.format("thread_time")) == [{"ns": 300}]
+        assert store.query(waited.format("thread_rollups") + " AND minutes = 60") == [{"ns": 200}]
