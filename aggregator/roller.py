@@ -52,17 +52,17 @@ class Roller:
             if self._pass(self._store.rolling_up(), stop):
                 stop.wait(_LOOK_EVERY_S - (time.time() - late_s) % _LOOK_EVERY_S)
         # The store may next be opened when these rows have expired.
-        self._pass(self._store.rolling_up(time.time_ns() - 2 * HOUR, everything=True), threading.Event())
+        self._pass(self._store.rolling_up(time.time_ns() - 2 * HOUR, everything=True), None)
 
-    def _pass(self, steps: Iterator[tuple[int, int]], stop: threading.Event) -> bool:
+    def _pass(self, steps: Iterator[tuple[int, int]], stop: threading.Event | None) -> bool:
         """False if it broke off. A long backlog does, so that the newest periods are not left waiting."""
         began, before = time.monotonic(), self._seconds
         try:
             for done, total in steps:
                 self._seconds, self._backlog = before + time.monotonic() - began, total - done
-                if stop.is_set():
+                if stop and stop.is_set():
                     return False
-                if time.monotonic() - began > _LOOK_EVERY_S:
+                if stop and time.monotonic() - began > _LOOK_EVERY_S:
                     log.info("Rolling up: about %d rows are left", self._backlog)
                     return False
         except Exception as error:  # a thread that died would let rows expire with no word

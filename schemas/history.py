@@ -7,7 +7,7 @@ from collections.abc import Container
 from stallscope.schemas import ddl
 from stallscope.schemas.columns import Column, Lifetime
 from stallscope.schemas.ddl import StoredColumn, StoredTable, View
-from stallscope.schemas.periods import END_OF_TIME, MINUTES, PERIOD, SINCE
+from stallscope.schemas.periods import AFTER_PERIOD, END_OF_TIME, MINUTES, PERIOD, SINCE
 from stallscope.schemas.rollups import FINE, HOURLY, OBSERVED, SUM, Rollup, name_id
 
 _HEADER = (ddl.HOST, ddl.RUN, ddl.CLOCK_OFFSET, ddl.RETENTION, ddl.LATE_ARRIVAL)
@@ -55,7 +55,7 @@ def stored_rollup(rollup: Rollup) -> StoredTable:
         (VERSION.name,),
         f"PARTITION BY (minutes, toMonday(time))\nPRIMARY KEY ({indexed})\n"
         f"ORDER BY ({indexed}, run, clock_offset_ns, key)",
-        expires_from="time",
+        expires_from=AFTER_PERIOD,
         settings={"index_granularity": 1024, **ddl.MERGE_WHEN_OVER},
         since=SINCE,
         lifetime=Lifetime.HISTORY,

@@ -26,6 +26,7 @@ from stallscope.schemas.rollups import FINE, HOURLY
 SINCE = 5  # the migration that brought rollups
 _MOST_PERIODS = 10_000  # that one batch marks
 NEVER = 2**32 - 1
+AFTER_PERIOD = "addHours(time, 1)"  # days count from here, so that no rollup goes before its rows
 END_OF_TIME = "toDateTime64('2106-01-01 00:00:00', 9, 'UTC')"  # reports read nothing from then on
 
 MINUTES = StoredColumn("minutes", "UInt8", f"the grain: {FINE} or {HOURLY}")
@@ -85,7 +86,7 @@ PERIODS = StoredTable(
     (),
     # A period's and its hour's marks share a partition, so they show at once.
     "PARTITION BY toYYYYMM(time)\nORDER BY (minutes, toDate(time), host, time, retention, import_id)",
-    expires_from="time",
+    expires_from=AFTER_PERIOD,
     settings={"index_granularity": 2048},
     since=SINCE,
     first_rows=marks(

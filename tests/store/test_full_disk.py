@@ -46,14 +46,14 @@ def test_retention_is_refused_and_the_store_still_answers(disk):
     filler = fill(folder)
     refused = command("retention", "--summary", "30d")
     assert refused.returncode == 1 and refused.stderr.startswith("error: The store's disk is full")
-    assert days(command("retention", "--format", "json")) == [3, 30, 90, None]
+    assert days(command("retention", "--format", "json")) == [3, 30, 90, None, 3, 365]
     (host,) = json.loads(command("hosts", "--format", "json").stdout)["hosts"]
     assert host["host"] == "a"
 
     # With as little room as the store itself leaves, rows are refused but retention can be shortened.
     os.truncate(filler, filler.stat().st_size - 10 * 2**20)
     assert "disk is full" in command("import", TRACE, "--host", "b").stderr
-    assert days(command("retention", "--summary", "30d", "--format", "json")) == [3, 30, 30, None]
+    assert days(command("retention", "--summary", "30d", "--format", "json")) == [3, 30, 30, None, 3, 365]
     assert json.loads(command("hosts", "--format", "json").stdout)["hosts"] == [host]
 
 
@@ -72,7 +72,7 @@ def test_retention_does_not_wait_for_room_to_rewrite_a_large_part(disk, tmp_path
     os.truncate(filler, filler.stat().st_size - 5 * 2**20)
 
     changed = command("retention", "--summary", "30d", "--format", "json")
-    assert days(changed) == [3, 30, 30, None]
+    assert days(changed) == [3, 30, 30, None, 3, 365]
     assert "the disk lacks the room" in json.loads(changed.stdout)["warnings"][0]
     assert (
         command("sql", "SELECT count() FROM sched_intervals", "--format", "csv").stdout.split()[1]
