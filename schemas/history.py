@@ -116,8 +116,8 @@ def lasting_rows(rollup: Rollup) -> str:
 
     def has_rows(time: str) -> str:
         hour = f"toUInt32(intDiv({ddl.seconds(time)}, 3600) * 3600)"
-        # ClickHouse 25.8's index drops every row for `NOT time < toDateTime(0)`.
-        is_recent = f"{time} >= toDateTime({horizon}) OR toUnixTimestamp64Nano({time}) < 0"
+        # ClickHouse 25.8's index can drop rows where a time is compared with a plain DateTime.
+        is_recent = f"{time} >= toDateTime64({horizon}, 9, 'UTC') OR toUnixTimestamp64Nano({time}) < 0"
         return f"({is_recent} OR (host, {hour}) GLOBAL IN ({whole}))"
 
     own = [c.name for c in merged_columns(rollup) if c.name in rollup.table.fields]
