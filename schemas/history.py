@@ -47,13 +47,15 @@ def merged_columns(rollup: Rollup) -> list[StoredColumn]:
 def stored_rollup(rollup: Rollup) -> StoredTable:
     # Only today's parts interleave, so FINAL has little to do, and a host's year is one range a day.
     indexed = "minutes, toDate(time), host, time"
+    # Not toMonday: in ClickHouse 25.8 it wraps round for 1970, and a range from then would match nothing.
+    week = "intDiv(toRelativeDayNum(time), 7)"
     return StoredTable(
         f"{rollup.name}_data",
         f"The rows of {rollup.table.name} by {FINE} minutes and by the hour.",
         (MINUTES, *(ddl.stored_column(c) for c in _HEADER), PERIOD, KEY, VERSION, *merged_columns(rollup)),
         "ReplacingMergeTree",
         (VERSION.name,),
-        f"PARTITION BY (minutes, toMonday(time))\nPRIMARY KEY ({indexed})\n"
+        f"PARTITION BY (minutes, {week})\nPRIMARY KEY ({indexed})\n"
         f"ORDER BY ({indexed}, run, clock_offset_ns, key)",
         expires_from=AFTER_PERIOD,
         settings={"index_granularity": 1024, **ddl.MERGE_WHEN_OVER},
@@ -116,7 +118,6 @@ def lasting_rows(rollup: Rollup) -> str:
 
     def has_rows(time: str) -> str:
         hour = f"toUInt32(intDiv({ddl.seconds(time)}, 3600) * 3600)"
-        # ClickHouse 25.8's index can drop rows where a time is compared with a plain DateTime.
         is_recent = f"{time} >= toDateTime64({horizon}, 9, 'UTC') OR toUnixTimestamp64Nano({time}) < 0"
         return f"({is_recent} OR (host, {hour}) GLOBAL IN ({whole}))"
 
