@@ -120,12 +120,15 @@ def _dirty_spans(rows: list[Row], expired_until: int) -> dict[str, Any]:
     parameters: dict[str, Any] = {}
     # As a rule all hosts have the same newest periods, and then no query need list them.
     is_alike = len({(row["minutes"], str(row["opens"]), str(row["closes"])) for row in rows}) <= 2
+    are_many = False
     for minutes, name in ((FINE, "dirty_period"), (HOURLY, "dirty_hour")):
         spans: defaultdict[tuple[int, int], set[str]] = defaultdict(set)
         for row in (row for row in rows if row["minutes"] == minutes):
             for span in zip(row["opens"], row["closes"], strict=True):
                 spans[span].add(row["host"])
-        if len(spans) > _MOST_SPANS:
+        # Hours follow their periods, or a time would be read both from its rows and from its hour.
+        are_many |= len(spans) > _MOST_SPANS
+        if are_many:
             first = min(opens for opens, _ in spans)
             first = max(first, expired_until) if minutes == FINE else first
             spans = defaultdict(set, {(first, times.LATEST): set().union(*spans.values())})

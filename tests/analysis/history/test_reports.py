@@ -17,11 +17,12 @@ HOURS = 11
 # Its edges cut a period each.
 RANGE = f"--since={(T0 + 7 * WINDOW) // S}..{(T0 + (HOURS * HOUR - 11) * WINDOW) // S}"
 STALLED_AT = 3 * HOUR + 40
+APART = 5 * HOUR + 1, 5 * HOUR + 200  # two periods of one hour
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    edges = [6, 7, 8, HOURS * HOUR - 12, HOURS * HOUR - 11]
+    edges = [6, 7, 8, HOURS * HOUR - 12, HOURS * HOUR - 11, *APART]
     free = [n for n in scattered(0, 60, HOURS) if not STALLED_AT - 30 < n < STALLED_AT + 30]
     runs = [generated_run(f"db{n}", n, {*edges, *free[3 * n :]}) for n in range(3)]
     for number in (STALLED_AT, STALLED_AT + 1):
@@ -29,6 +30,9 @@ def store(tmp_path_factory):
         runs[1].window(number, thread_windows=pool)
     with stored(tmp_path_factory.mktemp("history"), []) as store:
         late = [runs[0].batches.pop(20), runs[2].batches.pop()]
+        starts = [T0 + number * WINDOW for number in APART]
+        late += [batch for batch in runs[1].batches if batch.tables[0]["time"][0] in starts]
+        runs[1].batches = [batch for batch in runs[1].batches if batch.tables[0]["time"][0] not in starts]
         store.insert([batch for run in runs for batch in run.batches])
         list(store.rolling_up(everything=True))
         store.insert(late)
@@ -133,8 +137,9 @@ def test_few_rows_are_read_as_they_are_and_ids_are_refused_rollups(cli):
     assert refused.status == 2 and "keep threads by name" in refused.err
 
 
-def test_very_many_dirty_spans_are_read_as_one(cli, monkeypatch):
-    monkeypatch.setattr("stallscope.analysis.shared.sources._MOST_SPANS", 1)
+@pytest.mark.parametrize("most", [1, 3])  # the store has four dirty spans of periods, in three of hours
+def test_very_many_dirty_spans_are_read_as_one(cli, monkeypatch, most):
+    monkeypatch.setattr("stallscope.analysis.shared.sources._MOST_SPANS", most)
     rows, rollups = both(cli, "irqs")
     assert rounded(rollups) == rounded(rows)
 
