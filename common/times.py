@@ -130,7 +130,11 @@ def _meant(number: str) -> tuple[str, str] | None:
 
 def is_ago(text: str) -> bool:
     """Whether it is a time such as `15m` or `2h ago`."""
-    return bool(_duration(re.sub(r" *ago$", "", text.strip())))
+    return bool(_ago(text.strip()))
+
+
+def _ago(text: str) -> int | None:
+    return _duration(re.sub(r" *ago$", "", text))
 
 
 def _time(text: str, zone: tzinfo, now: int) -> int | None:
@@ -139,7 +143,7 @@ def _time(text: str, zone: tzinfo, now: int) -> int | None:
         return now
     if re.fullmatch(f"@?{_NUMBER}", text):
         return round(Fraction(text.lstrip("@")) * SECOND)
-    if (ago := _duration(re.sub(r" *ago$", "", text))) is not None:
+    if (ago := _ago(text)) is not None:
         return now - ago
     if lowered.startswith("last ") and (named := _DAY_AND_CLOCK.fullmatch(lowered[5:].strip())):
         is_weekday = any(weekday.startswith(named[1] or "?") for weekday in _WEEKDAYS)

@@ -70,7 +70,7 @@ def roll_some(
     for minutes in (FINE, HOURLY):
         if due := select_rows(engine, shortcuts.applied(_DUE), asked | {"minutes": minutes}):
             periods = list(_one_step(due, minutes))
-            _roll(engine, periods, minutes, cluster)
+            _roll(engine, periods, minutes, shortcuts)
             return str(sum(period["size"] for period in periods) if minutes == FINE else 0)
     return ""
 
@@ -83,7 +83,7 @@ def _one_step(due: list[Period], minutes: int) -> Iterator[Period]:
             yield period
 
 
-def _roll(engine: Engine, periods: list[Period], minutes: int, cluster: str) -> None:
+def _roll(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shortcuts) -> None:
     # A new overlap is no write, and a rollup is replaced only by one of more writes.
     if unwritten := [period for period in periods if not period["is_new"]]:
         marks = [(p["host"], p["start"], *p["counts"][0][:2], p["counts"][0][3], 1, 0, 0) for p in unwritten]
@@ -97,7 +97,6 @@ def _roll(engine: Engine, periods: list[Period], minutes: int, cluster: str) -> 
         "periods": [f"{period['host']} {period['start']}" for period in periods],
         "revisions": [period["revision"] for period in periods],
     }
-    shortcuts = Shortcuts(lambda sql: select_rows(engine, sql), cluster)
     expired = minutes == FINE and periods[0]["expired"]
     statements = [merge_statement(rollup, minutes, expired=expired) for rollup in ROLLUPS.values()]
     if any(period["overlapped"] for period in periods):

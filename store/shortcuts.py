@@ -1,7 +1,7 @@
 """Spares a report's queries the views' search for overlapping runs, if the store has none.
 
 That search takes longer to plan than most queries take to run, and is planned for each view that they name.
-A table's history is also cut down to the columns that a query names, which halves its planning.
+A table's history is also cut down to the columns that a query names, so that fewer are planned.
 """
 
 from __future__ import annotations

@@ -117,9 +117,8 @@ def not_stalled(evidence: Evidence, records: Sequence[Record]) -> Verdict:
     split = evidence.split
     who, whole = wording.subject(split.threads), split.active_ns
     doubtful = [record for record in records if not record.stalled and record.lost_ns]
-    if (
-        wording.thread_count(split.threads) > 1
-    ):  # of many idle workers, the one that has a record is nothing special
+    # Of many idle workers, the one that has a record is nothing special.
+    if wording.thread_count(split.threads) > 1:
         doubtful = [each for each in doubtful if each.row["role"] or each.links[0].doing not in _WOKEN]
     if doubtful:
         worst = max(doubtful, key=lambda record: (bool(record.row["evidence"]), record.lost_ns))
