@@ -11,6 +11,7 @@ from stallscope.collector.pools.rows import ThreadPools
 from stallscope.collector.stalls.cycles import Awaited
 from stallscope.collector.stalls.delays import Delays
 from stallscope.collector.stalls.facts import RECLAIMS, Fact, Kind, Mark
+from stallscope.collector.stalls.finding import GAP_NS
 from stallscope.collector.stalls.history import IS_MUTEX, History, Spent, Stay, Thread
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.requests import Requests
@@ -196,6 +197,7 @@ class Chains:
             step, doing=Doing.LOCKING if is_lock else Doing.WAITING, wants_work=shown is Meaning.WORK
         )
         if shown in HELD_BACK:
+            sleep = self._with_later_tries(sleep, span)
             step, owner = replace(step, reason=shown), self._stacks.owner(self._history, sleep)
         if owner:
             return [step, *self.of_thread(owner, span.under(step, sleep.start, sleep.end))]
@@ -205,6 +207,18 @@ class Chains:
         if len(chain := self._to_waker(step, sleep, span, fact)) > 1 or is_lock:
             return chain
         return [replace(step, doing=Doing.IDLE if step.wants_work else Doing.ASLEEP)]
+
+    def _with_later_tries(self, sleep: Stay, span: Span) -> Stay:
+        """A wait for a lock that timed out was for whoever ended the last try."""
+        whole = sleep
+        for later in self._history.sleeps(sleep.tid, sleep.end, self._history.end):
+            if not whole.by_interrupt or later.start - whole.end > GAP_NS or later.syscall != sleep.syscall:
+                break
+            shown = self._stacks.shows(later)
+            if shown not in HELD_BACK and (shown or later.end > span.end):
+                break
+            whole = later._replace(start=sleep.start)
+        return sleep if whole.by_interrupt or whole.is_open else whole
 
     def _of_call(self, step: Step, sleep: Stay, fact: Fact, span: Span) -> Chain:
         lookups = self._lookups

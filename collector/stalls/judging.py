@@ -8,7 +8,6 @@ from typing import Any
 from stallscope.collector.stalls.chains import Chains
 from stallscope.collector.stalls.facts import USUAL_AFTER, Fact, Kind, Mark
 from stallscope.collector.stalls.finding import (
-    GAP_NS,
     MS,
     ONGOING_FROM_NS,
     Burst,
@@ -16,7 +15,7 @@ from stallscope.collector.stalls.finding import (
     is_unusual,
     usual_ns,
 )
-from stallscope.collector.stalls.history import History, Stay
+from stallscope.collector.stalls.history import History
 from stallscope.collector.stalls.lookups import Lookups
 from stallscope.collector.stalls.steps import HELD_UP, Chain, Span, Step, is_busy, is_held_up, last_waiter
 from stallscope.schemas.user_frames import Meaning
@@ -85,8 +84,7 @@ class Judge:
         if wait.fact:
             return self._of_fact(burst, wait.fact, alone if wait.count == 1 else whole)
         assert wait.sleep
-        sleep = _with_later_tries(wait.sleep, burst) if wait.source is Source.STACK else wait.sleep
-        chain = chains.of_sleep(sleep, alone, as_stream=wait.source in (Source.STREAM, Source.SLEEP))
+        chain = chains.of_sleep(wait.sleep, alone, as_stream=wait.source in (Source.STREAM, Source.SLEEP))
         if wait.source is Source.CALL:
             # A writer that is faster than its reader waits all the time, a little each time.
             paced = (
@@ -209,15 +207,6 @@ class Judge:
             was_prompt = fact.answers > 1 and fact.usual < _PROMPT_NS
             return unusual or (was_prompt and is_unusual(fact, fact.usual))
         return unusual and end.doing in (Doing.NAPPING, Doing.PARENTING) and not _was_idle(serving)
-
-
-def _with_later_tries(sleep: Stay, burst: Burst) -> Stay:
-    """A wait for a lock that timed out was for whoever ended the last try."""
-    whole = sleep
-    for later in (wait.sleep for wait in burst.waits if wait.sleep and wait.start >= sleep.end):
-        if whole.by_interrupt and later.start - whole.end <= GAP_NS:
-            whole = later._replace(start=sleep.start)
-    return sleep if whole.by_interrupt or whole.is_open else whole
 
 
 def _has_holder(chain: Chain) -> bool:

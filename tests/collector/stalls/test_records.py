@@ -116,6 +116,17 @@ def test_a_long_try_for_a_lock_is_for_whoever_ends_the_next_if_that_follows_at_o
     assert (row["evidence"], row["relation"], row["name"]) == ("stack", "lock", name)
 
 
+def test_the_same_holds_for_a_try_inside_a_request_though_the_last_has_no_stack():
+    script = Waits("victim", "holder")
+    script.sleep(1, 100, 1100, FUTEX, SleepKey.TIMED | 9, interrupt=TIMER)
+    script.sleep(1, 1106, 1500, FUTEX, SleepKey.TIMED | 9, by=2)
+    request = {"tid": 1, "pid": 1, "other": 1, "object": 7, "peer": 8, "answers": 9, "usual": 1}
+    script.fact(Kind.SERVED, start=99, read_at=99.5, end=1501, lost=1402, **request)
+    script.user_stacks = Seen([(200, 1, 9)], 1, ("take_gil", "python3.11+0x10"))
+    (row,) = records(script, 2000, window_ms=2000)
+    assert (row["evidence"], row["relation"], row["name"]) == ("request", "lock", "holder")
+
+
 @pytest.mark.parametrize("key", [0, SleepKey.TIMED | 10])
 @pytest.mark.parametrize("end", [1700, 2500])
 def test_a_timer_that_wakes_into_a_lock_was_stalled_only_from_then(key, end):

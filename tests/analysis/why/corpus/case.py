@@ -20,6 +20,7 @@ class Culprit:
     ongoing: bool = False  # it must have been named while it lasted
     waited_in: list[str] = field(default_factory=list)  # functions, all in the victim's user stack
     held_in: list[str] = field(default_factory=list)  # and in the culprit's
+    each_waited_in: dict[str, str] = field(default_factory=dict)  # one more function, by the victim's tid
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,10 @@ def _misplaced_blame(culprit, report):
         yield f"resource is {verdict.get('resource')}, not {culprit.resource}"
     if culprit.resource_kinds and not verdict.get("evidence"):
         yield "there is no evidence"
-    for key, functions in (("user_frames", culprit.waited_in), ("culprit_frames", culprit.held_in)):
+    waited_in = culprit.waited_in
+    if culprit.each_waited_in:
+        waited_in = [*waited_in, culprit.each_waited_in.get(str(verdict["tid"]), "a thread that waited")]
+    for key, functions in (("user_frames", waited_in), ("culprit_frames", culprit.held_in)):
         for function in set(functions).difference(verdict[key] or ()):
             yield f"{key} lacks {function}: {verdict[key]}"
     for word in culprit.words:

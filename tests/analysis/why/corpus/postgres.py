@@ -74,6 +74,14 @@ def postgres_neighbours(stage):
     yield act.stalled("postgres_fio", culprit, delay, pids=pgbench.server_pids)
 
 
+def _lock_waits(server):
+    """By the server's own account. The first waits for the transaction, and the others behind it."""
+    functions = {"transactionid": "XactLockTableWait", "tuple": "LockTuple"}
+    query = "SELECT pid, wait_event FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    rows = servers.run("psql", *server.login, "-XAtc", query, "postgres").split()
+    return {pid: functions[event] for pid, event in (row.split("|") for row in rows)}
+
+
 @scene()
 def postgres_idle_transaction(stage):
     """A client updates the row that every transaction needs, and goes to lunch before it commits."""
@@ -85,24 +93,27 @@ def postgres_idle_transaction(stage):
         backend = int(psql.stdout.readline())
         pgbench = _Pgbench(act, server, "--rate", 40)
         tell(psql, "BEGIN; UPDATE pgbench_branches SET bbalance = bbalance + 1 WHERE bid = 1;")
-        time.sleep(idle_seconds)
+        time.sleep(idle_seconds / 2)
+        waiting = _lock_waits(server) if idle_seconds else {}
+        time.sleep(idle_seconds / 2)
         tell(psql, "COMMIT;")
         longest = max(pgbench.latencies())
         output(psql)
-        return backend, pgbench.server_pids, longest
+        return backend, pgbench.server_pids, longest, waiting
 
     with stage.act(whole_windows=True) as act:
-        _, pids, usual = update(act, 0)
+        _, pids, usual, _ = update(act, 0)
     yield act.healthy("postgres_idle_transaction:twin", pids=pids)
 
     with stage.act(whole_windows=True) as act:
-        backend, pids, longest = update(act, 4)
+        backend, pids, longest, waiting = update(act, 4)
     culprit = Culprit(
         "postgres",
         ["lock"],
         [backend],
         words=[rf"\b{backend}\b", "idle"],
-        waited_in=["XactLockTableWait", "PostgresMain", "main"],
+        waited_in=["PostgresMain", "main"],
+        each_waited_in=waiting,
         held_in=["pq_getbyte", "PostgresMain", "main"],
     )
     yield act.stalled("postgres_idle_transaction", culprit, Delay(usual, longest, at_least=3), pids=pids)
