@@ -53,6 +53,7 @@ LISTENER_KEY = 1 << 62  # above a port, or the `name` of a Unix socket's path
 DATAGRAM_KEY = 1 << 32  # with that, for a UDP port
 AWAITING_KEY = 1 << 61  # above a pid. Its "owners" are the threads that wait to read what that writes
 RETRY_WITHIN_NS = 1100 * 10**6  # for a polled lock: some programs look once a second
+_BUSY_AFTER, _TWO_TICKS_NS = 256, 20 * 10**6  # as in requests/busy.h, and at the slowest tick
 USUAL_AFTER = 4  # answers, from which a socket has a usual time of its own
 
 
@@ -119,6 +120,10 @@ class Fact(NamedTuple):
     peer_port: int
     address: bytes
     peer_address: bytes
+
+    def was_read_by(self, time: int) -> bool:
+        """On a busy socket, `read_at` may be late by two ticks."""
+        return time >= self.read_at - _TWO_TICKS_NS * (self.answers >= _BUSY_AFTER)
 
     def has(self, mark: Mark) -> bool:
         return bool(self.flags & mark.value)

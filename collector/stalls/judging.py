@@ -212,7 +212,10 @@ class Judge:
 def _has_holder(chain: Chain) -> bool:
     """A server that took up a request, and then slept until another task let it go on."""
     return any(
-        step.doing is Doing.WAITING and step.served and not step.unread and step.since >= step.served.read_at
+        step.doing is Doing.WAITING
+        and step.served
+        and not step.unread
+        and step.served.was_read_by(step.since)
         for at, step in enumerate(chain[:-1])
         if not step.wants_work and not _is_dispatched(chain[at:])
     ) or any(step.doing is Doing.WRITING for step in chain)
@@ -229,7 +232,7 @@ def _is_dispatched(chain: Chain) -> bool:
 def _was_idle(chain: Chain) -> bool:
     """Whether a server's thread was waiting for work, since before it had the request."""
     return any(
-        step.wants_work or step.since < step.served.read_at
+        step.wants_work or not step.served.was_read_by(step.since)
         for step in chain
         if step.doing is Doing.WAITING and step.served and not step.unread
     )

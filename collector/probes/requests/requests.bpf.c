@@ -12,7 +12,6 @@
 #define RESULT(function) ({ int result_ = ctx[ARGS_##function]; barrier_on(result_); result_; })
 #define SENT_SLOTS 8192
 #define SENT_TAG 0xFF /* the low bits of a time in `sent` tell sockets of one slot apart */
-#define ANSWERING_SLOTS 1024
 #define KNOWN_SLOTS 32768
 
 enum transport { OTHER, UNIX, TCP, UDP };
@@ -45,7 +44,6 @@ _Static_assert(sizeof(struct endpoint) == ENDPOINT_BYTES, "waits/endpoints.py ha
 
 struct exchange_bytes { u64 words[sizeof(struct exchange) / 8]; };
 struct endpoint_bytes { u64 words[sizeof(struct endpoint) / 8]; };
-struct answer_count { u64 words[8]; };
 /* By the socket's address. No event tells of a Unix socket's end, so its entry stays until that is reused. */
 BPF_TABLE("lru_hash", u64, struct exchange_bytes, exchanges, MOST_SOCKETS);
 /* Their inodes, by the low bits. The table above does not say what it pushes out, but this outlasts it. */
@@ -54,20 +52,12 @@ BPF_HASH(endpoints, struct endpoint_key, struct endpoint_bytes, MOST_ENDPOINTS);
 BPF_ARRAY(blank_endpoint, struct endpoint_bytes, 1);
 BPF_ARRAY(request_period, u32, 1);
 BPF_ARRAY(sent, u64, SENT_SLOTS); /* when a Unix socket was last sent to; TCP knows that itself */
-BPF_ARRAY(answer_counts, struct answer_count, ANSWERING_SLOTS); /* by a tid's low bits */
 
 INLINE u64 *sent_to(u64 end)
 {
 	u32 slot = (end >> 8) % SENT_SLOTS;
 
 	return sent.lookup(&slot);
-}
-
-INLINE u64 *answers_of(u32 tid)
-{
-	u32 slot = tid % ANSWERING_SLOTS;
-
-	return (u64 *)answer_counts.lookup(&slot);
 }
 
 /* When the latest data came. TCP counts in ticks, so a wait of less than two does not show. */
@@ -302,6 +292,10 @@ INLINE void leave_short_way(struct busy_socket *busy, u64 socket, struct exchang
 
 		exchange->read_at = exchange->closed_at = now - (ticks ? ticks - 1 : 0) * (u64)TICK_NS;
 		exchange->opened = busy->is_open ? exchange->read_at : 0;
+		if (busy->is_server && busy->is_open) {
+			exchange->tid = busy->reader;
+			exchange->answered_before = busy->answered_before;
+		}
 	}
 	busy->left = busy->is_ahead = 0;
 }
@@ -336,8 +330,9 @@ INLINE int on_transfer(void *socket, int bytes, bool sends)
 			       time - exchange->opened < UNUSUAL_TIMES * exchange->usual;
 		close_request(address, exchange, time, ids);
 		exchange->closed_at = now;
-		is_busy = is_busy && take_short_way(busy, address, exchange->service, sends);
-		*answered += sends * (1 + is_busy * UNTIMED);
+		if (is_busy)
+			take_short_way(busy, address, exchange->service, sends);
+		*answered += sends;
 		return 0;
 	}
 	/* Further sends are pipelined on a socket that gets answers, and retries on UDP. Else they are more of

@@ -69,3 +69,18 @@ def test_a_request_that_the_table_of_sockets_has_no_room_for_is_a_loss(tmp_path)
     (lost,) = recording.sql("SELECT sum(losses['requests.map_full']) AS count FROM collector_health")
     assert 0 < lost["count"] < connections
     assert counted["count"] + lost["count"] == pytest.approx(2 * connections, abs=20)
+
+
+def test_a_request_on_a_busy_socket_is_followed_to_the_holder_of_its_lock(tmp_path):
+    """Its server has answered nobody since, however many of its requests were only counted."""
+    with servers.postgres("fsync=off") as server, tracing(tmp_path) as recording:
+        servers.run("pgbench", *server.login, "--initialize", "--quiet", "postgres")
+        words = servers.command("pgbench", *server.login, "-n", "-T", 3, "postgres")
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL) as load:
+            time.sleep(1)
+            hold = "SELECT pg_backend_pid(); LOCK pgbench_tellers; SELECT pg_sleep(0.7)"
+            holder = int(servers.run("psql", *server.login, "-XAtqc", hold, "postgres").split()[0])
+    rows = recording.sql(f"SELECT * FROM stalls WHERE pid = {load.pid} AND duration_ns > 6e8")
+    assert [(row["status"], row["relation"], row["culprit_pid"]) for row in rows] == [
+        ("stalled", "lock", holder)
+    ]
