@@ -47,6 +47,7 @@ class Link:
     workers: int = 0
     user_frames: str = ""
     user_locations: str = ""
+    process: str = ""
 
     @property
     def stack(self) -> UserStack:

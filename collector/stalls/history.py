@@ -21,7 +21,7 @@ from stallscope.schemas.rows import Array, Rows
 from stallscope.schemas.syscalls import syscall_names
 from stallscope.schemas.tables.sched import SleepKind, State
 
-# `struct stay` of core/native/sums.h. A sample's `waker` is its CPU, unless it is a sleep.
+# `struct stay` of core/native/sums.h. Unless a sample is a sleep, `waker` is its CPU and `streak` its nice.
 STAY = np.dtype(
     {
         "names": ["start", "end", "tid", "waker", "syscall", "retries", "bits", "taken", "streak", "usual"],
@@ -226,6 +226,12 @@ class History:
             whole[State.SLEEP],
             whole[State.UNKNOWN],
         )
+
+    def nice(self, tid: int) -> int:
+        """As it was last sampled; 0 if that was lower, or is not known."""
+        samples = self._samples[0][self._samples[1] == tid]
+        samples = samples[samples["bits"] & STATE_BITS != State.SLEEP.value]
+        return int(samples["streak"][samples["end"].argmax()]) if len(samples) else 0
 
     def busiest(self, tids: Array, start: int, end: int, most: int) -> list[int]:
         samples, ns = self._sampled(np.flatnonzero(among(self._samples[1], tids)), start, end)

@@ -99,7 +99,7 @@ class StallRecords:
         stalls = self._judge(past, list(self._candidates(past, mutual)), chains)
         pools = self._pools.rows(partial(workers.describe, past, chains, self._stacks))
         ended = [s for s in self._open.values() if s.last and s.last.ongoing and s not in stalls]
-        records = [_record(window, stall, stall in stalls, self._lookups) for stall in stalls + ended]
+        records = [_record(window, past, stall, stall in stalls, self._lookups) for stall in stalls + ended]
         self._open = {
             key: stall
             for key, stall in self._open.items()
@@ -192,7 +192,9 @@ class StallRecords:
         return stall
 
 
-def _record(window: ClosedWindow, stall: _Stall, is_current: bool, lookups: Lookups) -> dict[str, Any]:
+def _record(
+    window: ClosedWindow, past: History, stall: _Stall, is_current: bool, lookups: Lookups
+) -> dict[str, Any]:
     assert stall.last
     judged, first, request = stall.judged, stall.judged.chain[0], stall.judged.request
     row = {
@@ -211,7 +213,8 @@ def _record(window: ClosedWindow, stall: _Stall, is_current: bool, lookups: Look
         "resource_kind": first.resource_kind,
         "resource": first.resource,
         "usual_ns": judged.usual_ns,
-        "steps": [step.record() for step in judged.chain],
+        "nice": past.nice(stall.thread.tid) if judged.stalled else 0,
+        "steps": [step.record() | {"process": past.thread(step.thread.pid).comm} for step in judged.chain],
     }
     if judged.stalled or judged.chain[-1].doing is Doing.REMOTE:
         row |= culprit_of(judged.chain)

@@ -45,6 +45,7 @@ STALL_WINDOWS = Table(
         Column("culprit_pid", "UInt32", "the culprit's process; 0 if it is none"),
         Column("culprit_tid", "UInt32", "the culprit's thread; 0 if it is none, or not known"),
         Column("culprit_cgroup", "Text", "the culprit's cgroup"),
+        Column("nice", "UInt8", "the thread's nice value, if it is over 0 and known; else 0", since=6),
     ),
     nested=(
         Nested(
@@ -60,6 +61,7 @@ STALL_WINDOWS = Table(
                 Column("unread", "Bool", "whether it had yet to read the request"),
                 Column("workers", "UInt16", "if it is one of a pool that was all busy, how many those were"),
                 *USER_STACK,
+                Column("process", "Text", "its process's name; empty if not known", since=6),
             ),
         ),
     ),

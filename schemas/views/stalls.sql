@@ -28,7 +28,8 @@ SELECT
     `steps.comm` AS chain,  -- the names of the thread, and then of each that the one before waited for
     `steps.doing` AS doing,  -- what each of those was doing
     arrayFilter(f -> f != '', splitByChar(';', `steps.user_frames`[1])) AS user_frames,  -- its functions, innermost first; empty if not known
-    arrayFilter(f -> f != '', splitByChar(';', arrayLast((f, t) -> t = s.culprit_tid AND f != '', `steps.user_frames`, `steps.tid`))) AS culprit_frames  -- the culprit's, while it held things up
+    arrayFilter(f -> f != '', splitByChar(';', arrayLast((f, t) -> t = s.culprit_tid AND f != '', `steps.user_frames`, `steps.tid`))) AS culprit_frames,  -- the culprit's, while it held things up
+    nice  -- the thread's nice value, if it is over 0 and known; else 0
 FROM (SELECT * FROM stall_windows ORDER BY time - toIntervalNanosecond(clock_offset_ns) DESC
       LIMIT 1 BY host, run, stall) AS s
 WHERE stalled OR s.evidence != ''

@@ -40,6 +40,7 @@ enum layer { SOFTIRQ = 1, LAYERS = 4 };
 #define SYSCALL_NONE 0xFFFF
 #define NO_CPU 0xFFFF
 #define NO_PRIO 0x7FFF
+#define NICE_0 120
 #define UNKNOWN_TID 0xFFFFFFFF
 #define MOST_CPUS 16384
 

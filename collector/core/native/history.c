@@ -55,6 +55,8 @@ void history_sample(struct core *core, const struct interval *interval)
 {
 	const struct slice *slice = &core->slice;
 	i64 ns = interval->end - interval->start, taken = 0;
+	i16 prio = interval->state == RUN ? interval->record->other_prio : interval->record->prio;
+	bool is_niced = interval->state != UNKNOWN && prio > NICE_0 && prio != NO_PRIO;
 
 	if (interval->state == RUN)
 		taken = slice->timelines.at[interval->cpu].segments.at[interval->link].irq_ns;
@@ -66,6 +68,7 @@ void history_sample(struct core *core, const struct interval *interval)
 					.waker = interval->cpu,
 					.syscall = interval->record->arg,
 					.state = interval->state,
+					.streak = is_niced ? prio - NICE_0 : 0,
 					.taken = MIN(taken, ns) * 255.0 / ns });
 }
 

@@ -1,8 +1,6 @@
 /* Finds the long waits, blocks and work items that can trigger a capture. */
 #include "work.h"
 
-#define NICE_0 120
-
 static bool has_agreed_to_wait(u8 state, const struct event *record)
 {
 	return state == WAIT && record->prio > NICE_0 && record->prio != NO_PRIO;

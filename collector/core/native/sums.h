@@ -124,7 +124,8 @@ struct stay {
 	bool is_mutex : 1, by_interrupt : 1;
 	/* Of 255, the part of a run that interrupts took, or of a wait that was throttled. A sleep's kind. */
 	u8 taken;
-	u8 streak, usual_sleep; /* as in `thread_sums`, before this sleep */
+	u8 streak, usual_sleep; /* as in `thread_sums`, before this sleep. A sample's `streak` is its nice, if
+				   over 0 */
 };
 
 _Static_assert(sizeof(struct stay) == 32, "stalls/history.py has this layout");
