@@ -9,6 +9,7 @@ _BEFORE_REPORTS = {
         "demo": "Run the whole pipeline here on a real workload, and print the reports",
         "record": "Trace this host into the store, with no broker",
         "up": "Run a broker, an aggregator and a collector here, until interrupted",
+        "serve": "Serve the reports as web pages and as JSON, until stopped",
     }
 }
 _AFTER_REPORTS = {
@@ -31,7 +32,9 @@ COMMANDS = {
 }
 # Only the order of the help. A report that is not named here comes after these.
 _FIRST_REPORTS = [
+    "incidents",
     "hosts",
+    "trend",
     "thieves",
     "irqs",
     "why",

@@ -99,6 +99,7 @@ def _add_settings(command: Any, path: tuple[str, ...], read_file: bool) -> None:
         if not read_file or (file := config.find(named)) is None:
             return
         values = _read_config(file).values(path, options, getattr(command, "commands", ()))
+        values |= {key: config.as_rules(values[key]) for key in values if options[key].metavar == config.RULE}
         context.default_map = {
             options[key].name: config.as_typed(value, key, file, options[key].multiple)
             for key, value in values.items()

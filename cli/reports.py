@@ -13,6 +13,7 @@ import typer
 
 from stallscope.analysis import load_report
 from stallscope.analysis.shared.report import choice
+from stallscope.cli import alert_options
 from stallscope.cli.options import StoreOption, for_typer, with_signature
 from stallscope.common.options import Parameter
 from stallscope.common.paths import DEFAULT_STORE
@@ -25,9 +26,19 @@ def report_command(name: str) -> Callable[..., None]:
     report = load_report(name)
     parameters = report.parameters()
 
-    def command(store: str, format: str, output: Path | None = None, **given: Any) -> None:
+    alerts = alert_options.PARAMETERS if name == "incidents" else []
+
+    def command(
+        context: typer.Context, store: str, format: str, output: Path | None = None, **given: Any
+    ) -> None:
         from stallscope.workflows.reports import print_report  # help need not wait for renderers
 
+        typed = [
+            key for key in given if getattr(context.get_parameter_source(key), "name", "") == "COMMANDLINE"
+        ]
+        if alerts and alert_options.alert_if_asked(given, store, typed):
+            return
+        given = {each.name: given[each.name] for each in parameters}
         for each in parameters:
             if each.option.reads_stdin and given[each.name] == "-":
                 given[each.name] = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace")
@@ -36,7 +47,8 @@ def report_command(name: str) -> Callable[..., None]:
     output = [_keyword("output", _OutputOption, None)] if "auto" in report.formats else []
     format = _declared(choice("format", report.formats, report.formats[0], "How to print it."))
     store = _keyword("store", StoreOption, DEFAULT_STORE)
-    return with_signature(command, [*output, *map(_declared, parameters), store, format])
+    context = _keyword("context", typer.Context, None)
+    return with_signature(command, [context, *output, *map(_declared, [*parameters, *alerts]), store, format])
 
 
 def _declared(parameter: Parameter) -> inspect.Parameter:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -13,6 +14,7 @@ from stallscope.common.text import nearest
 
 SYSTEM_FILE = Path("/etc/stallscope/config.toml")
 MAX_CHARACTERS = 1_000_000
+RULE = "RULE"  # the metavar of an option that is typed as words KEY=VALUE, and in the file may be a table
 
 
 def is_shared(key: str) -> bool:
@@ -98,9 +100,23 @@ def as_typed(value: Any, key: str, path: Path, repeatable: bool) -> str | list[s
     return words if repeatable else words[0]
 
 
+def as_rules(value: Any) -> list[Any]:
+    """Each table as it would be typed. A list repeats its key, and a table gives label=NAME=VALUE."""
+
+    def words(key: str, item: Any) -> list[str]:
+        if isinstance(item, dict):
+            return [word for name, each in item.items() for word in words(f"{key}{name}=", each)]
+        if isinstance(item, list):
+            return [word for each in item or [""] for word in words(key, each)]
+        return [key + (str(item).lower() if isinstance(item, bool) else str(item))]
+
+    rules = value if isinstance(value, list) else [value]
+    return [shlex.join(words("", rule)) if isinstance(rule, dict) else rule for rule in rules]
+
+
 def _dashed(table: dict[str, Any]) -> dict[str, Any]:
     return {
-        key.replace("_", "-"): _dashed(value) if isinstance(value, dict) else value
+        key.replace("_", "-"): _dashed(value) if isinstance(value, dict) and key != "label" else value
         for key, value in table.items()
     }
 

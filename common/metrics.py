@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.listening import listen
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -47,28 +47,13 @@ def _process_metrics() -> Iterator[Metric]:
             yield Metric("process_resident_bytes", "gauge", "Resident memory", int(resident[1]) * 1024)
 
 
-def _listen(address: str) -> socket.socket:
-    host, _, port = address.rpartition(":")
-    if not (port.isascii() and port.isdigit() and int(port) < 2**16):
-        raise UsageError(f"{address!r} is no address for metrics", "Give --metrics PORT or ADDRESS:PORT")
-    host = host.strip("[]") or "127.0.0.1"
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, int(port)), family=family)
-    except (OSError, TypeError) as error:
-        raise StallscopeError(
-            f"Cannot serve metrics at {address}: {getattr(error, 'strerror', error)}",
-            "Give --metrics a free port on one of this host's addresses",
-        ) from None
-
-
 @contextmanager
 def serve_metrics(address: str | None, collect: Callable[[], Iterable[Metric]]) -> Iterator[int | None]:
     """Serves /metrics at `PORT` (loopback) or `ADDRESS:PORT`, and yields the port. None does nothing."""
     if address is None:
         yield None
         return
-    with _listen(address) as listener:
+    with listen(address, "metrics", "--metrics") as listener:
         closing = threading.Event()
 
         def serve() -> None:

@@ -25,6 +25,7 @@ class Option:
     positional: bool = False
     reads_stdin: bool = False  # when it is given as `-`
     command_line_only: bool = False
+    writes: bool = False  # to the store, so the web interface lacks it
 
 
 INSPECT = Option("Whose memory a trace may read, for mutexes' owners: all, off, a cgroup or pid:N.", "WHO")

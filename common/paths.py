@@ -11,3 +11,4 @@ def default_store() -> str:
 
 
 DEFAULT_STORE = default_store()
+WEB_ADDRESS = "127.0.0.1:9473"

@@ -32,8 +32,17 @@ def renderer_of(report: str) -> Renderer:
     return renderer
 
 
+def write_as(result: Result, renderer: Renderer, format: str, page: Page) -> None:
+    if format == "html" and renderer.document:
+        from stallscope.render.html import write_html  # no other format needs templates
+
+        write_html(page, renderer.document(result, page.asked))
+    else:
+        {"json": write_json, "csv": write_csv, **renderer.formats}[format](page, result)
+
+
 def write(result: Result, renderer: Renderer, format: str, page: Page) -> None:
-    {"json": write_json, "csv": write_csv, **renderer.formats}[format](page, result)
+    write_as(result, renderer, format, page)
     page.stream.flush()  # so that the warnings come last, where they are seen
     if format != "json" or page.stream is not sys.stdout:
         warn(result.warnings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -11,10 +12,11 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-from stallscope.analysis.shared.result import Range, Result
+from stallscope.analysis.shared.result import Question, Range, Result
 from stallscope.common import units
 from stallscope.common.paths import DEFAULT_STORE
 from stallscope.common.text import counted, plain
+from stallscope.render.document import Document
 from stallscope.schemas.services import service_of
 
 Row = Mapping[str, Any]
@@ -52,6 +54,8 @@ class Renderer:
     not_for_terminals: Collection[str] = ()
     check: Callable[[str], object] = lambda format: None  # raises, before any work, if it can't be written
     summary: Callable[[Any], str] = lambda result: ""  # of what went into a file
+    # Its format html, if it has that, and its page in the web interface. Without, that has its tables.
+    document: Callable[[Any, Question], Document] | None = None
 
 
 class Page:
@@ -64,7 +68,9 @@ class Page:
         only: str | None = None,
         store: str = DEFAULT_STORE,
         top: int = 0,
+        asked: Question | None = None,
     ) -> None:
+        self.asked = asked or Question("")
         self.stream, self.only, self.store, self._top = stream, only, store, top
         self.tables, self._range, self._left_out = result.tables(), result.range, result.left_out_of
         self._started = False
@@ -105,6 +111,17 @@ class Page:
         """One to copy, so never wrapped."""
         self._block([*self._wrapped(lead), f"  {plain(line)}"])
 
+    def command_of(self, question: Question | None) -> str:
+        return command_of(question, self.store)
+
+    def line(self, text: str) -> None:
+        """Never wrapped."""
+        self._block([plain(text)])
+
+    def entry(self, heading: str, text: str, question: Question) -> None:
+        """One of a list, with the command that explains it."""
+        self._block([plain(heading), f"  {plain(text)}", f"  {plain(self.command_of(question))}"])
+
     def table(
         self, name: str, title: str, columns: Sequence[Column], empty: str = "", fit: bool = True
     ) -> None:
@@ -117,12 +134,12 @@ class Page:
             return
         if omitted := self._left_out(name):
             title = f"{title} (top {len(rows):,} of {len(rows) + omitted:,}; --top 0 shows all)".strip()
-        self._block([*self._wrapped(title), *_grid(rows, columns, self._width if fit else None)])
+        self._table(name, title, rows, columns, fit)
 
     def rows(self, name: str, title: str, rows: Sequence[Row], columns: Sequence[Column]) -> None:
         """Rows that were derived from the report's table of this name."""
         if self.shows(name) and rows:
-            self._block([*self._wrapped(title), *_grid(rows, columns, self._width)])
+            self._table(name, title, rows, columns, True)
 
     def histogram(self, name: str, title: str, rows: Sequence[Row]) -> None:
         """Rows of from_ns, to_ns and count, as bars. They are merged to fit --top, unless shown alone."""
@@ -137,6 +154,11 @@ class Page:
         ]
         self.rows(name, title, rows, columns)
 
+    def _table(
+        self, name: str, title: str, rows: Sequence[Row], columns: Sequence[Column], fit: bool
+    ) -> None:
+        self._block([*self._wrapped(title), *_grid(rows, columns, self._width if fit else None)])
+
     def _wrapped(self, text: str, hanging: bool = False) -> list[str]:
         indent = " " * (len(text) - len(text.lstrip(" ")) + 3) * hanging
         return textwrap.wrap(plain(text), self._width, break_on_hyphens=False, subsequent_indent=indent)
@@ -145,6 +167,13 @@ class Page:
         self.stream.write("\n" * self._started)
         self.stream.writelines(f"{line}\n" for line in lines)
         self._started = True
+
+
+def command_of(question: Question | None, store: str) -> str:
+    """With no question, only what ends every command."""
+    # A store's URL is only passed on here, and has not been checked for a password.
+    ending = "" if store == DEFAULT_STORE or "@" in store else store
+    return question.command(ending or None) if question else f" --store {shlex.quote(ending)}" * bool(ending)
 
 
 def span(covered: Range) -> str:

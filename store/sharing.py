@@ -37,6 +37,8 @@ _MAX_MESSAGE_BYTES = 2**31
 _STALLED_CLIENT_SECONDS = 30
 _STALLED_HOLDER_SECONDS = 600
 REPORT_QUERIES_AT_ONCE = 4
+# So many more may be slow ones, which have given up their turns.
+SLOW_QUERIES_AT_ONCE, _SLOW_AFTER_SECONDS = 4, 2
 _ENGINE_ERRORS = {kind.__name__: kind for kind in (StoreUnavailable, QueryFailed)}
 
 
@@ -99,6 +101,7 @@ class SocketServer(socketserver.ThreadingUnixStreamServer):
         self._lock = threading.Lock()
         self._readers: set[socket.socket] = set()
         self._report_slots = threading.Semaphore(REPORT_QUERIES_AT_ONCE)
+        self._slow_slots = threading.Semaphore(SLOW_QUERIES_AT_ONCE)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(address)  # left by a holder that was killed
         super().__init__(address, socketserver.BaseRequestHandler)
@@ -180,10 +183,21 @@ class SocketServer(socketserver.ThreadingUnixStreamServer):
             return
         while not self._report_slots.acquire(timeout=0.1):
             caller.check()
+        held = [self._report_slots]
+
+        def step_aside() -> None:
+            if self._slow_slots.acquire(blocking=False):
+                held.pop().release()
+                held.append(self._slow_slots)
+
+        timer = threading.Timer(_SLOW_AFTER_SECONDS, step_aside)
+        timer.start()
         try:
             yield
         finally:
-            self._report_slots.release()
+            timer.cancel()
+            timer.join()
+            held.pop().release()
 
 
 def _hang_up(peer: socket.socket, how: int = socket.SHUT_RDWR) -> None:

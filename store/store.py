@@ -53,9 +53,14 @@ class Store:
         """The store for one report. Each query has these limits, and none outlives the block."""
         caller = Caller(limits)
         try:
-            yield Store(self.connection, self.location, caller, self._cluster)
+            with self._caller.on_cancel(caller.cancel):
+                yield type(self)(self.connection, self.location, caller, self._cluster)
         finally:
             caller.cancel()
+
+    def reader(self, caller: Caller) -> Store:
+        """One that changes nothing. Cancelling the caller stops its reports."""
+        return _Reader(self.connection, self.location, caller, self._cluster)
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         """Run one of stallscope's own queries, with `{name:Type}` parameters.
@@ -155,6 +160,14 @@ class Store:
             if named := limit_error(error, self._caller.limits, is_server(self.location)):
                 raise named from error
             raise
+
+
+class _Reader(Store):
+    def insert(self, batches: Sequence[Batch], **_: object) -> None:
+        self._operate("insert")
+
+    def _operate(self, operation: str, **arguments: Any) -> str:
+        raise UsageError("The store can only be read from here", "Run the command instead")
 
 
 @contextmanager

@@ -13,10 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.files import write_private
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.hosts import checked_host
 from stallscope.transport.broker import CAPTURE_SUBJECT, REJECTED_STREAM, REJECTED_SUBJECT, inbox_prefix
-from stallscope.transport.credentials import credential, write_private
+from stallscope.transport.credentials import credential
 from stallscope.transport.subjects import PREFIX, host_of_token, host_token, subject
 
 DEFAULT_NODE = "127.0.0.1:4222"

@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 import secrets
 import shlex
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from stallscope.common.errors import StallscopeError
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replaces the file whole, with one that only its owner can read."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".")
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(temporary, path)
-    except OSError:
-        os.unlink(temporary)
-        raise
+from stallscope.common.files import write_private
 
 
 def credential(path: Path, user: str, urls: Sequence[str] = ()) -> str:

@@ -12,16 +12,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from stallscope.common.children import start_tethered, stop_tethered
 from stallscope.common.errors import StallscopeError
+from stallscope.common.files import write_private
 from stallscope.transport.broker import BrokerSettings
-from stallscope.transport.credentials import credential, write_private
+from stallscope.transport.credentials import credential
 
 CREDENTIALS_FILE = "operator.env"
 _USER = "operator"
 _START_WAIT_S = 60
-# The server replaces the shell. A subshell kills their process group when our end of the pipe closes,
-# which it does however we die. PR_SET_PDEATHSIG would fail once we had dropped privileges.
-_TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
 
 
 def find_server() -> str:
@@ -34,7 +33,7 @@ def find_server() -> str:
 @contextmanager
 def local_broker(directory: Path, port: int = 0) -> Iterator[BrokerSettings]:
     """Streams and credential stay in `directory` for the next start. Port 0 takes any free one."""
-    command = ["/bin/sh", "-c", _TETHER, "sh", find_server()]
+    program = find_server()
     directory = directory.absolute()
     with ExitStack() as stack:
         try:
@@ -55,19 +54,14 @@ def local_broker(directory: Path, port: int = 0) -> Iterator[BrokerSettings]:
             for stale in directory.glob("*.ports"):
                 stale.unlink()
             with open(directory / "nats-server.log", "ab") as log:
-                server = subprocess.Popen(
-                    [*command, "-c", str(directory / "nats-server.conf")],
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # so Ctrl-C leaves it up while the last batches pass
-                    umask=0o077,
+                server = start_tethered(
+                    [program, "-c", str(directory / "nats-server.conf")], stdout=log, stderr=log, umask=0o077
                 )
         except BlockingIOError:
             raise StallscopeError(f"Another broker is using {directory}", "Stop it first") from None
         except OSError as error:
             raise StallscopeError(f"Cannot start a broker in {directory}: {error.strerror}") from None
-        stack.callback(_stop, server)
+        stack.callback(stop_tethered, server)
         url = _await_url(server, directory)
         credential(directory / CREDENTIALS_FILE, _USER, (url,))
         yield BrokerSettings((url,), _USER, password)
@@ -86,13 +80,3 @@ def _await_url(server: subprocess.Popen[bytes], directory: Path) -> str:
         f"nats-server did not start: {cause or 'it gave no reason'}",
         "Choose another port" if "in use" in cause else f"See {directory / 'nats-server.log'}",
     )
-
-
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    assert server.stdin
-    with suppress(PermissionError, subprocess.TimeoutExpired):
-        server.terminate()
-        server.wait(5)
-    server.stdin.close()
-    with suppress(subprocess.TimeoutExpired):
-        server.wait(5)

@@ -12,11 +12,14 @@ from stallscope.store import Store
 from stallscope.workflows.loading import catch_up
 
 
-def up_to_date(report: Report[Asked], store: Store, request: Asked, *, quiet: bool = False) -> Result:
+def up_to_date(
+    report: Report[Asked], store: Store, request: Asked, *, quiet: bool = False, reader: Store | None = None
+) -> Result:
+    """The report itself reads through `reader`, if that is given."""
     warnings = catch_up(store, quiet=quiet)
     progress.doing("Querying the store")
     try:
-        result = report.run(store, request)
+        result = report.run(reader or store, request)
     except StallscopeError as error:
         if not warnings or isinstance(error, UsageError):
             raise

@@ -7,11 +7,10 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any, Self, get_args
-
-from pydantic import TypeAdapter, ValidationError
+from typing import TYPE_CHECKING, Any, Self
 
 from stallscope.analysis import help_of, load_report, report_names
+from stallscope.analysis.shared.typed import parsed
 from stallscope.common.config import configured_store
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Parameter
@@ -56,7 +55,11 @@ def _method(name: str) -> Callable[..., dict[str, Any]]:
             fix = nearest(key, known) or f"Use one of: {', '.join(sorted(known))}"
             raise UsageError(f"{name}() has no option {key!r}", fix)
         request = report.parse(
-            {k: _parsed(known[k], value) for k, value in options.items() if value is not None}
+            {
+                k: parsed(known[k], _words(known[k], value))
+                for k, value in options.items()
+                if value is not None
+            }
         )
         return up_to_date(report, self._store, request, quiet=True).data(request.table)
 
@@ -68,19 +71,8 @@ for _name in report_names():
     setattr(Reports, _name, _method(_name))
 
 
-def _parsed(parameter: Parameter, value: Any) -> Any:
-    """It is written as it would be typed, and read as the command reads that."""
-    kind = get_args(parameter.type)[0] if parameter.repeatable else parameter.type
-    parse = parameter.option.parse or TypeAdapter(kind).validate_python
-    words = _words(parameter, value)
-    try:
-        return list(map(parse, words)) if parameter.repeatable else parse(words[0])
-    except (ValidationError, UsageError) as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
-        raise UsageError(f"Invalid value for {parameter.flag!r}: {cause}") from error
-
-
 def _words(parameter: Parameter, value: Any) -> list[str]:
+    """As it would be typed."""
     if isinstance(value, Mapping):
         value = [f"{name}={item}" for name, item in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):

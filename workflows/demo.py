@@ -42,6 +42,7 @@ def demo(store: str, duration_ns: int, run: Callable[[list[str]], int]) -> None:
 
     shared = [*([] if store == DEFAULT_STORE else ["--store", store]), "--since", str(since)]
     say(f"The store is kept. To see the schedule: sudo stallscope timeline {shlex.join(shared)} -o demo.html")
+    say(f"To browse it: sudo stallscope {shlex.join(['serve', *shared[:-2]])}")
     failed = []
     for report in (
         ["thieves", "--pid", str(pids["victim"]), "--top", "5"],

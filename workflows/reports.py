@@ -12,8 +12,8 @@ from typing import Any
 
 from stallscope import store as stores
 from stallscope.analysis import load_report
-from stallscope.analysis.shared.report import Request
-from stallscope.analysis.shared.result import Result
+from stallscope.analysis.shared.report import FILTERS, Request
+from stallscope.analysis.shared.result import Question, Result
 from stallscope.common import progress
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import say, warn
@@ -65,7 +65,9 @@ def print_report(
         # A pipe may end on the terminal too.
         if progress.is_on() and not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
             progress.erase()
-        write(result, renderer, format, Page(result, stream, request.table, location, request.selection.top))
+        asked = Question.of(name, **{key: options.get(key) for key in FILTERS})
+        page = Page(result, stream, request.table, location, request.selection.top, asked)
+        write(result, renderer, format, page)
     if path:
         say(f"Wrote {path}: {renderer.summary(result)}")
 

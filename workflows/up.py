@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import fcntl
+import ipaddress
 import json
+import os
+import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from stallscope.aggregator.ingest import Ingest
 from stallscope.collector.live.keeper_client import require_privileges
 from stallscope.collector.recorder.settings import RecorderSettings
 from stallscope.collector.settings import Settings
 from stallscope.collector.stop import Stop
-from stallscope.common.errors import StallscopeError
-from stallscope.common.paths import DEFAULT_STORE
+from stallscope.common.children import start_tethered, stop_tethered
+from stallscope.common.errors import StallscopeError, UsageError
+from stallscope.common.files import write_private
+from stallscope.common.listening import listen
+from stallscope.common.paths import DEFAULT_STORE, WEB_ADDRESS
 from stallscope.store import Store, is_server, open_store
 from stallscope.transport.broker import BrokerSettings
-from stallscope.transport.credentials import write_private
 from stallscope.transport.local_broker import find_server, local_broker
+from stallscope.workflows import serving
 from stallscope.workflows.collect import Job, collect_to_broker
 
 _SPOOL_BYTES = 256 * 2**20
@@ -53,6 +62,47 @@ class LocalPipeline:
                 f"The last batches were not stored: {self._ingest.problem or 'the store is too slow'}",
                 "They wait at the broker: run `stallscope up` on this store again",
             )
+
+    @contextmanager
+    def serving(self, address: str | None) -> Iterator[str]:
+        """Yields the web interface's address. It is another process, so no page holds up the collector."""
+        if not serving.is_installed():
+            yield f"not installed. {serving.INSTALL}"
+            return
+        token_file = self.operator_config.with_name("web.token")
+        token = serving.token_in(token_file)
+        with _listener(address) as listener:
+            host, port = listener.getsockname()[:2]
+            # The tether uses descriptor 3.
+            descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 10)
+            command = [sys.executable, "-P", "-m", "stallscope", "serve", "--listen", f"fd:{descriptor}"]
+            command += [
+                "--store",
+                self.store.location,
+                "--token-file",
+                str(token_file),
+                "--log-level",
+                "warning",
+            ]
+            server = start_tethered([*command, "--config", os.devnull], pass_fds=[descriptor])
+            os.close(descriptor)
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={quote(token)}"
+        finally:
+            stop_tethered(server)
+
+
+def _listener(address: str | None) -> socket.socket:
+    if address is None:
+        with suppress(StallscopeError):  # another may have the usual port
+            return _listener(WEB_ADDRESS)
+    listener = listen(address or "0", "the web interface", "--listen")
+    if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        listener.close()
+        raise UsageError(
+            f"--listen {address} is not loopback", "Run `stallscope serve` beside this, with TLS"
+        )
+    return listener
 
 
 @contextmanager

@@ -22,7 +22,7 @@ SQL = Queries(__package__)
 @dataclass(frozen=True)
 class CapturesRequest(Request):
     ids: Annotated[Sequence[str], Option("Only these captures.", "ID", positional=True)] = ()
-    pin: Annotated[bool, Option("Keep them for ever. This cannot be undone.")] = False
+    pin: Annotated[bool, Option("Keep them for ever. This cannot be undone.", writes=True)] = False
 
     def __post_init__(self) -> None:
         if self.pin and not self.ids:

@@ -1,9 +1,10 @@
 """The tables with a row for each host, or for each of its steps."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from stallscope.analysis.compare.figures import PLATFORM, SQL, Figures
-from stallscope.analysis.compare.onset import series, step_length
+from stallscope.analysis.compare.onset import step_length
 from stallscope.analysis.compare.peers import Against, Peers
 from stallscope.analysis.compare.result import Step
 from stallscope.analysis.compare.rule import BLOCKED, STEAL, STOLEN, Measure
@@ -11,6 +12,8 @@ from stallscope.analysis.compare.thefts import StolenTime
 from stallscope.analysis.shared import histograms
 from stallscope.analysis.shared.result import Row, share
 from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.trend.result import By
+from stallscope.analysis.trend.steps import Steps
 
 _SERIES_STEPS = 120
 _PERCENTS = (50, 90, 99)
@@ -64,17 +67,19 @@ def particulars(host: Figures, stolen: StolenTime | None) -> Row:
 def series_rows(scope: Scope, hosts: Sequence[Figures]) -> list[Step]:
     """A step in which none of the workload was seen to be runnable has no row."""
     step_ns = step_length(scope, hosts, _SERIES_STEPS)
-    found = series(scope, [host.host for host in hosts], STOLEN, step_ns)
-    times = {start: scope.iso(start) for start in {start for steps in found.values() for start in steps}}
+    steps = Steps(scope.on_hosts([host.host for host in hosts]), By.HOST, step_ns)
+    steps.read_sums()
+    iso = cache(scope.iso)
     return [
         {
             "host": host.host,
-            "time": times[start],
+            "time": iso(start),
             "duration_ns": step_ns,
-            "stolen_share": ratio.value,
-            "runnable_ns": ratio.whole,
+            "stolen_share": cell.stolen_ns / cell.runnable_ns,
+            "runnable_ns": cell.runnable_ns,
+            "workload": cell.workload,
         }
         for host in hosts
-        for start, ratio in found.get((host.host, ""), {}).items()
-        if ratio.whole
+        for start, cell in sorted(steps.series[host.host].cells.items())
+        if cell.runnable_ns
     ]

@@ -130,6 +130,7 @@ class Step(TypedDict):
     duration_ns: int
     stolen_share: float
     runnable_ns: int
+    workload: str | None
 
 
 @dataclass(frozen=True)

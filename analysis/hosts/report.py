@@ -1,9 +1,9 @@
 import time
 
 from stallscope.analysis.hosts.result import Gap, Host, Hosts, Loss, Probe
+from stallscope.analysis.hosts.status import SQL, status_at
 from stallscope.analysis.shared.coverage import Coverage, absent_hosts, coverage, latest_health
 from stallscope.analysis.shared.losses import time_warnings
-from stallscope.analysis.shared.queries import Queries
 from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
 from stallscope.analysis.shared.result import Row, Top, shaped
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
@@ -12,10 +12,6 @@ from stallscope.common import times
 from stallscope.common.text import listed
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.health import LOSSES
-
-SQL = Queries(__package__)
-_SILENT_AFTER_WINDOWS = 3
-_SILENT_AFTER_AT_LEAST = 30 * times.SECOND
 
 
 def hosts(store: Queryable, request: Request) -> Hosts:
@@ -49,11 +45,12 @@ def hosts(store: Queryable, request: Request) -> Hosts:
 
 def _host(scope: Scope, name: str, health: Row, covered: Coverage | None, delivery: Row) -> Host:
     states = zip(health["probes.name"], health["probes.state"], health["probes.reason"], strict=True)
+    now = time.time_ns() + delivery.get("skew_ns", 0)
     return shaped(
         Host,
         health,
         host=name,
-        status=_status(scope, health, delivery.get("skew_ns", 0)),
+        status=status_at(health, min(scope.selection.until or times.LATEST, now)),
         last_seen=scope.iso(health["seen"]),
         labels=dict(zip(health["labels.name"], health["labels.value"], strict=True)),
         probes={probe: Probe(state=state, reason=reason) for probe, state, reason in states},
@@ -63,16 +60,6 @@ def _host(scope: Scope, name: str, health: Row, covered: Coverage | None, delive
         lag_ns=delivery.get("lag_ns"),
         skew_ns=delivery.get("skew_ns"),
     )
-
-
-def _status(scope: Scope, health: Row, skew_ns: int) -> str:
-    if health["source"] != "live":
-        return "imported"
-    if health["last"]:
-        return "stopped"
-    quiet = min(scope.selection.until or times.LATEST, time.time_ns() + skew_ns) - health["seen"]
-    allowed = max(_SILENT_AFTER_WINDOWS * health["window_ns"], _SILENT_AFTER_AT_LEAST)
-    return "silent" if quiet > allowed else "live"
 
 
 def _warnings(rows: list[Host]) -> list[str]:

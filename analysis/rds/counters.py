@@ -115,7 +115,8 @@ def matrix(scope: Scope) -> Matrix:
         rows.append(
             shaped(Cell, totals, host=host, peer=peer, send_msg_per_s=watched.rate(totals["send_msg"], host))
         )
-    return Matrix(rows, range=report_range(scope), warnings=rds_warnings(scope))
+    addresses = {pair: sorted(row["peer"] for row in found) for pair, found in parts.items()}
+    return Matrix(rows, range=report_range(scope), addresses=addresses, warnings=rds_warnings(scope))
 
 
 def _sum(values: list[int | None]) -> int | None:

@@ -71,7 +71,7 @@ class Finding:
         return f"{hosts[0]} stalled toward {peers[0]} ({where}): {what}"
 
 
-def _find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
+def find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
     """The stalls on the scope's hosts in its range, earliest first, and warnings about the search."""
     histories, cut = suspect_histories(scope, slower_than_ns)
     found = [symptom for history in histories for symptom in symptoms(history, slower_than_ns)]
@@ -109,7 +109,7 @@ def _joined(findings: Iterable[Finding], subject: Callable[[Finding], str]) -> I
 
 
 def stalls(scope: Scope, slower_than_ns: int) -> Stalls:
-    (found, warnings), top = _find(scope, slower_than_ns), Top(scope.selection.top)
+    (found, warnings), top = find(scope, slower_than_ns), Top(scope.selection.top)
     longest = top.of("findings", sorted(found, key=lambda finding: finding.start - finding.end))
     numbered = list(enumerate(sorted(longest, key=lambda finding: finding.start), 1))
     return Stalls(

@@ -103,6 +103,8 @@ class Cell(TypedDict):
 @dataclass(frozen=True)
 class Matrix(RdsResult):
     matrix: list[Cell]
+    _: KW_ONLY
+    addresses: dict[tuple[str, str], list[str]]  # by host and peer
 
 
 class FindingRow(TypedDict):

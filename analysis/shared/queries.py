@@ -11,7 +11,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-_PARAMETER = re.compile(r"\{(\w+):(\w+)\}")
+_PARAMETER = re.compile(r"\{(\w+):(\w+)[^{}]*\}")
 
 
 @dataclass(frozen=True)

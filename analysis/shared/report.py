@@ -30,10 +30,9 @@ if TYPE_CHECKING:
     from stallscope.store import Store
 
 THREAD_FILTERS = ("comm", "cgroup", "pid", "tid")
+FILTERS = ("host", "label", *THREAD_FILTERS)
 _LIVE = "Trace this host for so long, or until Ctrl-C, and report on that."
-_WATCH = Parameter(
-    "watch", bool, False, Option("Follow the last minute until Ctrl-C.", command_line_only=True)
-)
+_WATCH = Parameter("watch", bool, False, Option("Follow it until Ctrl-C.", command_line_only=True))
 _SINCE = "15m, 03:00, tuesday, ISO 8601, epoch seconds, or a range A..B. Default: the last hour with data."
 
 
@@ -113,12 +112,13 @@ class _SharedOptions:
             is_rough=times.is_ago(self.since or ""),
         )
 
-    def limits(self) -> Limits:
-        if not 2**20 <= self.max_memory <= 2**50:
-            raise UsageError("--max-memory is out of range", "Give from 1MB to 1024TB")
-        if not 10**6 <= self.max_time <= 7 * times.DAY:
-            raise UsageError("--max-time is out of range", "Give from 1ms to 7d")
-        return Limits(int(self.max_memory), self.max_time / times.SECOND)
+
+def limits_of(max_time: int, max_memory: int) -> Limits:
+    if not 2**20 <= max_memory <= 2**50:
+        raise UsageError("--max-memory is out of range", "Give from 1MB to 1024TB")
+    if not 10**6 <= max_time <= 7 * times.DAY:
+        raise UsageError("--max-time is out of range", "Give from 1ms to 7d")
+    return Limits(int(max_memory), max_time / times.SECOND)
 
 
 def _as_stored(typed: Sequence[str]) -> list[str]:
@@ -164,9 +164,8 @@ class Report(Generic[Asked]):
         selection = shared.selection()
         if watch and (shared.live is not None or selection.until is not None):
             raise UsageError("--watch follows a store with no end", "Drop --live and --until")
-        return self.request(
-            selection, format, table, shared.limits(), shared.live, watch, shared.inspect, **own
-        )
+        limits = limits_of(shared.max_time, shared.max_memory)
+        return self.request(selection, format, table, limits, shared.live, watch, shared.inspect, **own)
 
     def run(self, store: Store, request: Asked) -> Result:
         with store.limited(request.limits) as limited:

@@ -3,6 +3,7 @@
 Durations are integer nanoseconds, times are ISO 8601 text, and what was not measured is None.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, TypedDict, TypeVar, cast
@@ -39,6 +40,39 @@ class Irq(TypedDict):
     avg_ns: int | None
     max_ns: int | None
     variance: float | None
+
+
+@dataclass(frozen=True)
+class Question:
+    """A report with its options as they are typed: a command to run, or a page to go to."""
+
+    report: str
+    options: tuple[tuple[str, str], ...] = ()  # a flag that takes no value has empty text
+
+    @classmethod
+    def of(cls, report: str, **options: object) -> "Question":
+        return cls(report).but(**options)
+
+    def but(self, report: str = "", /, **options: object) -> "Question":
+        """An option that is None is dropped, and a list is repeated."""
+        kept = [(name, value) for name, value in self.options if name not in options]
+        for name, given in options.items():
+            values = given if isinstance(given, list | tuple) else [] if given is None else [given]
+            kept += [(name, "" if value is True else str(value)) for value in values if value != ""]
+        return Question(report or self.report, tuple(kept))
+
+    def values(self, name: str) -> list[str]:
+        return [value for each, value in self.options if each == name]
+
+    def value(self, name: str) -> str | None:
+        return next(iter(self.values(name)), None)
+
+    def command(self, store: str | None = None) -> str:
+        words, positional = ["stallscope", self.report], [*self.values("query"), *self.values("ids")]
+        for name, value in self.but(query=None, ids=None, store=store).options:
+            flag = "--" + name.replace("_", "-")
+            words += [flag] if not value else [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+        return shlex.join([*words, *(["--"] if "".join(positional).startswith("-") else []), *positional])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,10 @@ _NO_LIMIT = 2**40
 _OF_NAMES = {"thread_totals": SQL.name_totals, "victim": PARTS["threads"], "candidate": PARTS["threads"]}
 
 
+class NoData(StallscopeError):
+    """The selected hosts have data, but none in the range."""
+
+
 class Queryable(Protocol):
     """All that most reports need of a store. Importing that would slow their help."""
 
@@ -164,6 +168,10 @@ class Scope:
     def clock(self, ns: int) -> str:
         return times.format_time(ns, self.selection.zone)
 
+    def span(self, start: int, end: int) -> str:
+        """For --since, widened to whole seconds."""
+        return f"{self.iso(floor_to(start, times.SECOND))}..{self.iso(ceil_to(end + 1, times.SECOND))}"
+
     def range(self) -> Range:
         return {
             "since": self.iso(self.start),
@@ -280,7 +288,7 @@ def _no_data(scope: Scope) -> StallscopeError:
             f"and the last from {scope.clock(found['last'])}"
         )
         causes = [*selection.warnings, *scope.expiry_warnings(), *skew_warnings(scope.wrong_clocks, {})]
-        return StallscopeError(f"There is no data {asked} ({selection.zone})", ". ".join([*causes, fix]))
+        return NoData(f"There is no data {asked} ({selection.zone})", ". ".join([*causes, fix]))
     stored = scope.of_rows().query(SQL.all_labels)
     if not stored:
         return StallscopeError(

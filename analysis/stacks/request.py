@@ -15,7 +15,7 @@ from stallscope.common.errors import UsageError
 from stallscope.common.options import Option
 from stallscope.schemas.stack_rules import SUBMIT_SYSCALLS, known_syscalls, nearest_names
 
-SQL = Queries(__package__)
+SQL, PARTS = Queries(__package__), parts_of(__package__)
 GRAPHS = ("folded", "html", "pprof")
 MOST_ROWS = 50_000
 _SORT = Option("count or time. Default: count, and time for graphs.", "KEY")
@@ -67,7 +67,7 @@ class StacksRequest(Request):
         """The scope in which this package's queries can be run."""
         unused = unless(syscall_listed=self.syscall, state_listed=self.state, reason_matches=self.reason)
         return victims.with_threads_found(scope).binding(
-            **parts_of(__package__) | unused | unless(of_threads=self.selection.filters_threads),
+            **PARTS | unused | unless(of_threads=self.selection.filters_threads),
             syscalls=self.syscall,
             states=self.state,
             reason_pattern=globs.to_regex(self.reason),

@@ -38,6 +38,7 @@ class Stacks(RangeResult):
     _: KW_ONLY
     order: str  # count or time
     filters: list[str]
+    owners: list[tuple[str, ...]]  # for a flame graph: each stack's process, and its thread if that differs
 
 
 class Event(TypedDict):

@@ -7,7 +7,7 @@ earlier ones, until the thread ran again; `wait_ns` is the part of it in which t
 from stallscope.analysis.shared.result import Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.stacks.collected import collection_warnings, user_warnings
-from stallscope.analysis.stacks.request import SQL, StacksRequest
+from stallscope.analysis.stacks.request import PARTS, SQL, StacksRequest
 from stallscope.analysis.stacks.result import Reason, Stack, Stacks
 from stallscope.schemas.columns import Tier
 from stallscope.schemas.tables.stacks import FRAME_SEPARATOR
@@ -19,7 +19,13 @@ _NAMES = {"how": "state", "why": "reason", "switches": "count", "waited": "wait_
 def totals(scope: Scope, request: StacksRequest) -> Stacks:
     reasons = [shaped(Reason, _renamed(row)) for row in scope.query(SQL.reasons)]
     warnings = collection_warnings(scope, request, bool(reasons), Tier.SUMMARY)
-    rows = scope.query(SQL.stacks)
+    leaders = scope.query(SQL.leaders) if request.format == "html" else []
+    rows = scope.query(
+        SQL.stacks,
+        owner=PARTS["owned" if request.format == "html" else "unowned"],
+        processes=[row["process"] for row in leaders] or [""],
+        leaders=[row["leader"] for row in leaders] or [""],
+    )
     warnings += user_warnings(scope, request, [(row["switches"], row["program"][0]) for row in rows])
     if left_out(rows) and len(rows) != scope.selection.top:
         warnings.append(f"Only {len(rows):,} stacks are listed at once. Narrow the range or the filters")
@@ -40,6 +46,7 @@ def totals(scope: Scope, request: StacksRequest) -> Stacks:
         warnings=warnings,
         order=request.order(),
         filters=[*request.syscall, *request.state, *request.reason],
+        owners=[tuple(dict.fromkeys(row["owner"])) for row in rows],
     )
 
 

@@ -205,6 +205,21 @@ def steps(record: Record) -> list[str]:
     return lines
 
 
+def caption(record: Record, place: int) -> str:
+    """What one step was doing, without naming the next."""
+    link, before = record.links[place], record.links[place - 1]
+    if link.doing == Doing.CAUSING:
+        taken = {Resource.DISK: "the disk", Resource.MEMORY: "the memory"}.get(Resource(before.resource_kind))
+        if before.doing == Doing.STOPPED:
+            return "traced it" if before.resource == "a tracer" else f"stopped it with {before.resource}"
+        return f"took {link.percent}% of {taken or 'that CPU'}"
+    if link.doing == Doing.REMOTE:
+        return "did not acknowledge it" if link.reason else "has no collector to say why"
+    holds = place and before.doing in (Doing.LOCKING, Doing.WAITING) and link.doing == Doing.IDLE
+    pool = f", in {_pool(link)}" * bool(link.workers)
+    return _doing(link, None, False) + " while holding the lock" * bool(holds and record.stalled) + pool
+
+
 def subject(record: Record) -> str:
     return wording.subject([record.row])
 

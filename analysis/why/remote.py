@@ -26,13 +26,13 @@ def followed(scope: Scope, records: list[Record]) -> list[Record]:
         ((rank, record) for group in places.values() for rank, record in enumerate(group)),
         key=lambda pair: pair[0],
     )
-    found = {id(record): _to_the_end(scope, record) for _, record in ranked[:MOST_FOLLOWED]}
+    found = {id(record): to_the_end(scope, record) for _, record in ranked[:MOST_FOLLOWED]}
     # Beside those that were followed, the rest would only blame the address.
     dropped = {id(record) for rank, record in ranked[MOST_FOLLOWED:] if rank}
     return [found.get(id(record), record) for record in records if id(record) not in dropped]
 
 
-def _to_the_end(scope: Scope, record: Record) -> Record:
+def to_the_end(scope: Scope, record: Record) -> Record:
     for _ in range(MOST_HOSTS):
         if record.links[-1].doing != Doing.REMOTE or (further := _one_host_on(scope, record)) is record:
             break
@@ -60,7 +60,7 @@ def _one_host_on(scope: Scope, record: Record) -> Record:
         SQL.stalls_of_server, opens=opens - _SKEW_ERROR, closes=closes + _SKEW_ERROR, **span, **named
     )
     if own and 2 * own[0]["shared"] >= here["lost_ns"]:
-        return _joined(record, _as_holder(Record.of(own[0])))
+        return _joined(record, as_holder(Record.of(own[0])))
     (answers,) = scope.query(SQL.answers_at, endpoint=endpoint, begins=opens - _SKEW_ERROR, **span)
     server = Link(host, pid, 0, comm, cgroup, Doing.UNKNOWN)
     # While it goes on, the server may yet answer it late.
@@ -112,7 +112,7 @@ def _ahead_ns(scope: Scope, here: Row, host: str) -> int:
     return int(ahead.get(host, 0) - ahead.get(here["host"], 0))
 
 
-def _as_holder(record: Record) -> Record:
+def as_holder(record: Record) -> Record:
     """To its client, a stopped server is the culprit, and not who stopped it."""
     if record.links[0].doing != Doing.STOPPED or len(record.waiters) > 1:
         return record
@@ -120,7 +120,7 @@ def _as_holder(record: Record) -> Record:
 
 
 def _joined(record: Record, there: Record) -> Record:
-    there, end = _as_holder(there), there.waiters[-1]
+    there, end = as_holder(there), there.waiters[-1]
     cause, stalled = there.cause, there.stalled
     if not stalled:  # it knew of no usual there, but here the request was far longer than that
         stalled = record.stalled and end.doing in (Doing.COMPUTING, Doing.NAPPING)

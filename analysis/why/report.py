@@ -11,7 +11,7 @@ from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.sources import ANY_GRAIN
-from stallscope.analysis.why import causes, pools, records, remote, stalls, verdict
+from stallscope.analysis.why import causes, pictures, pools, records, remote, stalls, verdict
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall, gather, of_interval
 from stallscope.analysis.why.episodes import worst_episodes
 from stallscope.analysis.why.queries import SQL
@@ -19,12 +19,19 @@ from stallscope.analysis.why.records import Record, Series
 from stallscope.analysis.why.result import CulpritRow, Stall, Verdict, Why
 from stallscope.analysis.why.warnings import hosts_with, warnings
 from stallscope.common.background import alongside, in_pairs
+from stallscope.common.errors import UsageError
+from stallscope.common.times import parse_time
 from stallscope.schemas.waits import LONG_STALL
 
 MOST_EPISODES = 30  # each costs a whole explanation
 
 
+@dataclass(frozen=True)
 class WhyRequest(Request):
+    def __post_init__(self) -> None:
+        if self.format == "html" and self.table:
+            raise UsageError("--format html has every table", "Drop --table")
+
     def needs_detail(self) -> bool:
         return True
 
@@ -34,6 +41,7 @@ class _Judged:
     verdict: Verdict
     culprits: list[Culprit]
     weight_ns: int = 0
+    record: Record | None = None  # that the sentence tells of
 
 
 def why(store: Queryable, request: Request) -> Why:
@@ -45,6 +53,7 @@ def why(store: Queryable, request: Request) -> Why:
     episodes = None if scope.selection.filters_threads else alongside(partial(_episodes, scope))
     recorded, hosts = remote.followed(scope, records.load(scope)), covered.result()
     scope = scope.binding(
+        is_drawn=request.format == "html",
         resolving_hosts=hosts_with(hosts, "waits"),
         disk_hosts=hosts_with(hosts, "disk"),
         stalled_threads={
@@ -114,7 +123,9 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
     if first.worst.is_direct or first.worst.links[0].resource_kind == "kernel_lock":
         direct = [each for each in direct if each.cause.kind != "blocked"]  # or that time would count twice
     rest = [each for each in direct if (each.cause.relation, each.cause.name) not in named]
-    return _Judged(verdict.recorded(evidence, first), [*map(_culprit, found), *rest], first.weight_ns)
+    return _Judged(
+        verdict.recorded(evidence, first), [*map(_culprit, found), *rest], first.weight_ns, first.worst
+    )
 
 
 def _holder_of(block: Culprit, found: list[Series]) -> Series | None:
@@ -173,7 +184,7 @@ def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record], epi
     found = [each for _, _, each in entries[:count] if isinstance(each, Evidence)]
     if isinstance(first := entries[0][2], Series):
         found.insert(0, _around(scope, first.worst))
-        judged = _Judged(verdict.recorded(found[0], first), [_culprit(first)])
+        judged = _Judged(verdict.recorded(found[0], first), [_culprit(first)], record=first.worst)
     else:
         judged = _Judged(verdict.stalled(first, whole_range=False), first.culprits)
     result = _result(scope, hosts, found, judged, [row for _, row, _ in entries[:count]])
@@ -203,7 +214,7 @@ def _result(
         shaped(CulpritRow, each.cause.fields(), ns=each.ns, share=share(each.ns, lost), chain=each.steps())
         for each in judged.culprits
     ]
-    return Why(
+    result = Why(
         [judged.verdict],
         cause_rows,
         top.of("culprits", culprit_rows),
@@ -214,6 +225,20 @@ def _result(
         warnings=warnings(scope, hosts, found),
         targeted=scope.selection.filters_threads,
     )
+    return _with_pictures(scope, result, judged) if scope.bound["is_drawn"] and judged.culprits else result
 
 
-REPORT = Report(WhyRequest, why, Why.table_names(), top=8)
+def _with_pictures(scope: Scope, result: Why, judged: _Judged) -> Why:
+    if record := judged.record:
+        chain, span = pictures.of_record(record), (record.row["begins"], record.ends)
+    else:
+        said, zone = judged.verdict, scope.selection.zone
+        chain = pictures.of_summaries(said, judged.culprits[0])
+        span = parse_time(said["since"], zone, 0), parse_time(said["until"], zone, 0)
+        if not said["tid"] and result.stalls:  # of several threads, the one with the longest stall is drawn
+            worst = result.stalls[0]
+            chain[0] = replace(chain[0], name=worst["comm"], host=worst["host"], tid=worst["tid"])
+    return replace(result, chain=chain, surroundings=pictures.surroundings(scope, chain, *span))
+
+
+REPORT = Report(WhyRequest, why, Why.table_names(), ("table", "json", "csv", "html"), top=8)

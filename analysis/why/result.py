@@ -1,5 +1,6 @@
 """docs/why.md defines every field."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TypedDict
 
@@ -103,6 +104,34 @@ class Steal(TypedDict):
 
 
 @dataclass(frozen=True)
+class Node:
+    """A step of a chain, as it is drawn."""
+
+    name: str
+    doing: str
+    host: str | None = None
+    pid: int | None = None
+    tid: int | None = None
+    frames: Sequence[tuple[str, str]] = ()  # each function and its location, innermost first
+    is_culprit: bool = False
+
+
+@dataclass(frozen=True)
+class Lane:
+    node: Node
+    shares: Mapping[str, Sequence[float]]  # by state, of each column
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    since: str
+    until: str
+    duration_ns: int
+    stall: tuple[float, float]  # where in that it began and ended, from 0 to 1
+    lanes: Sequence[Lane]
+
+
+@dataclass(frozen=True)
 class Why(RangeResult):
     verdict: list[Verdict]  # one row
     causes: list[CauseRow]
@@ -111,3 +140,5 @@ class Why(RangeResult):
     steal: list[Steal]
     _: KW_ONLY
     targeted: bool  # false if it is about the fleet's worst stall
+    chain: Sequence[Node] = ()  # these two only for a page
+    surroundings: Surroundings | None = None

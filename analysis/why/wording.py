@@ -83,10 +83,10 @@ def story(chain: Chain, cause: Blame) -> str:
         return f"{story(chain[:-1], cause)} until the {waker} {chain[-1].comm} woke it"
     if len(chain) <= 1:
         return doing(cause)
-    return f"{_waiting(chain[0])} for {_waker(chain[1])}, which was {story(chain[1:], cause)}"
+    return f"{waiting(chain[0])} for {_waker(chain[1])}, which was {story(chain[1:], cause)}"
 
 
-def _waiting(step: Step) -> str:
+def waiting(step: Step) -> str:
     state = "blocked" if step.state == "blocked" else "asleep"
     return f"{state} in {step.syscall}" if step.syscall else state
 

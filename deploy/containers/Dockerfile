@@ -14,10 +14,11 @@ COPY collector /source/collector
 COPY aggregator /source/aggregator
 COPY analysis /source/analysis
 COPY render /source/render
+COPY web /source/web
 COPY workflows /source/workflows
 COPY cli /source/cli
 
-# --build-arg EXTRAS='[embedded]' adds the store in a directory, and 540 MB.
+# --build-arg EXTRAS='[embedded]' adds the store in a directory, and 540 MB. '[web]' adds `serve`.
 ARG EXTRAS=""
 RUN python3 -m venv /opt/stallscope && /opt/stallscope/bin/pip install --no-cache-dir "/source${EXTRAS}"
 

@@ -1,10 +1,8 @@
 """The answers to `capture`, and the `captures` report, as tables."""
 
-import shlex
-
 from stallscope.analysis.captures.result import Answers, Captures
+from stallscope.analysis.shared.result import Question
 from stallscope.common import units
-from stallscope.common.paths import DEFAULT_STORE
 from stallscope.render.page import Column, Page, Renderer, Row
 
 _SPAN = (
@@ -24,7 +22,7 @@ def show_answers(page: Page, result: Answers) -> None:
     ]
     page.table("hosts", f"Capture {rows[0]['id']} (times in {result.zone})", columns)
     if shipped := [row for row in rows if row["since"]]:
-        page.command("In a few seconds it is in the store. Next:", _timeline(shipped[0], page.store))
+        page.command("In a few seconds it is in the store. Next:", _timeline(page, shipped[0]))
 
 
 def show(page: Page, result: Captures) -> None:
@@ -41,14 +39,12 @@ def show(page: Page, result: Captures) -> None:
     ]
     page.table("captures", f"Captures, newest first (times in {result.zone})", columns, "No capture matches.")
     if rows := result.captures:
-        page.command("To see the first:", _timeline(rows[0], page.store))
+        page.command("To see the first:", _timeline(page, rows[0]))
 
 
-def _timeline(row: Row, store: str) -> str:
-    words = ["stallscope", "timeline", "--host", row["host"], "--since", f"{row['since']}..{row['until']}"]
-    words += ["-o", "capture.html"]
-    # A store's URL is only passed on here, and has not been checked for a password.
-    return shlex.join(words if store == DEFAULT_STORE or "@" in store else [*words, "--store", store])
+def _timeline(page: Page, row: Row) -> str:
+    question = Question.of("timeline", host=row["host"], since=f"{row['since']}..{row['until']}")
+    return f"{question.command()} -o capture.html{page.command_of(None)}"
 
 
 RENDERER = Renderer({"table": show})

@@ -15,7 +15,7 @@ _SHOWN_SENDERS = 10
 _SHOWN_LINES = 12  # under one finding
 
 
-def _rate(per_second: float) -> str:
+def rate(per_second: float) -> str:
     return f"{per_second:.2g}" if 0 < per_second < 10 else units.count(per_second)
 
 
@@ -23,8 +23,8 @@ def _trend(rates: Sequence[float | None]) -> str:
     """Scaled to the row's own peak. A dot is no traffic, and a blank is not watched."""
     peak = max(filter(None, rates), default=0)
     return "".join(
-        " " if rate is None else _BARS[round(rate / peak * (len(_BARS) - 1))] if rate else "·"
-        for rate in rates
+        " " if each is None else _BARS[round(each / peak * (len(_BARS) - 1))] if each else "·"
+        for each in rates
     )
 
 
@@ -67,7 +67,7 @@ def show(page: Page, result: Connections | Series | Matrix | Stalls) -> None:
 
 def _show_connections(page: Page, result: Connections, by: By) -> None:
     rows, identity = result.connections, _identity(page, by)
-    sent = [Column("SENDMSG", "send_msg", units.count), Column("/S", "send_msg_per_s", _rate)]
+    sent = [Column("SENDMSG", "send_msg", units.count), Column("/S", "send_msg_per_s", rate)]
     back = [Column("BACK", "reverse_send_msg", units.count)] if by is By.CONNECTION else []
     trend = Column("TREND", "trend", _trend)
     title = "Messages sent; BACK is what the peer sent on the same lane" if back else "Messages sent"
@@ -155,7 +155,7 @@ def _show_matrix(page: Page, result: Matrix) -> None:
 
 
 def _cell(sent: Row, peer: str) -> str | None:
-    return "·" if peer not in sent else None if sent[peer] is None else _rate(sent[peer])
+    return "·" if peer not in sent else None if sent[peer] is None else rate(sent[peer])
 
 
 def _show_stalls(page: Page, result: Stalls) -> None:

@@ -15,10 +15,11 @@ const HINT = "Click a frame to zoom, or a reason to see only its stacks. / searc
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const view = { weight: data.weight, inverted: false, reason: null, zoom: [], pattern: null };
+// The address holds all of `view`. A reason, and each step of the zoom, is an index of `data.words`.
+const view = {};
 const nodeOf = new WeakMap();
 const colours = reasonColours();
-let root;
+let root, focus; // the second is the zoomed frame
 
 function element(tag, text) {
   const made = document.createElement(tag);
@@ -63,9 +64,10 @@ function reasonColours() {
   ]));
 }
 
-// The state stays on top either way.
-function frameAt(stack, depth) {
-  return stack.path[view.inverted && depth ? stack.path.length - depth : depth];
+// The program, the thread and the state stay on top either way.
+function framesOf(stack) {
+  const [state, ...frames] = stack.path;
+  return [...(view.owned ? stack.owner : []), state, ...(view.inverted ? frames.reverse() : frames)];
 }
 
 // Built on demand, so a graph of many stacks costs only what is on the screen.
@@ -73,8 +75,8 @@ function childrenOf(node) {
   if (!node.children) {
     const depth = node.path.length;
     const groups = new Map();
-    for (const stack of node.stacks.filter((stack) => depth < stack.path.length)) {
-      const word = frameAt(stack, depth);
+    for (const stack of node.stacks.filter((stack) => depth < stack.frames.length)) {
+      const word = stack.frames[depth];
       if (!groups.has(word)) groups.set(word, []);
       groups.get(word).push(stack);
     }
@@ -86,26 +88,26 @@ function childrenOf(node) {
 }
 
 function rebuild() {
+  for (const stack of data.stacks) stack.frames = framesOf(stack);
   const stacks = data.stacks.filter((stack) => view.reason === null || stack.reason === view.reason);
   root = { name: "all", path: [], stacks, width: total(stacks) };
-  drawLegend();
   draw();
 }
 
+// Of the zoomed frame, whichever reason is chosen.
 function drawLegend() {
-  const whole = total(data.stacks);
-  const shown = reasonsOf(data.stacks).filter(([reason], rank) => rank < 16 || reason === view.reason);
+  const inside = data.stacks.filter((stack) => focus.path.every((word, depth) => stack.frames[depth] === word));
+  const [whole, hadFocus] = [total(inside), document.activeElement.dataset?.reason];
+  const shown = reasonsOf(inside).filter(([reason], rank) => rank < 16 || reason === view.reason);
   byId("legend").replaceChildren(...shown.map(([reason, weight]) => {
     const button = element("button", `${data.words[reason]} ${percent(weight, whole)}`);
     button.style.setProperty("--colour", colours.get(reason));
     button.setAttribute("aria-pressed", reason === view.reason);
-    button.onclick = () => {
-      view.reason = reason === view.reason ? null : reason;
-      view.zoom = [];
-      rebuild();
-    };
+    button.dataset.reason = reason;
+    button.onclick = () => change({ reason: reason === view.reason ? null : reason });
     return button;
   }));
+  if (hadFocus) byId("legend").querySelector(`[data-reason="${hadFocus}"]`)?.focus();
 }
 
 function draw() {
@@ -119,6 +121,7 @@ function draw() {
     const [reason, weight] = reasonsOf(node.stacks)[0];
     frame.className = "frame";
     frame.classList.toggle("match", node !== root && Boolean(view.pattern?.test(node.name)));
+    frame.classList.toggle("owner", view.owned && node !== root && node.path.length <= node.stacks[0].owner.length);
     frame.setAttribute("aria-label", node.name);
     frame.style.cssText = `left:${100 * left}%;width:${100 * share}%;top:${node.path.length * ROW_PIXELS}px`;
     frame.style.setProperty("--colour", 2 * weight > node.width ? colours.get(reason) : MIXED_COLOUR);
@@ -137,7 +140,7 @@ function draw() {
     }
   }
 
-  let focus = root;
+  focus = root;
   for (const word of view.zoom) {
     const child = childrenOf(focus).find((node) => node.path.at(-1) === word && node.width);
     if (!child) break;
@@ -149,14 +152,15 @@ function draw() {
   graph.replaceChildren(frames);
   graph.style.height = `${(deepest + 1) * ROW_PIXELS}px`;
   byId("reset").disabled = focus === root;
+  drawLegend();
   showMatches();
 }
 
 // By stack, so that a frame too narrow to draw counts, and one that recurs counts once.
 function showMatches() {
   const matches = data.words.map((word) => view.pattern?.test(word));
-  const matched = root.stacks.filter((stack) => stack.path.some((word) => matches[word]));
-  byId("matched").textContent = view.pattern ? `Matched ${percent(total(matched), root.width)}` : "";
+  const matched = focus.stacks.filter((stack) => stack.frames.some((word) => matches[word]));
+  byId("matched").textContent = view.pattern ? `Matched ${percent(total(matched), focus.width)}` : "";
 }
 
 function describe(node) {
@@ -164,23 +168,51 @@ function describe(node) {
   const reasons = reasonsOf(node.stacks).map(([word, part]) => `${data.words[word]} ${percent(part, node.width)}`);
   const hosts = ranked(node.stacks, (stack) => stack.hosts).map(([word]) => data.words[word]);
   const count = total(node.stacks, "count");
+  const isInside = focus !== root && node.path.length > focus.path.length;
+  const zoomed = isInside ? `${percent(node.width, focus.width)} of ${focus.name}, ` : "";
   return `${node.name}: ${duration(total(node.stacks, "time"))} off the CPU, ` +
     `${count.toLocaleString("en")} ${count === 1 ? "switch" : "switches"}, ` +
-    `${percent(node.width, root.width)} of all\n${few(reasons)}${hosts.length ? `; on ${few(hosts)}` : ""}`;
+    `${zoomed}${percent(node.width, root.width)} of all\n${few(reasons)}${hosts.length ? `; on ${few(hosts)}` : ""}`;
 }
 
-function search(text) {
+function patternOf(text) {
   try {
-    view.pattern = text ? new RegExp(text, "i") : null;
+    return text ? new RegExp(text, "i") : null;
   } catch {
-    view.pattern = new RegExp(text.replace(/\W/g, "\\$&"), "i"); // half typed, so take it literally
+    return new RegExp(text.replace(/\W/g, "\\$&"), "i"); // half typed, so take it literally
   }
-  draw();
 }
 
-function zoom(path) {
-  view.zoom = path;
-  draw();
+function restore() {
+  const saved = new URLSearchParams(location.hash.slice(1));
+  const [reason, search] = [data.words.indexOf(saved.get("reason")), saved.get("search") ?? ""];
+  Object.assign(view, {
+    weight: ["time", "count"].find((weight) => weight === saved.get("weight")) ?? data.weight,
+    owned: !saved.has("together"),
+    inverted: saved.has("inverted"),
+    reason: reason < 0 ? null : reason,
+    zoom: saved.getAll("zoom").map((word) => data.words.indexOf(word)),
+    search,
+    pattern: patternOf(search),
+  });
+  [byId("weight").value, byId("owned").checked, byId("inverted").checked] = [view.weight, view.owned, view.inverted];
+  if (byId("search").value !== search) byId("search").value = search;
+  rebuild();
+}
+
+/** Back undoes it, unless it is only typing. */
+function change(changes, how = "pushState") {
+  const { weight, owned, inverted, reason, zoom, search } = { ...view, ...changes };
+  const saved = new URLSearchParams([
+    weight !== data.weight && ["weight", weight],
+    !owned && ["together", ""],
+    inverted && ["inverted", ""],
+    reason !== null && ["reason", data.words[reason]],
+    search && ["search", search],
+    ...zoom.map((word) => word >= 0 && ["zoom", data.words[word]]),
+  ].filter(Boolean));
+  if (`${saved}` !== location.hash.slice(1)) history[how](null, "", `#${saved}`);
+  restore();
 }
 
 function showDetails(event) {
@@ -188,38 +220,33 @@ function showDetails(event) {
   byId("details").textContent = node ? describe(node) : HINT;
 }
 
-document.title = byId("title").textContent = data.title;
-byId("range").textContent = data.range;
-byId("warnings").replaceChildren(...data.warnings.map((warning) => element("li", warning)));
 byId("details").textContent = HINT;
-byId("weight").value = view.weight;
-byId("weight").onchange = (event) => {
-  view.weight = event.target.value;
-  rebuild();
+byId("weight").onchange = ({ target }) => change({ weight: target.value });
+byId("owned").onchange = ({ target }) => change({ owned: target.checked, zoom: [] });
+byId("inverted").onchange = ({ target }) => change({ inverted: target.checked, zoom: [] });
+byId("search").oninput = ({ target }) => change({ search: target.value }, "replaceState");
+byId("reset").onclick = () => {
+  change({ zoom: [] });
+  byId("graph").firstChild.focus({ preventScroll: true });
 };
-byId("inverted").onchange = (event) => {
-  view.inverted = event.target.checked;
-  view.zoom = [];
-  rebuild();
-};
-byId("search").oninput = (event) => search(event.target.value);
-byId("reset").onclick = () => zoom([]);
 byId("graph").onclick = (event) => {
   const node = nodeOf.get(event.target);
   if (!node) return;
-  zoom(node.path);
+  change({ zoom: node.path });
   byId("graph").children[node.path.length].focus({ preventScroll: true });
 };
 document.addEventListener("mouseover", showDetails);
 document.addEventListener("focusin", showDetails);
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
-    search(byId("search").value = "");
-    zoom([]);
-  } else if (event.key === "/" && event.target !== byId("search")) {
+    const wasInGraph = nodeOf.has(event.target);
+    change({ search: "", zoom: [] });
+    if (wasInGraph) byId("graph").firstChild.focus({ preventScroll: true });
+  } else if (event.key === "/" && !event.target.matches("input, textarea")) {
     event.preventDefault();
     byId("search").focus();
   }
 });
-window.addEventListener("resize", draw);
-rebuild();
+addEventListener("resize", draw);
+addEventListener("popstate", restore);
+restore();

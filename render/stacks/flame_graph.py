@@ -1,40 +1,38 @@
-"""A flame graph in one HTML file that needs no network."""
+"""A flame graph, under each program's and thread's name."""
 
+from stallscope.analysis.shared.result import Question
 from stallscope.analysis.stacks.result import Stacks
-from stallscope.common import units
-from stallscope.common.text import counted, plain
-from stallscope.render.html import filled_page
-from stallscope.render.page import Page
+from stallscope.common.text import plain
+from stallscope.render.document import Document
 from stallscope.render.stacks.folded import paths
 
 
-def write(page: Page, result: Stacks) -> None:
+def document(result: Stacks, asked: Question) -> Document:
     words: dict[str, int] = {}
 
     def word(text: str) -> int:
         return words.setdefault(plain(text), len(words))
 
+    owners = [*result.owners, ()]  # the last is for the stacks that were left out
     stacks = [
         {
+            "owner": [word(name) for name in owner],
             "path": [word(frame) for frame in path],
             "reason": word(row["reason"]),
             "hosts": [word(host) for host in row["hosts"]],
             "count": row["count"],
             "time": row["off_cpu_ns"],
         }
-        for path, row in paths(result)
+        for (path, row), owner in zip(paths(result), owners, strict=False)
     ]
-    covered = result.range
-    asked = ", ".join(result.filters)
-    data = {
-        "title": plain(f"Off-CPU stacks{': ' if asked else ''}{asked}"),
-        "range": plain(
-            f"{covered['host'] or counted(covered['hosts'], 'host')}, {units.clock(covered['since'])} to "
-            f"{units.clock(covered['until'])} {covered['tz']} ({units.duration(covered['duration_ns'])})"
-        ),
-        "warnings": [plain(warning) for warning in result.warnings],
-        "weight": result.order,
-        "words": list(words),
-        "stacks": stacks,
-    }
-    page.stream.write(filled_page(__package__, "flame_graph", data))
+    filters = ", ".join([*asked.values("comm"), *asked.values("cgroup"), *result.filters])
+    title = f"Off-CPU stacks{': ' if filters else ''}{filters}"
+    data = {"weight": result.order, "words": list(words), "stacks": stacks}
+    return Document(
+        title,
+        "stacks/flame_graph.html",
+        {"heading": title, "result": result, "data": data},
+        ["stacks/flame_graph.css"],
+        ["stacks/flame_graph.js"],
+        [("As tables", asked.but(format="table"))],
+    )

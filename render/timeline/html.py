@@ -1,33 +1,31 @@
-"""A timeline as one page that needs nothing else. The folder `page` holds its markup, style and scripts.
+"""A timeline as a page. The folder `page` holds its markup, style and scripts.
 
-Names travel only as JSON, and the scripts set them only as text. The page's policy runs no other script
-and fetches nothing, should either ever fail.
+Names travel only as JSON, and the scripts set them only as text.
 """
 
 from __future__ import annotations
 
 import base64
-import re
 import zlib
-from importlib.resources import files
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
+from stallscope.analysis.shared.result import Question
 from stallscope.analysis.timeline.result.frame import Frame, before
 from stallscope.analysis.timeline.result.holders import Holder, holders_in_waits
-from stallscope.analysis.timeline.result.model import NO_PRIO, HostTimeline, Timeline
+from stallscope.analysis.timeline.result.model import NO_PRIO, HostTimeline, Switches, Timeline
 from stallscope.analysis.timeline.result.priorities import priority_changes
 from stallscope.analysis.timeline.result.run_queues import queue_lengths
 from stallscope.analysis.timeline.result.spans import Spans
 from stallscope.analysis.timeline.result.switches import process_exits
 from stallscope.common.text import plain
-from stallscope.render.html import digest, embedded_json
+from stallscope.render.document import Document
 from stallscope.schemas.rows import Array, Text
 from stallscope.schemas.tables.sched import Cause, IrqKind, State, WakerKind
 
 # Each uses only those before it while it loads.
-_SCRIPTS = "data format holders raster tracks axis chart facts panel input main"
+_SCRIPTS = "data format holders raster tracks axis chart facts panel input address main"
 _INTEGER_TYPES = ("i1", "i2", "i4")
 _INTERVAL_COLUMNS = (
     *("thread", "start", "end", "state", "cpu", "began", "ended", "irq_ns", "throttled_ns", "prio"),
@@ -35,11 +33,8 @@ _INTERVAL_COLUMNS = (
 )
 
 
-def write_html(timeline: Timeline, stream: BinaryIO) -> None:
-    folder = files(__package__) / "page"
-    code = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split())
-    script = f'"use strict";\n{code}'
-    style = (folder / "page.css").read_text("utf-8")
+def document(result: Switches, asked: Question) -> Document:
+    timeline = result.timeline
     packer = _Packer(timeline.start)
     described = {
         "start": str(timeline.start),  # more digits than a JavaScript number holds
@@ -52,16 +47,15 @@ def write_html(timeline: Timeline, stream: BinaryIO) -> None:
         },
         "hosts": [_host(packer, host, timeline) for host in timeline.hosts],
     }
-    allowed = f"script-src 'sha256-{digest(script)}'; style-src 'sha256-{digest(style)}'"
-    parts = {
-        "policy": f"default-src 'none'; img-src data:; {allowed}",
-        "style": style,
-        "script": script,
-        "description": embedded_json(described),
-        "columns": packer.finish(),
-    }
-    template = (folder / "page.html").read_text("utf-8")
-    stream.write(re.sub(r"\{\{(\w+)\}\}", lambda found: parts[found[1]], template).encode())
+    return Document(
+        "Timeline",
+        "timeline/page/page.html",
+        {"described": described, "columns": packer.finish()},
+        ["timeline/page/page.css"],
+        [f"timeline/page/{name}.js" for name in _SCRIPTS.split()],
+        fills_window=True,
+        span=f"{result.range['since']}..{result.range['until']}",
+    )
 
 
 def _host(packer: _Packer, host: HostTimeline, timeline: Timeline) -> dict[str, Any]:

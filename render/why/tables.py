@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stallscope.analysis.why.result import Why
 from stallscope.common import units
-from stallscope.render.page import Column, Page, Renderer, Row, service_column
+from stallscope.render.page import Column, Page, Row, service_column
 from stallscope.schemas.user_frames import bare_name, is_own, meaning_of, with_line
 
 _FRAMES_SHOWN, _USER_FRAMES_SHOWN = 8, 5
@@ -26,7 +26,6 @@ _LABELS = {
 
 
 def show(page: Page, result: Why) -> None:
-    targeted = result.targeted
     judged = result.verdict[0]
     advice = [f"Try: {judged['advice']}"] if judged["advice"] else []
     shown = {
@@ -37,6 +36,11 @@ def show(page: Page, result: Why) -> None:
     stacks = [f"  {title}: {frames}" for title, frames in shown.items() if frames]
     page.verdict(judged["text"], [*(f"  {step}" for step in judged["steps"]), *stacks, *advice])
     page.header()
+    show_evidence(page, result)
+
+
+def show_evidence(page: Page, result: Why) -> None:
+    targeted = result.targeted
     if not targeted:
         page.table(
             "stalls",
@@ -117,6 +121,3 @@ def _label(row: Row) -> str:
 
 def _through(row: Row) -> str:
     return " < ".join(step["comm"] for step in row["chain"][1:])
-
-
-RENDERER = Renderer({"table": show})

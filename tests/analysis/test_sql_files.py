@@ -46,6 +46,7 @@ def paste(url, path, before=""):
             values[name] = {
                 "Identifier": COLUMNS.get(name),
                 "Array": "[]",
+                "Tuple": "('a','a','a')",
                 "String": text,
                 "DateTime64": "2026-01-01 00:00:00",
             }.get(kind, "1")

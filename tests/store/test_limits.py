@@ -9,7 +9,7 @@ import pytest
 from stallscope.cli.main import run
 from stallscope.schemas.limits import Limits
 from stallscope.store import QueryFailed, StoreUnavailable, open_store
-from stallscope.store.sharing import REPORT_QUERIES_AT_ONCE
+from stallscope.store.sharing import REPORT_QUERIES_AT_ONCE, SLOW_QUERIES_AT_ONCE
 from tests.store.support import holder, python, shown, windows
 
 pytestmark = pytest.mark.waits
@@ -100,13 +100,21 @@ def test_a_holder_stops_without_waiting_for_a_report_which_then_takes_over(tmp_p
 
 
 def test_reports_wait_their_turn_and_inserts_do_not(socket_location, host):
-    crowd = REPORT_QUERIES_AT_ONCE + 3
+    at_once = REPORT_QUERIES_AT_ONCE + SLOW_QUERIES_AT_ONCE
+    crowd = at_once + 3
     with open_store(socket_location) as store, ThreadPoolExecutor(crowd) as pool:
         with store.limited(PATIENT) as report:
             answers = [pool.submit(report.query, ENDLESS) for _ in range(crowd)]
-            until_running(store, REPORT_QUERIES_AT_ONCE)
+            until_running(store, at_once)
             store.insert([windows(host, [0])])
             assert shown(store, host) == [0]
-            assert running(store) == REPORT_QUERIES_AT_ONCE
+            assert running(store) == at_once
         wait(answers)
         until_running(store, 0)
+
+
+def test_slow_reports_leave_their_turns_to_quick_ones(socket_location):
+    with open_store(socket_location) as store, ThreadPoolExecutor() as pool, store.limited(PATIENT) as report:
+        slow = [pool.submit(report.query, ENDLESS) for _ in range(REPORT_QUERIES_AT_ONCE)]
+        until_running(store, len(slow))
+        assert report.query("SELECT 1 AS one") == [{"one": 1}] and running(store) == len(slow)

@@ -12,6 +12,13 @@ match(reason, {reason_pattern:String})
 -- Its frames, and their locations if offsets are shown.
 [if({user:Bool}, user_frames, ''), if({user:Bool} AND {offsets:Bool}, user_locations, '')]
 
+-- name: owned
+-- The names of its process and its thread.
+[transform(concat(host, ' ', toString(pid)), {processes:Array(String)}, {leaders:Array(String)}, toString(comm)),
+    toString(comm)]
+-- name: unowned
+materialize([''])
+
 -- name: asked_windows
 {windows:Bool} AND {of_threads:Bool} AND {asked:Bool}
 -- name: of_threads

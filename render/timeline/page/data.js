@@ -1,3 +1,4 @@
+"use strict";
 // Unpacks the columns that html.py wrote, and indexes them. Times are nanoseconds since the timeline's start.
 
 const described = JSON.parse(document.getElementById("description").textContent);
@@ -144,6 +145,13 @@ function unpackHost(block, packed) {
     if (state === State.RUN) thread.ran += length;
     else if (state === State.WAIT || state === State.BLOCKED) thread.stalled += length;
   }
+  host.stalled = host.threads.reduce((sum, thread) => sum + (thread.selected ? thread.stalled : 0), 0);
+  // By the names that they have in the address.
+  host.frames = new Map([
+    ...Object.entries({ interval: intervals, interrupt: interrupts, priority: priorities, work, rds }),
+    ...Object.entries({ gap: host.gaps, queue: host.queue }),
+    ...[...host.cpus].flatMap(([number, cpu]) => [[`queue${number}`, cpu.queue], [`blind${number}`, cpu.blind]]),
+  ]);
   return host;
 }
 

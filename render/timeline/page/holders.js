@@ -1,6 +1,7 @@
 // Questions about one interval: who held the CPU during it, who woke it, and whom it woke.
 
 const NESTED_HANDLERS = 8; // how far back an interrupt that is still open is looked for
+const LATEST_WAKEUP = 20e6; // after its waker: an idle virtual CPU can take that long
 
 /** Who had the CPUs on which a wait was queued: [{name, ns, item}], largest first. They sum to the wait. */
 function holdersOf(wait) {
@@ -55,14 +56,20 @@ function wakerOf({ host, row, start }) {
     return { name: threadName(thread), item: intervalItem(host, thread.intervals.rows[position]) };
   }
   const soft = kind === WakerKind.SOFTIRQ;
-  const target = host.cpus.get(intervals.cpu[row]);
-  const found = [...(target ? [target] : []), ...host.cpus.values()]
-    .flatMap((cpu) => (soft ? cpu.softirqs : cpu.irqs).overlapping(start - 1, start + 1, NESTED_HANDLERS))
-    .find((handler) => interrupts.name(handler) === name);
-  return {
-    name: `${soft ? "softirq" : "irq"} ${name}`,
-    item: itemOf("interrupt", host, interrupts, found ?? NONE),
-  };
+  const handler = lastHandler(host, soft ? "softirqs" : "irqs", name, start, intervals.cpu[row]);
+  return { name: `${soft ? "softirq" : "irq"} ${name}`, item: itemOf("interrupt", host, interrupts, handler) };
+}
+
+/** The one of this name that ran at the time, or else last before it: a wake-up for another CPU lands late. */
+function lastHandler({ cpus, interrupts }, layer, name, time, target) {
+  let [best, least] = [NONE, Infinity];
+  for (const cpu of cpus.values()) {
+    for (const row of cpu[layer].overlapping(time - LATEST_WAKEUP, time + 1, NESTED_HANDLERS)) {
+      const distance = Math.max(time - interrupts.end[row], 0) + (cpu.number === target ? 0 : 0.5);
+      if (distance < least && interrupts.name(row) === name) [best, least] = [row, distance];
+    }
+  }
+  return best;
 }
 
 /** The waits that a run's thread began by waking or forking others. */

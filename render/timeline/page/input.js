@@ -5,7 +5,6 @@ const ZOOM_STEP = 1.6;
 
 function listen(chart, panel) {
   listenToPointer(chart, panel);
-  listenToKeys(chart, panel);
   const { tracks, scroller } = chart;
   const on = (id, type, action) => document.getElementById(id).addEventListener(type, action);
   const rearranged = () => {
@@ -20,19 +19,26 @@ function listen(chart, panel) {
     tracks.arrange();
     rearranged();
   });
-  on("search", "input", ({ target }) => {
-    tracks.search(target.value);
+  const search = (text) => {
+    tracks.search(text);
     rearranged();
     const [first] = tracks.listed;
     const track = tracks.words.length && first && tracks.byOwner.get(first[1]);
     if (track) chart.scrollTo(track);
-  });
-  on("search", "keydown", ({ key }) => {
-    const [worst] = key === "Enter" ? longest(tracks.listed, State.WAIT, 0, described.length, 1) : [];
+  };
+  const clear = () => search((document.getElementById("search").value = ""));
+  listenToKeys(chart, panel, clear);
+  on("search", "input", ({ target }) => search(target.value));
+  on("search", "keydown", (event) => {
+    const [worst] = event.key === "Enter" ? longest(tracks.listed, State.WAIT, 0, described.length, 1) : [];
     if (worst) panel.go(worst, true);
-    if (worst || key === "Escape") scroller.focus();
+    if (event.key === "Escape") clear();
+    if (worst || event.key === "Escape") scroller.focus();
   });
-  scroller.addEventListener("scroll", () => chart.redraw());
+  scroller.addEventListener("scroll", () => {
+    chart.redraw();
+    chart.onView();
+  });
   new ResizeObserver(() => chart.resize()).observe(scroller);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => chart.resize());
 }
@@ -92,6 +98,7 @@ function listenToPointer(chart, panel) {
     else if (!moved && track?.group) chart.tracks.toggle(track.group);
     else if (!moved) panel.select(chart.itemAt(x, y));
     chart.redraw();
+    chart.onView();
   });
   canvas.addEventListener("pointercancel", () => (drag = chart.brush = null));
   canvas.addEventListener("pointerleave", () => (tooltip.hidden = true));
@@ -113,7 +120,7 @@ function listenToPointer(chart, panel) {
   );
 }
 
-function listenToKeys(chart, panel) {
+function listenToKeys(chart, panel, clearSearch) {
   const step = (side) => {
     const item = chart.selected;
     if (item?.kind !== "interval") return chart.pan(side * 120);
@@ -134,7 +141,7 @@ function listenToKeys(chart, panel) {
     "/": () => document.getElementById("search").focus(),
     arrowleft: () => step(-1),
     arrowright: () => step(1),
-    escape: () => panel.select(null),
+    escape: () => (chart.selected ? panel.select(null) : chart.tracks.text && clearSearch()),
   };
   addEventListener("keydown", (event) => {
     const action = actions[event.key.toLowerCase()];

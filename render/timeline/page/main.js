@@ -1,4 +1,4 @@
-// Puts the page together. The address keeps the view, as #FROM-TO in nanoseconds, so that it can be passed on.
+// Puts the page together.
 
 const LEGEND = {
   run: "running",
@@ -12,27 +12,7 @@ const LEGEND = {
   unknown: "not known",
   gap: "no detail",
 };
-const SETTLE_MS = 150;
 const page = {};
-
-function followView(chart, panel) {
-  let timer;
-  chart.onView = () => {
-    const [from, to] = [chart.from, chart.to].map(Math.round);
-    document.getElementById("view").textContent = `${duration(to - from)} from ${clock(from)}`;
-    clearTimeout(timer);
-    timer = setTimeout(() => {
-      history.replaceState(null, "", `#${from}-${to}`);
-      if (!chart.selected) panel.refresh();
-    }, SETTLE_MS);
-  };
-  const restore = () => {
-    const [, from = 0, to = described.length] = location.hash.match(/^#(\d{1,16})-(\d{1,16})$/) ?? [];
-    chart.show(Number(from), Number(to));
-  };
-  addEventListener("hashchange", restore);
-  restore();
-}
 
 async function main() {
   const hosts = await loadHosts();
@@ -44,7 +24,7 @@ async function main() {
   document.getElementById("legend").append(...keys);
   page.chart = new Chart(new Tracks(hosts));
   page.panel = new Panel(page.chart);
-  followView(page.chart, page.panel);
+  keepInAddress(page.chart, page.panel);
   listen(page.chart, page.panel);
   document.body.dataset.ready = "";
 }

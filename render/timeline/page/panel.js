@@ -1,28 +1,32 @@
 // The side panel: the selected item and where it leads, or else the longest stalls in view.
 
 const MOST_ENTRIES = 12;
+const ANSWERS = ["holders", "throttled", "waker", "lender"];
 const HELP =
   "Wheel: zoom. Drag: pan. Shift-drag: zoom to a range. Click: details. Double-click or F: zoom to it. " +
-  "Wheel over the names: scroll. Keys: W A S D, 0 for all, ← → along a thread, Esc.";
+  "Wheel over the names: scroll. Keys: W A S D, 0 for all, ← → along a thread, Esc. " +
+  "A search takes thread:, process:, cgroup: and host: before a word.";
 
 class Panel {
   constructor(chart) {
-    Object.assign(this, { chart, trail: [], root: document.getElementById("panel") });
+    Object.assign(this, { chart, root: document.getElementById("panel"), onLeave() {}, onSelect() {} });
     this.refresh();
   }
 
   select(item) {
     const { chart } = this;
-    this.trail = item ? [...this.trail.slice(-100), item] : [];
+    if (chart.tracks.guest !== (item?.thread ?? null)) chart.tracks.invite(item);
     chart.selected = item;
     chart.waker = item?.kind === "interval" ? wakerOf(item)?.item : null;
     chart.redraw();
-    this.refresh();
+    this.refresh(true);
+    this.onSelect();
   }
 
   /** Selects an item that may be out of sight, and brings it into view. */
   go(item, zoom = false) {
     const { chart } = this;
+    this.onLeave();
     const track = chart.tracks.reveal(item);
     if (track) chart.scrollTo(track);
     const half = (chart.to - chart.from) / 2;
@@ -33,14 +37,18 @@ class Panel {
   }
 
   back() {
-    const previous = this.trail.splice(-2).at(-2);
-    if (previous) this.go(previous);
+    if (history.state?.depth) history.back();
     else this.select(null);
   }
 
-  refresh() {
-    const item = this.chart.selected;
-    this.root.replaceChildren(...(item ? this.details(item) : this.summary()).filter(Boolean));
+  /** Focus that was in the panel stays there: on the same place in it, or for another item at its top. */
+  refresh(isOther = false) {
+    const [item, { root }] = [this.chart.selected, this];
+    const controls = () => [...root.querySelectorAll("button, summary")];
+    const [hadFocus, place] = [root.contains(document.activeElement), controls().indexOf(document.activeElement)];
+    root.replaceChildren(...(item ? this.details(item) : this.summary()).filter(Boolean));
+    if (isOther) root.scrollTop = 0;
+    if (hadFocus) ((!isOther && controls()[place]) || root).focus({ preventScroll: true });
   }
 
   entry({ name, ns, item }, whole, zoom) {
@@ -59,7 +67,12 @@ class Panel {
     const made = element("section", "", element("h3", "", title));
     made.id = id;
     made.append(...entries.slice(0, MOST_ENTRIES).map((entry) => this.entry(entry, whole, zoom)));
-    if (total > MOST_ENTRIES) made.append(element("p", "note", `and ${count(total - MOST_ENTRIES)} more`));
+    const [rest, more] = [entries.slice(MOST_ENTRIES), `and ${count(total - MOST_ENTRIES)} more`];
+    if (rest.length) {
+      const amount = element("span", "amount", duration(rest.reduce((sum, { ns }) => sum + ns, 0)));
+      const others = rest.map((entry) => this.entry(entry, whole, zoom));
+      made.append(element("details", "", element("summary", "", more, amount), ...others));
+    } else if (total > MOST_ENTRIES) made.append(element("p", "note", more));
     return made;
   }
 
@@ -100,7 +113,11 @@ class Panel {
         : item.kind === "priority"
           ? [this.lender(item)]
           : [];
-    return [element("div", "buttons", ...buttons), ...describe(item), ...links];
+    // The answer comes before the facts, since a narrow window shows only the top of the panel.
+    const [[title, facts], isAnswer] = [describe(item), (part) => ANSWERS.includes(part?.id)];
+    const others = links.filter((part) => !isAnswer(part));
+    const whose = links.some(isAnswer) && item.thread && element("p", "note", threadName(item.thread));
+    return [element("div", "buttons", ...buttons), title, whose, ...links.filter(isAnswer), facts, ...others];
   }
 
   lender({ host, frame, row, start }) {
@@ -121,13 +138,8 @@ class Panel {
         this.section("holders", "Who held the CPU", holdersOf(item), { whole: item.end - item.start }),
       );
       if (intervals.throttled_ns.slice(row, last + 1).some(Boolean)) {
-        links.push(
-          element(
-            "p",
-            "note warning",
-            "While it was throttled its cgroup's quota kept it off the CPU, whoever held that.",
-          ),
-        );
+        const text = "While it was throttled its cgroup's quota kept it off the CPU, whoever held that.";
+        links.push(Object.assign(element("p", "note warning", text), { id: "throttled" }));
       }
     }
     const waker = state === State.WAIT ? wakerOf(item) : state >= State.BLOCKED && next && wakerOf(next);

@@ -7,23 +7,32 @@ const LIGHT_TEXT = "#ffffff";
 
 class Tracks {
   constructor(hosts) {
-    Object.assign(this, { hosts, order: "stalled", words: [], revealed: new Set(), folded: new Set() });
+    Object.assign(this, { hosts, order: "stalled", text: "", words: [], guest: null, folded: new Set() });
     for (const host of hosts) if (host.cpus.size > OPEN_CPUS) this.folded.add(host.cpus);
     this.arrange();
   }
 
+  /** Each word is [the field that it is limited to, or undefined; its text]. */
   search(text) {
-    this.words = text.toLowerCase().split(/\s+/).filter(Boolean);
-    this.revealed.clear();
+    this.text = text;
+    this.words = text
+      .toLowerCase()
+      .split(/\s+/)
+      .map((word) => word.match(/^(?:(thread|process|cgroup|host):)?(.*)$/).slice(1))
+      .filter(([, word]) => word);
     this.arrange();
   }
 
   matches(host, thread) {
     if (!this.words.length) return thread.selected;
-    const text = `${host.name} ${thread.process} ${thread.comm} ${thread.cgroup}`.toLowerCase();
-    const isId = (word) => word === `${thread.tid}` || word === `${thread.pid}`;
-    // A number that is some thread's id means that thread, and not each name with those digits in it.
-    return this.words.every((word) => isId(word) || (!this.ids.has(word) && text.includes(word)));
+    const { comm, process, cgroup, pid, tid } = thread;
+    const fields = { thread: [[comm], tid], process: [[process], pid], cgroup: [[cgroup]], host: [[host.name]] };
+    return this.words.every(([field, word]) => {
+      const [names, ...ids] = fields[field] ?? [[comm, process, cgroup], pid, tid];
+      // A number that is some thread's id means that thread, and not each name with those digits in it.
+      if (ids.length && this.ids.has(word)) return ids.includes(Number(word));
+      return names.some((name) => name.toLowerCase().includes(word));
+    });
   }
 
   toggle(group) {
@@ -31,13 +40,18 @@ class Tracks {
     this.arrange();
   }
 
+  /** The selected item's thread has a track while it is selected, even if the search leaves it out. */
+  invite(item) {
+    this.guest = item?.thread ?? null;
+    this.arrange();
+  }
+
   /** Unfolds what hides the item, and returns its track. */
   reveal(item) {
     const { host, thread } = item;
-    if (thread) this.revealed.add(thread);
     this.folded.delete(host);
     this.folded.delete(thread ? host.threads : host.cpus);
-    this.arrange();
+    this.invite(item);
     return this.trackOf(item);
   }
 
@@ -56,7 +70,8 @@ class Tracks {
       this.hosts.flatMap((host) => host.threads.flatMap(({ pid, tid }) => [`${pid}`, `${tid}`])),
     );
     Object.assign(this, { all: [], listed: [], byOwner: new Map(), height: 0 });
-    for (const host of this.hosts) {
+    const hosts = this.order === "stalled" ? this.hosts.toSorted(orders.stalled) : this.hosts;
+    for (const host of hosts) {
       const add = (track) => {
         this.all.push(Object.assign(track, { host, top: this.height }));
         if (track.owner) this.byOwner.set(track.owner, track);
@@ -66,15 +81,16 @@ class Tracks {
         add({ group, name, note, height, folded: this.folded.has(group) });
         return !this.folded.has(group);
       };
-      const threads = host.threads.filter(
-        (thread) => thread.intervals.rows.length && (this.matches(host, thread) || this.revealed.has(thread)),
-      );
+      const threads = host.threads.filter((thread) => thread.intervals.rows.length && this.matches(host, thread));
       threads.sort(orders[this.order]);
       for (const thread of threads) this.listed.push([host, thread]);
+      const isGuest = host.threads[this.guest?.index] === this.guest && !threads.includes(this.guest);
       const picked =
         threads.length < host.threads.length && (this.words.length || host.threads.some((t) => !t.selected));
       const focus = picked ? new Set(threads.map((thread) => thread.index)) : null;
-      if (!opens(host, host.name, host.kernel, 26)) continue;
+      const isEmpty = this.words.length && !threads.length && !isGuest && this.hosts.length > 1;
+      const summary = isEmpty ? "no thread matches" : `${host.kernel}  waited or blocked ${duration(host.stalled)}`;
+      if (!opens(host, host.name, summary.trim(), 26) || isEmpty) continue;
       add(queueTrack("Runnable, all CPUs", host, host.queue, 28));
       if (opens(host.cpus, "CPUs", count(host.cpus.size), 20)) {
         for (const cpu of host.cpus.values()) {
@@ -91,8 +107,9 @@ class Tracks {
       const note = picked
         ? `${count(threads.length)} of ${count(host.threads.length)}`
         : count(threads.length);
-      if (opens(host.threads, "Threads", note, 20))
-        for (const thread of threads) add(threadTrack(host, thread));
+      if (!opens(host.threads, "Threads", note, 20)) continue;
+      if (isGuest) add({ ...threadTrack(host, this.guest), note: "not a match" });
+      for (const thread of threads) add(threadTrack(host, thread));
     }
   }
 

@@ -1,0 +1,1 @@
+SELECT max(window_ns) AS ns FROM health WHERE {health:Bool}

@@ -1,0 +1,65 @@
+"""Hosts or services by time, coloured by the share that was stolen. Each cell leads to `why`."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from functools import cache
+from typing import Any
+
+from stallscope.analysis.shared.result import Question
+from stallscope.common import units
+from stallscope.common.text import plain
+from stallscope.render.page import Row
+
+STYLE, SCRIPT = "heat_map/heat_map.css", "heat_map/heat_map.js"
+
+
+@dataclass(frozen=True)
+class Strip:
+    name: str
+    stolen_share: float | None
+    remark: str
+    opens: Question  # from its name
+    explains: Question  # from a cell, once that has added its time and its workload
+    look: str = ""
+    aside: str = ""
+
+
+def context(strips: Sequence[Strip], steps: Sequence[Row], key: str, zone: tzinfo) -> dict[str, Any]:
+    """`key` is the field of a step that has its strip's name."""
+    edges, cells = _grid(steps, key, zone)
+    rows = [
+        {
+            "name": plain(strip.name),
+            "options": strip.explains.options,
+            "cells": [cells[strip.name].get(step) for step in range(len(edges) - 1)],
+        }
+        for strip in strips
+    ]
+    return {"strips": strips, "heat": {"edges": edges, "rows": rows}}
+
+
+def workload_of(asked: Question) -> str:
+    names = [*asked.values("comm"), *asked.values("cgroup")]
+    return ", ".join(names) or "all threads"
+
+
+def _grid(
+    steps: Sequence[Row], key: str, zone: tzinfo
+) -> tuple[list[str], Mapping[str, dict[int, list[Any]]]]:
+    cells: dict[str, dict[int, list[Any]]] = defaultdict(dict)
+    if not steps:
+        return [], cells
+    moment = cache(datetime.fromisoformat)
+    first = min(moment(row["time"]) for row in steps)
+    length = timedelta(microseconds=steps[0]["duration_ns"] / 1000)
+    for row in steps:
+        share, stall = row["stolen_share"], row.get("worst_stall_ns")
+        cells[row[key]][round((moment(row["time"]) - first) / length)] = [
+            share and round(share, 4),
+            row["workload"],
+            *([units.duration(stall)] if stall else []),
+        ]
+    count = 1 + max(max(each) for each in cells.values())
+    return [(first + step * length).astimezone(zone).isoformat() for step in range(count + 1)], cells
