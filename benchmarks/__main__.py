@@ -26,10 +26,11 @@ LONG = [
     "false_stalls",
     "user_stacks",
     "history --keep /var/tmp/stallscope-history",
+    "web",
 ]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="leave out the six that take 10 minutes or more")
+parser.add_argument("--quick", action="store_true", help="leave out the seven that take 10 minutes or more")
 arguments = parser.parse_args()
 here = Path(__file__).parent
 subprocess.run(

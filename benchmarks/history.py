@@ -138,8 +138,11 @@ class Bench:
         self._ask("hour")
         self._ask("hour, to the second", self._since(HOUR), commands=COMMANDS[:4])
 
-    def week(self):
+    def fill_week(self):
         self._repeated("week", _HUNDRED, range(1, 169))
+
+    def week(self):
+        self.fill_week()
         self._ask("week", "--host=host0*", self._since(7 * DAY))
         day = f"--baseline={self.end_s - 7 * 86_400}..{self.end_s - 6 * 86_400}"
         self._ask("week", "--host=host0*", day, commands=[f"compare --comm {SERVICE}"])
@@ -149,7 +152,7 @@ class Bench:
         self._ask("quarter", "--host=host100", self._since(90 * DAY))
 
     def tenfold(self):
-        self._repeated("week", _HUNDRED, range(1, 169))
+        self.fill_week()
         self._repeated("tenfold", _HUNDRED, range(169, 1681), fine=False)
         self._ask("tenfold", "--host=host0*", self._since(70 * DAY))
 

@@ -10,10 +10,12 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from stallscope.analysis import report_names
+from stallscope.analysis.incidents.past import Past
 from stallscope.analysis.shared.result import Question
 from stallscope.common.errors import StallscopeError, UsageError
 from stallscope.common.text import nearest
 from stallscope.render.document import OVERVIEW
+from stallscope.render.output import renderer_of
 from stallscope.schemas.limits import Limits
 from stallscope.store import AccessDenied, QueryFailed, StoreUnavailable
 from stallscope.web import pages
@@ -65,7 +67,11 @@ def create_app(access: Access, new_visit: Callable[[], Visit], store: str, limit
 class _Site:
     def __init__(self, access: Access, runner: Runner, layout: Layout, limits: Limits) -> None:
         self._access, self._runner, self._layout, self._limits = access, runner, layout, limits
-        self._reports = report_names()
+        self._reports, self._past = report_names(), Past()
+        for name in self._reports:  # or the first visitor would wait for their imports
+            known_to(name)
+            renderer_of(name)
+        layout.prepare()
 
     async def respond(self, request: Request) -> Response:
         path: str = request.path_params["path"]
@@ -107,11 +113,12 @@ class _Site:
             format = format or "json"
             work = partial(pages.download, asked.but(format=None), format, self._limits)
             return _file(await self._runner.run(request, work, is_sql), asked.report, format)
-        view = pages.overview if asked.report == OVERVIEW else pages.report_page
         shown = asked.but(schema=True) if is_sql and not asked.values("query") else asked
 
         def page(visit: Visit) -> str:
-            return self._layout.page(asked, view(shown, self._limits, visit))
+            if asked.report == OVERVIEW:
+                return self._layout.page(asked, pages.overview(asked, self._limits, self._past, visit))
+            return self._layout.page(asked, pages.report_page(shown, self._limits, visit))
 
         return HTMLResponse(await self._runner.run(request, page, is_sql))
 

@@ -60,7 +60,7 @@ class Job:
     request: Request
 
 
-def job_of(asked: Question, format: str, limits: Limits, **more: Any) -> Job:
+def job_of(asked: Question, format: str, limits: Limits) -> Job:
     report, known = load_report(asked.report), parameters(asked.report)
     if format not in report.formats or format == "auto":
         formats = (each for each in report.formats if each != "auto")
@@ -70,4 +70,4 @@ def job_of(asked: Question, format: str, limits: Limits, **more: Any) -> Job:
         for name, parameter in known.items()
         if asked.values(name)
     }
-    return Job(report, replace(report.parse(values, format), limits=limits, **more))
+    return Job(report, replace(report.parse(values, format), limits=limits))

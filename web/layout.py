@@ -62,6 +62,12 @@ class Layout:
     def __init__(self, store: str) -> None:
         self._command = partial(command_of, store=store)
 
+    def prepare(self) -> None:
+        """Compiles every template."""
+        for found in (html.templates(), html.templates(_HERE / "templates")):
+            for name in found.list_templates(["html"]):
+                found.get_template(name)
+
     def page(self, asked: Question, view: View) -> str:
         documents, (first, *_) = view.documents, view.documents
         return self._filled(

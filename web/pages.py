@@ -2,13 +2,14 @@
 
 import io
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from stallscope.analysis import help_of, load_report
+from stallscope.analysis.incidents.overview import REPORT as OVERVIEW_REPORT
+from stallscope.analysis.incidents.overview import Overview, OverviewRequest
+from stallscope.analysis.incidents.past import Past
 from stallscope.analysis.shared.result import Question, Result
-from stallscope.analysis.shared.scope import NoData
-from stallscope.common.background import alongside
+from stallscope.analysis.trend.report import TrendRequest
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Parameter
 from stallscope.render.blocks import as_tables
@@ -40,25 +41,28 @@ def overview_parameters() -> dict[str, Parameter]:
     }
 
 
-def overview(asked: Question, limits: Limits, visit: Visit) -> View:
+def overview(asked: Question, limits: Limits, past: Past, visit: Visit) -> View:
     """The incidents over the heat map: of the fleet, or of the host or service that the filters select."""
     of_incidents, of_trend = taken_by("incidents", asked.but(top=None)), taken_by("trend", asked)
     of_trend = of_trend if asked.values("top") else of_trend.but(top=_HOSTS_AT_FIRST)
-    # The incidents' warnings are of the same hosts and range.
-    first, second = job_of(of_incidents, "json", limits), job_of(of_trend, "html", limits, warns=False)
-    steps = alongside(partial(visit.answer, second.report, second.request))
-    found = _document(visit.answer(first.report, first.request), of_incidents)
+    first, second = (job_of(each, "json", limits).request for each in (of_incidents, of_trend))
+    assert isinstance(second, TrendRequest)
+    both = replace(OverviewRequest(**vars(first)), past=past, by=second.by, rows=second.selection.top)
+    result = visit.answer(OVERVIEW_REPORT, both)
+    assert isinstance(result, Overview)
+    found = _document(
+        replace(result.incidents, warnings=result.warnings + result.incidents.warnings), of_incidents
+    )
     if subject := ", ".join(value for name in ("comm", "cgroup") for value in asked.values(name)):
         subject = f" of {subject}"
     if hosts := ", ".join([*asked.values("host"), *asked.values("label")]):
         subject += f" on {hosts}"
     heading = f"Incidents{subject}"
     documents = [replace(found, title=heading, context={**found.context, "heading": heading})]
-    try:
-        heat = _document(steps.result(), of_trend)
-        documents.append(replace(heat, context={**heat.context, "is_part": True, "all": asked.but(top=0)}))
-    except NoData:  # every host is silent, as the incidents say
+    if not result.trend:
         return View(documents, [of_incidents])
+    heat = _document(result.trend, of_trend)
+    documents.append(replace(heat, context={**heat.context, "is_part": True, "all": asked.but(top=0)}))
     return View(documents, [of_incidents, of_trend])
 
 

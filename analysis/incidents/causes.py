@@ -16,6 +16,12 @@ OF_PROGRAMS = ("busy", "holding", "stopped", "deadlock", "unknown")
 _fold = folder()
 
 
+def program_of(name: str, cgroup: str) -> tuple[str, str]:
+    """What stays the same from host to host, and over a restart. A container's or a login's name does not."""
+    unit = unit_of(cgroup)
+    return _fold(name), _fold(unit) if unit.endswith(".service") and not unit.startswith("run-") else ""
+
+
 @dataclass(frozen=True)
 class Cause:
     """It holds nothing of a time, a host's name or a process's id, so any range gives the same one."""
@@ -27,12 +33,9 @@ class Cause:
     @classmethod
     def of(cls, sort: str, name: str, cgroup: str) -> "Cause":
         """From the part `cause` of sql/parts.sql."""
-        unit = unit_of(cgroup) if cgroup else ""
-        if sort not in OF_PROGRAMS:
-            return cls(sort, name, unit)
-        # A container, a pod or a login has another name each time that it starts.
-        is_lasting = unit.endswith(".service") and not unit.startswith("run-")
-        return cls(sort, _fold(name), _fold(unit) if is_lasting else "")
+        if sort in OF_PROGRAMS:
+            return cls(sort, *program_of(name, cgroup))
+        return cls(sort, name, unit_of(cgroup))
 
     @property
     def id(self) -> str:

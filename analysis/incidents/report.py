@@ -67,13 +67,16 @@ class _Group:
 
 
 def incidents(store: Queryable, request: IncidentsRequest) -> Incidents:
-    scope, has_data = _scope(store, request)
+    scope, has_data = scope_of(store, request)
+    return incidents_in(scope, request, has_data)
+
+
+def incidents_in(scope: Scope, request: IncidentsRequest, has_data: bool) -> Incidents:
     warned = alongside(lambda: loss_warnings(scope, ("waits",)) if request.warns else [])
     found, hosts, warnings = _find(scope, request, has_data)
-    past = request.past or Past()
-    past.read(scope, request.threshold, found)
+    week = (request.past or Past()).week(scope, request.threshold, found)
     groups = [
-        replace(group, earlier_hours=past.earlier_hours(group.of_service)) for group in _groups(found, hosts)
+        replace(group, earlier_hours=week.earlier_hours(group.of_service)) for group in _groups(found, hosts)
     ]
     if request.id and not groups:
         raise StallscopeError(
@@ -102,7 +105,7 @@ def incidents(store: Queryable, request: IncidentsRequest) -> Incidents:
     )
 
 
-def _scope(store: Queryable, request: IncidentsRequest) -> tuple[Scope, bool]:
+def scope_of(store: Queryable, request: IncidentsRequest) -> tuple[Scope, bool]:
     """That no host has reported in the range may be the incident."""
     try:
         return resolve(store, request.selection, ANY_GRAIN), True

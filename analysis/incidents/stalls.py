@@ -20,7 +20,7 @@ _SLACK_NS = times.SECOND
 Key = tuple[str, int, int]  # a stall's host, run and number
 
 
-def service_in(row: Row) -> str:
+def _service_in(row: Row) -> str:
     cgroup, process = row["its_service"]
     return service_of(unit_of(cgroup), process)
 
@@ -35,17 +35,17 @@ def find(scope: Scope, threshold_ns: int, spells: int) -> tuple[list[Found], lis
 
 
 def _victim(scope: Scope, row: Row) -> Victim:
-    (cgroup, process), (_, begins, ends, *_, tid, comm) = row["its_service"], row["telling"]
+    (cgroup, _), (_, begins, ends, *_, tid, comm) = row["its_service"], row["telling"]
     # Where rows have expired, rollups know threads only by name.
     thread = {"tid": tid} if scope.sources.has_rows_from(begins) else {"comm": comm}
     return Victim(
         row["host"],
-        service_in(row),
+        _service_in(row),
         [Spell(start, end, ns) for end, start, ns in row["latest"]],
         **{name: row[name] for name in ("since", "stalls", "worst_ns", "lost_ns", "stalled_ns")},
         goes_on=bool(row["is_open"]),
         question=Question.of("why", host=row["host"], **thread, since=scope.span(begins, ends)),
-        filters={"comm": comm} if process else {"cgroup": cgroup},
+        filters={"comm": comm} if cgroup in ("", "/") else {"cgroup": cgroup},
         background=bool(row["its_background"]),
     )
 
@@ -112,7 +112,7 @@ def _past_addresses(scope: Scope, found: list[Found]) -> list[Found]:
 
 
 def _with_known_holders(found: list[Found]) -> list[Found]:
-    """A chain may end at a program that waited for nobody known, while that one's own records say for whom."""
+    """A chain may end at a program that waited for nobody known, whose own records say for whom."""
     known: defaultdict[tuple[str, str | None], list[Found]] = defaultdict(list)
     for each in found:
         if each.cause.sort != "unknown":

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Annotated
 
@@ -43,22 +43,25 @@ _LENGTHS = [
 @dataclass(frozen=True)
 class TrendRequest(Request):
     by: Annotated[By, Option("A row for each host, or for each service.", "WHAT")] = By.HOST
-    warns: bool = True
 
 
 def trend(store: Queryable, request: TrendRequest) -> Trend:
     scope = resolve(store, request.selection, ANY_GRAIN)
-    warnings = alongside(partial(loss_warnings, scope, ("sched", "irq"))) if request.warns else None
+    warnings = alongside(partial(loss_warnings, scope, ("sched", "irq")))
+    return replace(trend_in(scope, request.by, request.selection.top), warnings=warnings.result())
+
+
+def trend_in(scope: Scope, by: By, most: int) -> Trend:
     step_ns = _step_length(scope)
-    steps = Steps(scope, request.by, step_ns)
+    steps = Steps(scope, by, step_ns)
     stalls = alongside(steps.stalls)
     steps.read_sums()
     steps.add_stalls(stalls.result())
     if not steps.series and scope.selection.filters_threads:
         raise victims.no_thread(scope)
     totals = {name: _total(series) for name, series in steps.series.items()}
-    top, iso = Top(scope.selection.top), cache(scope.iso)
-    names = top.of("totals", sorted(totals, key=lambda name: _worst_first(request.by, name, totals[name])))
+    top, iso = Top(most), cache(scope.iso)
+    names = top.of("totals", sorted(totals, key=lambda name: _worst_first(by, name, totals[name])))
     return Trend(
         [shaped(Total, _figures(totals[name]), name=name) for name in names],
         [
@@ -68,8 +71,7 @@ def trend(store: Queryable, request: TrendRequest) -> Trend:
         ],
         range=scope.range(),
         omitted={"totals": top.omitted["totals"] + steps.left_out},
-        warnings=warnings.result() if warnings else [],
-        by=request.by,
+        by=by,
         zone=scope.selection.zone,
         filters={name: {k: sorted(v) for k, v in steps.series[name].filters.items()} for name in names},
     )

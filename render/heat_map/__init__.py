@@ -11,6 +11,7 @@ from stallscope.analysis.shared.result import Question
 from stallscope.common import units
 from stallscope.common.text import plain
 from stallscope.render.page import Row
+from stallscope.schemas.waits import OF_ELAPSED
 
 STYLE, SCRIPT = "heat_map/heat_map.css", "heat_map/heat_map.js"
 
@@ -26,9 +27,11 @@ class Strip:
     aside: str = ""
 
 
-def context(strips: Sequence[Strip], steps: Sequence[Row], key: str, zone: tzinfo) -> dict[str, Any]:
-    """`key` is the field of a step that has its strip's name."""
-    edges, cells = _grid(steps, key, zone)
+def context(
+    strips: Sequence[Strip], steps: Sequence[Row], key: str, zone: tzinfo, dims: bool = False
+) -> dict[str, Any]:
+    """`key` is the field of a step that has its strip's name. With `dims`, a share of little time is pale."""
+    edges, cells = _grid(steps, key, zone, dims)
     rows = [
         {
             "name": plain(strip.name),
@@ -46,7 +49,7 @@ def workload_of(asked: Question) -> str:
 
 
 def _grid(
-    steps: Sequence[Row], key: str, zone: tzinfo
+    steps: Sequence[Row], key: str, zone: tzinfo, dims: bool
 ) -> tuple[list[str], Mapping[str, dict[int, list[Any]]]]:
     cells: dict[str, dict[int, list[Any]]] = defaultdict(dict)
     if not steps:
@@ -59,7 +62,8 @@ def _grid(
         cells[row[key]][round((moment(row["time"]) - first) / length)] = [
             share and round(share, 4),
             row["workload"],
-            *([units.duration(stall)] if stall else []),
+            units.duration(stall) if stall else 0,
+            int(dims and (share or 0) * row["runnable_ns"] < OF_ELAPSED * row["duration_ns"]),
         ]
     count = 1 + max(max(each) for each in cells.values())
     return [(first + step * length).astimezone(zone).isoformat() for step in range(count + 1)], cells

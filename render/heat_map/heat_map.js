@@ -14,13 +14,15 @@ const TICKS = 5;
 
 const edge = (step) => `${(100 * step) / steps}%`;
 const clock = (step) => edges[step].slice(0, 19).replace("T", " ");
+// A cell is [share, workload, longest stall, whether the time stolen is too little to matter].
+const shown = (cell) => (cell[3] ? 0 : (cell[0] ?? 0));
 const printable = (text) => text.replace(/\p{C}/gu, (letter) => `\\u{${letter.codePointAt(0).toString(16)}}`);
 
 // One gradient for each row: a thousand hosts would be too many elements with one for each cell.
 function paint(strip, cells) {
   const layer = (colour) =>
     `linear-gradient(to right, ${cells.map((cell, step) => `${colour(cell) ?? "transparent"} ${edge(step)} ${edge(step + 1)}`)})`;
-  const shares = layer((cell) => (cell ? BANDS.findLast(([from]) => (cell[0] ?? 0) >= from)[1] : null));
+  const shares = layer((cell) => (cell ? BANDS.findLast(([from]) => shown(cell) >= from)[1] : null));
   const stalls = `${layer((cell) => (cell?.[2] ? STALL : null))} bottom / 100% 5px no-repeat`;
   strip.style.background = steps ? `${stalls}, ${shares}, ${HATCH}` : HATCH;
 }
@@ -39,8 +41,8 @@ function quoted(word) {
 }
 
 function read(row, step) {
-  const [share, workload, stall] = row.cells[step] ?? [null];
-  const figures = share === null ? ["not observed, or not runnable"] : [`${(100 * share).toFixed(1)}% stolen`];
+  const [share, workload, stall, isLittle] = row.cells[step] ?? [null];
+  const figures = share === null ? ["not observed, or not runnable"] : [`${(100 * share).toFixed(1)}% stolen${isLittle && share >= 0.01 ? " of little time" : ""}`];
   if (stall) figures.push(`${printable(workload)} stalled for ${stall}`);
   else if (workload) figures.push(`most from ${printable(workload)}`);
   return `${row.name}, ${clock(step)}: ${figures.join(", ")}`;
@@ -69,7 +71,7 @@ function offer(event, row, step) {
 }
 
 function worstStep({ cells }) {
-  const weight = (cell) => (cell ? (cell[2] ? 1 : 0) + (cell[0] ?? 0) : -1);
+  const weight = (cell) => (cell ? (cell[2] ? 1 : 0) + shown(cell) : -1);
   return cells.reduce((best, cell, step) => (weight(cell) >= weight(cells[best]) ? step : best), 0);
 }
 
@@ -89,8 +91,8 @@ function listen(strip, row) {
     if (event.altKey || event.metaKey || (across === undefined && !down)) return;
     event.preventDefault();
     if (!down) return point(strip, row, Math.max(0, Math.min(steps - 1, across)));
-    const shown = [...document.querySelectorAll(".heat-row:not([hidden]) .strip")];
-    const other = shown[shown.indexOf(strip) + down];
+    const visible = [...document.querySelectorAll(".heat-row:not([hidden]) .strip")];
+    const other = visible[visible.indexOf(strip) + down];
     if (other) other.dataset.step = at();
     other?.focus();
   });

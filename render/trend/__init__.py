@@ -6,6 +6,7 @@ from stallscope.common import units
 from stallscope.render import heat_map, links
 from stallscope.render.document import OVERVIEW, Document
 from stallscope.render.page import Column, Page, Renderer, Row
+from stallscope.schemas.waits import OF_ELAPSED
 
 _BARS, _BANDS = "▁▂▃▄▅▆▇█", (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.7)
 _MOST_BARS = 30
@@ -44,6 +45,7 @@ def _bars(result: Trend) -> dict[str, str]:
 
 def _level(step: Row) -> int:
     share = step["stolen_share"] or 0
+    share *= share * step["runnable_ns"] >= OF_ELAPSED * step["duration_ns"]
     return len(_BARS) + 1 if step["worst_stall_ns"] else 1 + sum(share >= band for band in _BANDS)
 
 
@@ -51,7 +53,7 @@ def document(result: Trend, asked: Question) -> Document:
     within = links.within(asked, result.range)
     strips = [_strip(result, total, within.but(**result.filters[total["name"]])) for total in result.totals]
     title = f"Time stolen from {heat_map.workload_of(asked)}, by {result.by}"
-    context = heat_map.context(strips, result.steps, "name", result.zone) | {
+    context = heat_map.context(strips, result.steps, "name", result.zone, dims=True) | {
         "heading": title,
         "result": result,
         "noun": result.by.value,

@@ -27,8 +27,8 @@ multiIf(sort IN ('busy', 'unknown'), (sort, programs[-1], toString(`steps.cgroup
     sort = 'disk', (sort, splitByChar(' ', toString(`steps.resource`[-1]))[1], ''),
     (sort, toString(name), ''))
 -- name: victim_service
--- A cgroup, and for the root one the name of the process.
-(toString(cgroup), if(cgroup IN ('', '/'), programs[1], ''))
+-- A cgroup, and unless that is a systemd service the name of the process.
+(toString(cgroup), if(match(cgroup, '/[^/]+[.]service$') AND NOT match(cgroup, '/run-[^/]+$'), '', programs[1]))
 -- name: background
 -- Work that no request waits for, and that is niced, is under its own quota, or competes with its like.
 role = '' AND (nice > 0 OR (relation = 'quota' AND name = cgroup)

@@ -7,7 +7,12 @@ FROM (
         intDiv(toUnixTimestamp64Nano(time), 60000000000) AS minute
     FROM stall_windows
     WHERE {named_hosts:Bool} AND time >= {from_time:String} AND time < {to_time:String} AND stalled
-        AND match(its_cause.2, {name_pattern:String})
+        AND match(its_cause.2, {name_pattern:String}) AND (host, toDate(time)) GLOBAL IN (
+            -- This reads few columns, and spares the days on which a host had nothing that long.
+            SELECT host, toDate(time) FROM stall_windows
+            WHERE {named_hosts:Bool} AND time >= {from_time:String} AND time < {to_time:String} AND stalled
+            GROUP BY host, toDate(time), intDiv(toUnixTimestamp64Nano(time), 60000000000)
+            HAVING sum(lost_ns) >= {threshold:Int64})
     GROUP BY host, its_cause, its_service, minute
     HAVING least(sum({excess:Int64}), toInt64(intervalLengthSum(begins, begins + toInt64(span_ns)))) >= {threshold:Int64})
 GROUP BY its_cause, its_service
