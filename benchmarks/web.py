@@ -44,7 +44,8 @@ from tests.workflows.on_call import CULPRITS, on_call
 HOSTS, PEOPLE, FLEET = 100, 10, "host=host0*"
 THINKING_S = 5  # between a page and the next, on average
 # On a tenth of the hosts, some of the recorded stalls are made 30 times as long, under several culprits.
-_FAULTS = """INSERT INTO stall_windows_data SELECT * REPLACE (stall + 500000000 AS stall, lost_ns * 30 AS lost_ns,
+_FAULTS = """INSERT INTO stall_windows_data SELECT * REPLACE (
+        stall + 500000000 AS stall, lost_ns * 30 AS lost_ns,
         span_ns * 30 AS span_ns, began_offset_ns - toInt64(source.span_ns * 29) AS began_offset_ns,
         arrayMap(comm -> concat(comm, char(97 + cityHash64(host) % 5)), `steps.comm`) AS `steps.process`)
     FROM stall_windows_data AS source WHERE stalled AND match(host, '^host0.0$')"""
@@ -104,11 +105,14 @@ def page(folder, bench, options):
 @contextmanager
 def ingesting(folder, bench):
     """The fleet publishes through a real broker, from now on. Yields the aggregator's metrics."""
-    fleet, stop = (
-        VariedFleet(bench.recorded, HOSTS, time.time_ns() // WINDOW_NS * WINDOW_NS),
-        threading.Event(),
-    )
+    stop = threading.Event()
     names = [host_name(number) for number in range(HOSTS)]
+
+    with open_store(str(folder / "store")) as store:  # or the aggregator would begin with that
+        list(store.rolling_up(everything=True))
+        history.settle(store)
+
+    fleet = VariedFleet(bench.recorded, HOSTS, time.time_ns() // WINDOW_NS * WINDOW_NS)
 
     async def collector(number, settings):
         async with connected(settings, None, names[number]) as connection:

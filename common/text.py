@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import difflib
+import os
+import shlex
 import sys
 from collections.abc import Iterable
 
@@ -12,6 +14,17 @@ def plain(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shell_word(word: str) -> str:
+    """Printable, and exact in bash, zsh and ksh."""
+    if word.isprintable():
+        return shlex.quote(word)
+    pieces = (
+        c if c.isprintable() and c not in "'\\" else "".join(f"\\x{byte:02x}" for byte in os.fsencode(c))
+        for c in word
+    )
+    return "$'" + "".join(pieces).replace("\\x0a", "\\n") + "'"
 
 
 def say(message: str) -> None:

@@ -1,4 +1,4 @@
-"""Opens a self-contained HTML file in headless Chromium. Tests that use it carry the marker `browser`.
+"""Opens a page in a headless browser. Tests that use it carry the marker `browser`.
 
 with chromium() as browser, opened(browser, path) as page:
     page.click("text=fsync")
@@ -6,47 +6,69 @@ with chromium() as browser, opened(browser, path) as page:
 
 import shutil
 from contextlib import contextmanager
+from urllib.parse import urljoin
 
 import pytest
 
 
 @contextmanager
-def chromium():
+def _launched(kind, names, **options):
     """Starting one takes seconds, so share it in a module's fixture. Only one can be open at a time."""
     playwright = pytest.importorskip("playwright.sync_api")
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, names)), None)
     if not program:
-        pytest.skip("needs chromium on PATH")
+        pytest.skip(f"needs {names[0]} on PATH")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        )
+        browser = getattr(driver, kind).launch(executable_path=program, **options)
         try:
             yield browser
         finally:
             browser.close()
 
 
+def chromium():
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return _launched("chromium", ["chromium", "chromium-browser"], args=[only_loopback])
+
+
+def firefox():
+    """Debian's own, over WebDriver BiDi."""
+    only_loopback = {"network.dns.disabled": True, "network.proxy.type": 0}
+    return _launched(
+        "firefox", ["firefox-esr", "firefox"], channel="moz-firefox", firefox_user_prefs=only_loopback
+    )
+
+
 @contextmanager
-def opened(browser, path, width=1280, height=800, **options):
-    """The page. It fails the test if it raises, logs an error, opens a dialog or asks for another file."""
-    address, faults = path.resolve().as_uri(), []
+def opened(browser, place, width=1280, height=800, statuses=(), **options):
+    """A file or a server's address. The test fails if the page raises, logs an error other than one of these
+    HTTP statuses, opens a dialog, or asks for anything from elsewhere.
+    """
+    is_file, faults = not isinstance(place, str), []
+    address = place.resolve().as_uri() if is_file else place
+    own = address if is_file else urljoin(address, "/")
 
     def note_request(request):
-        if request.url.partition("#")[0] != address and not request.url.startswith(("data:", "blob:")):
+        if not request.url.startswith((own, "data:", "blob:")):
             faults.append(f"asked for {request.url}")
+
+    def note_message(message):
+        if message.type == "error" and not any(f"status of {status}" in message.text for status in statuses):
+            faults.append(message.text)
 
     def note_dialog(dialog):
         faults.append(f"opened a dialog: {dialog.message}")
         dialog.dismiss()
 
-    with browser.new_context(viewport={"width": width, "height": height}, offline=True, **options) as context:
+    with browser.new_context(
+        viewport={"width": width, "height": height}, offline=is_file, **options
+    ) as context:
         context.set_default_timeout(300_000)  # a busy machine can take over the default 30 s to load a page
         page = context.new_page()
         page.on("request", note_request)
         page.on("dialog", note_dialog)
         page.on("pageerror", lambda error: faults.append(f"raised {error}"))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("console", note_message)
         page.goto(address)
         yield page
     assert not faults, faults

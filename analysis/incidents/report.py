@@ -101,7 +101,6 @@ def incidents_in(scope: Scope, request: IncidentsRequest, has_data: bool) -> Inc
         warnings=warnings + warned.result(),
         details=details,
         hosts=hosts,
-        threshold_ns=request.threshold,
     )
 
 

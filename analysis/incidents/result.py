@@ -93,4 +93,3 @@ class Incidents(RangeResult):
     _: KW_ONLY
     details: Mapping[str, Details]  # by id
     hosts: Mapping[str, HostState]
-    threshold_ns: int

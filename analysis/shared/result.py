@@ -3,10 +3,11 @@
 Durations are integer nanoseconds, times are ISO 8601 text, and what was not measured is None.
 """
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NotRequired, TypedDict, TypeVar, cast
+
+from stallscope.common.text import shell_word
 
 Row = dict[str, Any]  # of a query
 Shape = TypeVar("Shape")
@@ -72,7 +73,8 @@ class Question:
         for name, value in self.but(query=None, ids=None, store=store).options:
             flag = "--" + name.replace("_", "-")
             words += [flag] if not value else [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-        return shlex.join([*words, *(["--"] if "".join(positional).startswith("-") else []), *positional])
+        words += ["--"] * "".join(positional).startswith("-")
+        return " ".join(map(shell_word, [*words, *positional]))
 
 
 @dataclass(frozen=True, kw_only=True)

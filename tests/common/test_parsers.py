@@ -1,3 +1,4 @@
+import subprocess
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,7 @@ from stallscope.analysis.shared.histograms import log2_rows, percentile
 from stallscope.common import times, units
 from stallscope.common.errors import UsageError
 from stallscope.common.options import parse_labels, parse_size
+from stallscope.common.text import shell_word
 from stallscope.schemas.services import unit_of
 from tests.analysis.synthetic import S, histogram
 
@@ -224,3 +226,11 @@ def test_log2_rows_keep_the_empty_ones_between():
     rows = [tuple(row.values()) for row in log2_rows(buckets(1024, 2047, 4096))]
     assert rows == [(1024, 2048, 2), (2048, 4096, 0), (4096, 8192, 1)]
     assert (log2_rows({}), percentile({}, 50)) == ([], None)
+
+
+@settings(max_examples=5)
+@given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1)), min_size=40, max_size=40))
+def test_a_word_is_printable_and_the_shell_reads_it_back(words):
+    line = " ".join(map(shell_word, words))
+    printed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"])
+    assert line.isprintable() and printed.decode().split("\0")[:-1] == words

@@ -83,6 +83,24 @@ def test_the_units_run_with_the_example_configuration(started_with):
     assert users == [job.user, setting("aggregate", "User"), setting("nats", "User")]
 
 
+def test_the_units_of_alerts_and_the_web_interface_run_with_the_example_configuration(monkeypatch):
+    started = {}
+    monkeypatch.setattr(
+        "stallscope.workflows.alerts.watch.send_alerts", lambda *given: started.update(alerts=given)
+    )
+    monkeypatch.setattr("stallscope.workflows.serving.serve", lambda *given: started.update(serve=given))
+    for module in ("alert_options", "commands.serve"):
+        monkeypatch.setattr(f"stallscope.cli.{module}.set_up_logging", lambda level: None)
+    monkeypatch.setenv("STALLSCOPE_INCIDENTS_ALERTMANAGER", "http://127.0.0.1:9093")
+    for unit in ("alerts", "serve"):
+        assert main.run([*shlex.split(setting(unit, "ExecStart"))[1:], "--config", CONFIG]) == 0
+        *_, store, settings = started[unit]
+        own_file = settings.state if unit == "alerts" else settings.token_file
+        assert own_file.parent == Path("/var/lib", setting(unit, "StateDirectory"))
+        assert setting(unit, "ReadWritePaths") == f"-{Path(store).parent}"
+    assert started["alerts"][2].silences == ["label=role=test"]
+
+
 @pytest.mark.kernel
 def test_the_collectors_unit_allows_enough_capabilities_to_start_and_to_restart(tmp_path):
     allowed = setting("collect", "CapabilityBoundingSet").lower().replace("cap_", "+").split()

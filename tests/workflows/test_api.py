@@ -84,6 +84,8 @@ CALLS = [
     ("workqueues", {"top": 1}, "--top 1", "workqueues"),
     ("rds", {"interval": timedelta(seconds=30), "tos": 0}, "--interval 30s --tos 0", "series"),
     ("timeline", {"host": "db3"}, "--host db3", "switches"),
+    ("incidents", {"threshold": timedelta(seconds=2), "comm": "db"}, "--threshold 2s --comm db", "range"),
+    ("trend", {"by": "service"}, "--by service", "steps"),
 ]
 
 

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from pytest import approx
 
@@ -188,7 +190,7 @@ def test_mistakes(cli, options, status, message):
 @pytest.mark.browser
 def test_the_heat_map(cli, tmp_path):
     path = tmp_path / "compare.html"
-    path.write_text(cli("compare", "--host", "web*", "--comm", "db", "--format", "html").out, "ascii")
+    path.write_text(cli("compare", "--host", "web*", "--comm", "db", "--format", "html").out, "utf-8")
     with chromium() as browser, opened(browser, path) as page:
 
         def read(row, step):
@@ -197,10 +199,24 @@ def test_the_heat_map(cli, tmp_path):
             return page.inner_text("#readout")
 
         assert "web3 loses 15.0% to </script><b>é\\x1b," in page.inner_text("#findings")
-        assert page.locator(".odd th").all_inner_texts() == ["web3"]
-        assert read(0, 2) == "web3, 2026-03-01 03:00:20: 1.0% stolen"
-        assert read(0, 3) == "web3, 2026-03-01 03:00:30: 31.0% stolen"
+        assert page.locator(".odd .name").all_inner_texts() == ["web3"]
+        assert read(0, 2) == "web3, 2026-03-01 03:00:20: 1.0% stolen, most from db"
+        assert read(0, 3) == "web3, 2026-03-01 03:00:30: 31.0% stolen, most from db"
         assert read(3, 2) == "web4, 2026-03-01 03:00:20: not observed, or not runnable"
-        assert "rgb(221, 74, 43) 50%" in page.locator(".strip").first.get_attribute("style")
-        page.fill("#filter", "b4")
-        assert page.locator("tbody th:visible").all_inner_texts() == ["web4"]
+        assert "#dd4a2b 50%" in page.locator(".strip").first.get_attribute("style")
+        assert page.inner_text("h1").endswith("stolen from db")
+        read(0, 3)
+        page.mouse.down()
+        page.mouse.up()
+        assert page.inner_text("#next").startswith(
+            "stallscope why --host=web3 --comm=db --since=2026-03-01T03:00:30+00:00..2026-03-01T03:00:40"
+        )
+        widths = []
+        for width in range(1000, 1201, 40):
+            page.set_viewport_size({"width": width, "height": 800})
+            box = page.locator(".strip").first.bounding_box()
+            widths.append((box["width"], box["y"] - page.locator("#bar").bounding_box()["y"]))
+        assert all(0 < b[0] - a[0] < 40 and a[1] == b[1] for a, b in pairwise(widths))
+        page.fill("#filter", "B4")
+        page.reload()
+        assert page.locator(".name:visible").all_inner_texts() == ["web4"]

@@ -203,6 +203,14 @@ def test_a_request_is_followed_to_a_host_whose_clock_is_hours_wrong(store):
     assert "/locks/7" in verdict["steps"][0]
 
 
+def test_a_client_and_its_server_on_another_host_are_one_incident(store):
+    found = answer("incidents", store, Selection(["client", "server_*"], since=T0))
+    causes = [
+        (row["name"], sorted(row["hosts"])) for row in found["incidents"] if row["relation"] != "silent"
+    ]
+    assert causes == [("holder", ["client", "server_hours_ahead"])]
+
+
 def test_a_long_poll_of_another_host_is_no_stall(store):
     assert explain(store, "poller")[1]["status"] == "unclear"
 

@@ -42,7 +42,11 @@ def test_widths_zoom_and_search(graph):
         frame(page, "ext4_file_write_iter").click()
         assert share(page, "down_write") == 1 and not frame(page, "io_schedule").count()
         frame(page, "down_write").hover()
-        assert "1.60s off the CPU, 100 switches, 32.0% of all" in page.inner_text("#details")
+        assert (
+            "1.60s off the CPU, 100 switches, 100.0% of ext4_file_write_iter, 32.0% of all"
+            in page.inner_text("#details")
+        )
+        assert page.locator("#legend button").all_inner_texts() == ["inode lock 100.0%"]
         page.keyboard.press("Escape")
 
         page.keyboard.press("/")
@@ -69,3 +73,20 @@ def test_an_empty_graph_says_so(graph):
     with graph("--syscall", "sendmsg") as page:
         assert "No thread left the CPU" in page.inner_text("#graph")
         assert "--stacks default,sendmsg" in page.inner_text("#warnings")
+
+
+def test_a_program_can_be_found_by_its_name_and_back_restores_the_controls(graph):
+    with graph() as page:
+        assert share(page, "db") == 4.9 / 5
+        page.fill("#search", "^db$")
+        assert page.inner_text("#matched") == "Matched 98.0%"
+        page.select_option("#weight", "count")
+        frame(page, "db").click()
+        assert page.inner_text("#matched") == "Matched 100.0%"
+        page.uncheck("#owned")
+        page.reload()
+        assert not page.is_checked("#owned") and not frame(page, "db").count()
+        for _ in range(3):
+            page.go_back()
+        assert page.input_value("#weight") == "time" and page.is_checked("#owned")
+        assert page.is_disabled("#reset") and share(page, "db") == 4.9 / 5

@@ -7,13 +7,16 @@ from functools import cache
 import pytest
 
 from stallscope.analysis.shared.selection import Selection
-from stallscope.analysis.timeline.build import read_timeline
+from stallscope.analysis.timeline.report import REPORT
 from stallscope.common.text import plain
-from stallscope.render.timeline.html import write_html
+from stallscope.render.output import write_as
+from stallscope.render.page import Page
+from stallscope.render.timeline import RENDERER
 from stallscope.schemas.rows import printable
 from tests.analysis.synthetic import MS
 from tests.analysis.timeline.scenes import HOSTILE, Scene
 from tests.browser import chromium, opened
+from tests.collector.core.script import NET_RX
 
 pytestmark = pytest.mark.browser
 
@@ -73,15 +76,16 @@ def viewing(store, tmp_path_factory):
     @cache
     def written(hosts, comms):
         path = tmp_path_factory.mktemp("page") / "timeline.html"
-        with path.open("wb") as stream:
-            write_html(read_timeline(store, Selection(hosts=hosts, comms=comms, top=0)), stream)
+        result = REPORT.run(store, REPORT.request(Selection(hosts=hosts, comms=comms, top=0), "html"))
+        with path.open("w") as stream:
+            write_as(result, RENDERER, "html", Page(result, stream))
         return path
 
     with chromium() as browser:
 
         @contextmanager
-        def viewer(*hosts, comms=()):
-            with opened(browser, written(hosts, comms), height=1000) as page:
+        def viewer(*hosts, comms=(), width=1280, height=1000):
+            with opened(browser, written(hosts, comms), width, height) as page:
                 page.wait_for_selector("body[data-ready]")
                 yield Viewer(page)
 
@@ -127,7 +131,7 @@ def test_a_wait_shows_who_held_the_cpu_and_leads_to_its_waker(viewing):
         viewer.page.click("#waker button")
         assert viewer.title() == "irq irq36, 2.00 ms"
         viewer.page.click("#panel >> text=Back")
-        assert viewer.title() == "Waited 2.00 ms"
+        viewer.page.wait_for_selector("#panel h2:has-text('Waited 2.00 ms')")
 
 
 def test_zoom_pan_and_search(viewing):
@@ -216,3 +220,63 @@ def test_the_panel_has_the_user_stacks_of_blocks_and_of_stall_records(viewing):
         assert stacks("api", 70, 20) == ["lock\ncheckout"]
         assert stacks("hog", 80) == ["crunch"] and "sampled" in viewer.page.inner_text("#panel")
         assert stacks("api", 25) == []
+
+
+def test_the_address_holds_the_selection_the_search_and_the_scroll_and_back_steps_through_them(viewing):
+    with viewing("shop", height=300) as viewer:
+        page = viewer.page
+        page.fill("#search", "thread:api")
+        page.click("#waits button")
+        page.click("#holders button")
+        assert (viewer.title(), page.input_value("#search")) == ("Ran at least 52.0 ms", "thread:api")
+        assert page.evaluate("page.chart.tracks.listed.length") == 1 and viewer.threads() == ["hog", "api"]
+        assert page.evaluate("document.activeElement.id") == "panel"
+        page.wait_for_url(re.compile("item=.*scroll="))
+        scrolled = page.evaluate("page.chart.scroller.scrollTop")
+        page.reload()
+        page.wait_for_selector("body[data-ready]")
+        assert (viewer.title(), viewer.threads()) == ("Ran at least 52.0 ms", ["hog", "api"])
+        assert page.evaluate("page.chart.scroller.scrollTop") == scrolled
+        page.go_back()
+        assert (viewer.title(), viewer.threads()) == ("Waited 22.0 ms", ["api"])
+        page.focus("#search")
+        page.keyboard.press("Escape")
+        assert (page.input_value("#search"), len(viewer.threads())) == ("", 4)
+
+
+def test_hosts_go_by_how_much_they_stalled_and_match_only_when_asked_for(viewing):
+    with viewing("captured", "lossy", "shop") as viewer:
+        hosts = (
+            "page.chart.tracks.all.filter((track) => track.group === track.host).map((track) => track.name)"
+        )
+        assert viewer.page.evaluate(hosts) == ["shop", "captured", "lossy"]
+        for search, threads in {
+            "lossy": [],
+            "host:lossy g": ["ghost"],
+            "host:shop process:api": ["wal", "api"],
+        }.items():
+            viewer.page.fill("#search", search)
+            assert viewer.threads() == threads
+
+
+def test_a_narrow_panel_begins_with_the_answer_and_has_every_holder_and_a_late_waker(store, viewing):
+    scene = Scene()
+    for tid in range(1, 17):
+        scene.found(tid, f"t{tid}", "running" if tid == 1 else "S")
+    scene.interrupt(0.5, 0.9, 1, NET_RX)
+    scene.wake(1, 0, 16, interrupt=NET_RX)  # it lands on the other CPU once the softirq has ended
+    for tid in range(2, 17):
+        if tid < 16:
+            scene.wake(tid - 0.001, 0, tid, by=tid - 1)
+        scene.switch(tid, 0, tid - 1, tid, "S")
+    store.insert(scene.batches("crowded", 20))
+    with viewing("crowded", width=800, height=600) as viewer:
+        page = viewer.page
+        page.click("#waits button")
+        first, panel = (page.locator(each).first.bounding_box() for each in ("#holders .entry", "#panel"))
+        assert first["y"] + first["height"] < panel["y"] + panel["height"] / 2
+        assert page.inner_text("#holders summary").split() == ["and", "3", "more", "3.00", "ms"]
+        page.click("#holders summary")
+        assert len(viewer.entries("holders")) == 15
+        page.click("#waker button")
+        assert viewer.title().startswith("softirq NET_RX")
