@@ -12,31 +12,19 @@ import pytest
 
 
 @contextmanager
-def _launched(kind, names, **options):
+def chromium():
     """Starting one takes seconds, so share it in a module's fixture. Only one can be open at a time."""
     playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, names)), None)
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
-        pytest.skip(f"needs {names[0]} on PATH")
+        pytest.skip("needs chromium on PATH")
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with playwright.sync_playwright() as driver:
-        browser = getattr(driver, kind).launch(executable_path=program, **options)
+        browser = driver.chromium.launch(executable_path=program, args=[only_loopback])
         try:
             yield browser
         finally:
             browser.close()
-
-
-def chromium():
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    return _launched("chromium", ["chromium", "chromium-browser"], args=[only_loopback])
-
-
-def firefox():
-    """Debian's own, over WebDriver BiDi."""
-    only_loopback = {"network.dns.disabled": True, "network.proxy.type": 0}
-    return _launched(
-        "firefox", ["firefox-esr", "firefox"], channel="moz-firefox", firefox_user_prefs=only_loopback
-    )
 
 
 @contextmanager

@@ -20,6 +20,18 @@ on_oldest_kernel = pytest.mark.parametrize(
 )
 
 
+def thorough(*cases):
+    """Cases of a parametrized test that a full run has only with --all."""
+    return [pytest.param(case, marks=pytest.mark.thorough) for case in cases]
+
+
+def is_selected(request, test, case):
+    """Whether that case of that test is part of this run, so that a fixture need play no others."""
+    return any(
+        item.function is test and case in item.callspec.params.values() for item in request.session.items
+    )
+
+
 def stallscope(*arguments, status=0, **options):
     done = subprocess.run([STALLSCOPE, *map(str, arguments)], capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr

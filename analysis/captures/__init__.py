@@ -1,4 +1,4 @@
-"""List the stored captures with their causes, or pin some.
+"""List the stored captures with their causes.
 
-Unlike other reports it covers all that is kept, unless a range is given.
+Unlike other reports it covers all that is kept, unless a range is given. --pin keeps captures for ever.
 """

@@ -1,6 +1,6 @@
 """The incidents that RDS findings show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stallscope.analysis.incidents.causes import Cause, Found, Story
@@ -28,13 +28,26 @@ def find(scope: Scope, threshold_ns: int) -> tuple[list[Found], list[str]]:
             f"RDS findings were looked for only since {scope.clock(since)}. "
             "`stallscope rds --stalls` looks in the whole range"
         )
-    long = (stall for stall in stalls if stall.end - stall.start >= threshold_ns)
-    return [each for stall in long for each in _victims(scope, stall)], warnings
+    long = [stall for stall in stalls if stall.end - stall.start >= threshold_ns]
+    return [each for stall in long for each in _victims(scope, stall, _story(stall, long))], warnings
 
 
-def _victims(scope: Scope, stall: findings.Finding) -> Iterator[Found]:
+def _story(stall: findings.Finding, others: Sequence[findings.Finding]) -> Story:
+    """A broken link stalls both ways. The way that stalled first names it, so that its id stays."""
+    back = [
+        other
+        for other in others
+        if (other.hosts, other.peers) == (stall.peers, stall.hosts) != (stall.hosts, stall.peers)
+        and other.start < stall.end
+        and stall.start < other.end
+    ]
+    first = min([stall, *back], key=lambda each: (each.start, each.hosts))
     # One that stalls toward several peers is itself what they have in common.
-    name = stall.hosts[0] if len(stall.peers) > 1 else stall.peers[0]
+    name = first.hosts[0] if len(first.peers) > 1 else first.peers[0]
+    return Story(first.summary + " The way back stalled too." * bool(back), name, "rds")
+
+
+def _victims(scope: Scope, stall: findings.Finding, story: Story) -> Iterator[Found]:
     question = Question.of("rds", stalls=True, since=scope.span(stall.start, stall.end))
     for host in stall.hosts:
         own = [symptom for symptom in stall.symptoms if symptom.connection.host == host]
@@ -45,4 +58,4 @@ def _victims(scope: Scope, stall: findings.Finding) -> Iterator[Found]:
         victim = Victim(
             host, SERVICE, spells, start, len(own), max(lengths), sum(lengths), end - start, goes_on, question
         )
-        yield Found(Cause("rds", name), victim, stall.end - stall.start, Story(stall.summary, name, "rds"))
+        yield Found(Cause("rds", story.name), victim, stall.end - stall.start, story)

@@ -59,9 +59,27 @@ def of_summaries(verdict: Verdict, culprit: Culprit) -> list[Node]:
 
 def surroundings(scope: Scope, chain: Sequence[Node], begins: int, ends: int) -> Surroundings | None:
     """None if there is no detail of them."""
-    threads = {(node.host, node.tid): node for node in chain if node.host and node.tid}
+    since, column_ns = _grid(begins, ends)
+    lanes = _lanes(scope, chain, since, column_ns)
+    if not lanes:
+        return None
+    known = [at for columns in lanes[0].shares.values() for at, share in enumerate(columns) if share]
+    if known and max(known) - min(known) < COLUMNS // 2:  # or most of the picture would be blank
+        since, column_ns = _grid(since + min(known) * column_ns, since + (max(known) + 1) * column_ns)
+        lanes = _lanes(scope, chain, since, column_ns)
+    length = COLUMNS * column_ns
+    stall = (begins - since) / length, (ends - since) / length
+    return Surroundings(scope.iso(since), scope.iso(since + length), length, stall, lanes)
+
+
+def _grid(begins: int, ends: int) -> tuple[int, int]:
+    """Where the columns start, and the length of each."""
     margin = int((ends - begins) * _MARGIN)
-    since, column_ns = max(0, begins - margin), max(1, -(-(ends - begins + 2 * margin) // COLUMNS))
+    return max(0, begins - margin), max(1, -(-(ends - begins + 2 * margin) // COLUMNS))
+
+
+def _lanes(scope: Scope, chain: Sequence[Node], since: int, column_ns: int) -> list[Lane]:
+    threads = {(node.host, node.tid): node for node in chain if node.host and node.tid}
     until = since + COLUMNS * column_ns
     around = replace(scope.of_rows(), since=since, true_since=since, own_since={}, until=until)
     around = replace(around, start=max(0, since - LONGEST_WINDOW)).on_hosts({host for host, _ in threads})
@@ -75,6 +93,4 @@ def surroundings(scope: Scope, chain: Sequence[Node], begins: int, ends: int) ->
         columns = shares[row["host"], row["tid"]][row["its_state"]] = [0.0] * COLUMNS
         for column, ns in zip(*row["parts"], strict=True):
             columns[column] = min(1.0, ns / column_ns)
-    lanes = [Lane(node, shares[key]) for key, node in threads.items() if key in shares]
-    stall = (begins - since) / (until - since), (ends - since) / (until - since)
-    return Surroundings(scope.iso(since), scope.iso(until), until - since, stall, lanes) if lanes else None
+    return [Lane(node, shares[key]) for key, node in threads.items() if key in shares]

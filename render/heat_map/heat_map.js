@@ -136,7 +136,8 @@ elements.forEach((strip, index) => {
   paint(strip, strips[index].cells);
   if (steps) listen(strip, strips[index]);
 });
-for (const [from, background] of BANDS) addLegend(from ? `${Math.round(100 * from)}%` : "<1%", background);
+const calm = strips.some(({ cells }) => cells.some((cell) => cell?.[3])) ? "<1%, or of little time" : "<1%";
+for (const [from, background] of BANDS) addLegend(from ? `${Math.round(100 * from)}%` : calm, background);
 addLegend("no data", HATCH);
 if (strips.some(({ cells }) => cells.some((cell) => cell?.[2]))) {
   addLegend("a stall", `linear-gradient(${STALL}, ${STALL}) bottom / 100% 4px no-repeat var(--calm)`);

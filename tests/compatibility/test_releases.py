@@ -13,6 +13,7 @@ import pytest
 from stallscope.store import open_store
 from tests.compatibility import upgrade
 from tests.compatibility.contents import contents
+from tests.golden.transcripts import ran
 from tests.tracing import stallscope
 
 pytestmark = pytest.mark.waits
@@ -46,14 +47,20 @@ def differences(recorded, found, place):
         yield f"{place} was {recorded!r}, and is {found!r}"
 
 
+def report(store, command, span):
+    output, errors, status = ran(store, f"{command} --since {span} --tz UTC --format json")
+    assert status == 0, errors
+    return json.loads(output)
+
+
 def changes(store, span, recorded):
     with open_store(str(store)) as opened:
         views = {view: contents(opened, view, held["columns"]) for view, held in recorded["views"].items()}
-    reports = {command: upgrade.report(store, command, span) for command in recorded["reports"]}
+        reports = {command: report(opened, command, span) for command in recorded["reports"]}
     for command in (command for command in reports if command.startswith("why")):
         # It now says what an old store lacks, and asks for a capture only where that could change its answer.
-        for report in (reports[command], recorded["reports"][command]):
-            report["warnings"] = [line for line in report["warnings"] if not re.search(OF_SLEEPS, line)]
+        for each in (reports[command], recorded["reports"][command]):
+            each["warnings"] = [line for line in each["warnings"] if not re.search(OF_SLEEPS, line)]
     return [
         *differences(recorded["views"], views, "views"),
         *differences(recorded["reports"], reports, "reports"),

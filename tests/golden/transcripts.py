@@ -42,7 +42,9 @@ def commands(transcript):
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def printed(store, command):
+def ran(store, command):
+    """Its output, its errors and its status."""
+
     @contextmanager
     def lent(location):  # reopening the store would take most of the time
         yield store
@@ -55,8 +57,13 @@ def printed(store, command):
         redirect_stderr(err),
     ):
         status = run([*shlex.split(command), "--store", "STORE", "--config", "/dev/null"])
+    return out.buffer.getvalue(), err.getvalue(), status
+
+
+def printed(store, command):
+    output, errors, status = ran(store, command)
     ending = f"[status {status}]\n" if status else ""
-    return f"{_readable(out.buffer.getvalue(), command)}{err.getvalue()}{ending}\n"
+    return f"{_readable(output, command)}{errors}{ending}\n"
 
 
 def _readable(output, command):

@@ -14,7 +14,7 @@ from tests.golden.transcripts import KEPT, TRANSCRIPTS, commands, printed
 from tests.store.servers import embedded_store, older_engine, run_sql
 from tests.store.shards import two_shards
 
-pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine, pytest.mark.thorough]
 
 HOSTS = [f"sim{number}" for number in range(6)]
 HOURS = 10
@@ -45,7 +45,7 @@ def embedded(tmp_path_factory):
         yield store
 
 
-@pytest.fixture(scope="module", params=["newest", pytest.param("26.7", marks=pytest.mark.thorough)])
+@pytest.fixture(scope="module", params=["newest", "26.7"])
 def cluster(request, tmp_path_factory):
     engine = None if request.param == "newest" else older_engine(request.param)
     with two_shards(tmp_path_factory.mktemp, engine) as nodes, open_store(nodes[0]) as store:

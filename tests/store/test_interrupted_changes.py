@@ -21,6 +21,7 @@ from stallscope.store.embedded import EmbeddedEngine, load_chdb
 from stallscope.store.repair import repair
 from tests.store.changes import around_each_statement, change, contents, released_store, steps_to_try
 from tests.store.support import START, batch_of, noise, random_rows
+from tests.tracing import thorough
 
 pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
@@ -40,8 +41,7 @@ def copy(store, to):
     return shutil.copytree(store, to, symlinks=True) if store.exists() else to
 
 
-# A migration has each kind of statement that a creation has, but the one that makes the database.
-CHANGES = [pytest.param("creation", marks=pytest.mark.thorough), "migration", "retention", "pin"]
+CHANGES = [*thorough("creation", "migration"), "retention", "pin"]
 
 
 @pytest.fixture(scope="module", params=CHANGES)
@@ -65,11 +65,6 @@ def case(request, tmp_path_factory):
     return SimpleNamespace(name=name, store=store, statements=statements, before=before, after=after)
 
 
-@pytest.mark.parametrize(
-    "case",
-    [*(pytest.param(n, marks=pytest.mark.thorough) for n in ("creation", "migration")), "retention", "pin"],
-    indirect=True,
-)
 def test_a_failed_write_at_any_step(case, tmp_path, monkeypatch):
     # If the watch saw the failure first, it would restart the engine, and that finishes the change.
     monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 3600)

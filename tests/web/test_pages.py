@@ -18,7 +18,7 @@ PAGES = {
     "timeline?host=shop": "body[data-ready]",
     "stacks?host=db1": ".frame",
     "rds?matrix=true": "td.shade-5",
-    "rds?stalls=true": "text=stalled toward 10.0.0.2",
+    "rds?stalls=true": "td a[href*=peer]",
     "thieves?host=shop": "td a",
     "sql?query=SELECT+comm+FROM+stalls": "td",
 }
@@ -83,7 +83,7 @@ def test_figures_lead_to_what_explains_them_and_back_returns(browser, site):
 
 def test_a_link_asks_for_the_token_and_then_goes_on(browser, site):
     with opened(browser, f"{site.base}why?host=Web1&pid=101", statuses=[401]) as page:
-        page.keyboard.type(site.token)
-        page.keyboard.press("Enter")
+        page.fill("[name=token]", site.token)
+        page.press("[name=token]", "Enter")
         assert "backup" in page.inner_text("#verdict")
         page.wait_for_url(f"{site.base}why?host=Web1&pid=101")

@@ -99,6 +99,10 @@ def rds_hosts():
         lane = rds.lane(f"10.0.0.{number}", "10.0.0.9")
         stuck = lane | {"ib_xmit": 0, "send_cqe": 0, "queued": 500, "stuck_ns": 9 * S}
         yield rds.host(f"rds{number}", *[lane] * 6, stuck, stuck, *[lane] * 3, stuck, lane)
+    for name, ends, calm in (("link1", ("10.0.1.1", "10.0.1.2"), 7), ("link2", ("10.0.1.2", "10.0.1.1"), 6)):
+        lane = rds.lane(*ends)
+        stuck = lane | {"ib_xmit": 0, "send_cqe": 0, "queued": 500, "stuck_ns": 9 * S}
+        yield rds.host(name, *[lane] * calm, stuck, stuck, lane)
 
 
 def at_random(seed):
@@ -197,6 +201,13 @@ def test_rds_findings_toward_one_peer_are_one_row(store):
     (row,) = listed(store, "rds*")
     assert pick([row], "name", "relation", "stalls") == [("10.0.0.9", "rds", 4)]
     assert row["text"].startswith("2 hosts stalled toward 10.0.0.9") and " rds --stalls " in row["command"]
+
+
+def test_a_link_that_stalls_both_ways_is_one_row_and_keeps_the_id_of_the_first_way(store):
+    (row,) = listed(store, "link*")
+    assert (row["name"], sorted(row["hosts"])) == ("link1", ["link1", "link2"])
+    assert row["text"].startswith("link2 stalled toward link1") and "The way back" in row["text"]
+    assert [each["id"] for each in listed(store, "link*", until=T0 + 70 * S)] == [row["id"]]
 
 
 def test_its_command_gives_the_same_culprit_and_names_stay_text(cli):

@@ -12,7 +12,7 @@ import pytest
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
 from tests.analysis.reports import answer, side_by_side
-from tests.tracing import Recording, on_oldest_kernel, stallscope, tracing, wait_until
+from tests.tracing import Recording, is_selected, on_oldest_kernel, stallscope, thorough, tracing, wait_until
 
 MECHANISMS = ("/usr/bin/python3", "-I", "-S", str(Path(__file__).with_name("mechanisms.py")))
 # The resource's kind, the relation, the evidence, and words of the sentence. The culprit is the `holder`.
@@ -35,6 +35,8 @@ EXPECTED = {
     "stopped": ("stopped", "stopped", "call", "with SIGSTOP"),
     "traced": ("stopped", "stopped", "call", "stopped by the tracer holder"),
 }
+ONE_OF_EACH = ("flock", "mutex", "tcp_request", "full_pipe", "stopped")
+OTHERS = [name for name in EXPECTED if name not in ONE_OF_EACH]
 IN_GUESTS = {
     "frozen": ("stopped", "stopped", "call", "with the freezer"),
     "inode_lock": ("kernel_lock", "lock", "call", "on the kernel's inode lock, held by holder"),
@@ -105,17 +107,16 @@ def test_a_forked_worker_is_own_and_another_program_of_its_name_is_a_neighbour(h
 
 
 @pytest.fixture(scope="module")
-def in_guest(traced_guest):
+def in_guest(request, traced_guest):
+    names = [name for name in EXPECTED | IN_GUESTS if is_selected(request, test_in_a_guest, name)]
     traced_guest.wait_until_on_time()
-    done = traced_guest.guest.run(
-        [*MECHANISMS, "/tmp", *EXPECTED, *IN_GUESTS, *OF_MEMORY, "asked_for_compaction"]
-    )
+    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *names, *OF_MEMORY, "asked_for_compaction"])
     return explained(traced_guest.recording().store, json.loads(done.stdout))
 
 
 @pytest.mark.guest
 @on_oldest_kernel
-@pytest.mark.parametrize("name", EXPECTED | IN_GUESTS)
+@pytest.mark.parametrize("name", [*ONE_OF_EACH, *thorough(*OTHERS), *IN_GUESTS])
 def test_in_a_guest(in_guest, name):
     check(name, in_guest[name])
 
