@@ -25,11 +25,10 @@ def thorough(*cases):
     return [pytest.param(case, marks=pytest.mark.thorough) for case in cases]
 
 
-def is_selected(request, test, case):
-    """Whether that case of that test is part of this run, so that a fixture need play no others."""
-    return any(
-        item.function is test and case in item.callspec.params.values() for item in request.session.items
-    )
+def is_selected(request, case, test=None):
+    """Whether this run has that case, of the test or of any that uses the fixture. It need play no others."""
+    users = (item for item in request.session.items if request.fixturename in item.fixturenames)
+    return any(case in item.callspec.params.values() for item in users if test in (None, item.function))
 
 
 def stallscope(*arguments, status=0, **options):

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.guest
 
 @pytest.mark.spoils_guest
 @pytest.mark.parametrize("traced_guest", ["6.1"], indirect=True)
+@pytest.mark.thorough
 def test_a_clock_step_changes_no_duration_and_lockdown_is_named(traced_guest):
     guest = traced_guest.guest
     spinner = guest.start("printf stepper >/proc/$$/comm; while :; do :; done")

@@ -8,6 +8,7 @@ RUN = Path(__file__).with_name("run")
 
 
 @pytest.mark.guest
+@pytest.mark.thorough
 def test_run_passes_arguments_output_status_and_shared_files(tmp_path: Path) -> None:
     share = tmp_path / "a, 'b'"
     share.mkdir()

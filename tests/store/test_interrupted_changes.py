@@ -41,7 +41,7 @@ def copy(store, to):
     return shutil.copytree(store, to, symlinks=True) if store.exists() else to
 
 
-CHANGES = [*thorough("creation", "migration"), "retention", "pin"]
+CHANGES = [*thorough("creation", "migration", "pin"), "retention"]
 
 
 @pytest.fixture(scope="module", params=CHANGES)

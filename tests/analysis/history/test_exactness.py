@@ -116,6 +116,7 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
         assert store.query("SELECT 1 FROM theft_rollups WHERE kind = 'other'")
 
 
+@pytest.mark.thorough
 def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, monkeypatch):
     """An earlier run that hides a later one in its own gap, and an import whose commit comes last."""
     earlier, later = generated_run("twice", 1, [0, 700]), generated_run("twice", 2, [100, 400, 710])
@@ -155,6 +156,7 @@ def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
         assert_exact(store)
 
 
+@pytest.mark.thorough
 def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_path):
     batches = streamed("db1", 1, [0, 1, 2, 3, 4, 40, 41])
     now = [time.time_ns()] * 5

@@ -108,9 +108,10 @@ def test_a_forked_worker_is_own_and_another_program_of_its_name_is_a_neighbour(h
 
 @pytest.fixture(scope="module")
 def in_guest(request, traced_guest):
-    names = [name for name in EXPECTED | IN_GUESTS if is_selected(request, test_in_a_guest, name)]
+    names = [*EXPECTED, *IN_GUESTS, *OF_MEMORY, "asked_for_compaction"]
+    names = [name for name in names if is_selected(request, name)]
     traced_guest.wait_until_on_time()
-    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *names, *OF_MEMORY, "asked_for_compaction"])
+    done = traced_guest.guest.run([*MECHANISMS, "/tmp", *names])
     return explained(traced_guest.recording().store, json.loads(done.stdout))
 
 
@@ -123,7 +124,7 @@ def test_in_a_guest(in_guest, name):
 
 @pytest.mark.guest
 @on_oldest_kernel
-@pytest.mark.parametrize("name", OF_MEMORY)
+@pytest.mark.parametrize("name", ["memory_limit", *thorough("dirty_throttling", "compaction", "swap_in")])
 def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
     verdict = in_guest[name]["verdict"]
     said = [verdict[key] for key in ("status", "relation", "resource_kind", "resource", "name")]
@@ -132,8 +133,9 @@ def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
 
 @pytest.mark.guest
 @on_oldest_kernel
-def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest):
-    verdict = in_guest["asked_for_compaction"]["verdict"]
+@pytest.mark.parametrize("name", thorough("asked_for_compaction"))
+def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest, name):
+    verdict = in_guest[name]["verdict"]
     assert "memory" not in (verdict["relation"], verdict["resource_kind"]), verdict["text"]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.golden.transcripts import guests_store, ran
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine]  # the newest wrote its store
 
 WHY = "why --host node1 --comm victim --since 2026-12-26T08:11:05..2026-12-26T08:11:08 --format html"
 

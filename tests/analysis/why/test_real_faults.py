@@ -59,7 +59,7 @@ def explained(request, traced_guest):
             fault + suffix
             for fault in FAULTS
             for suffix in ("", ":twin")
-            if not suffix or fault in TWINS or is_selected(request, twin, fault)
+            if not suffix or fault in TWINS or is_selected(request, fault, twin)
         ]
         played = play(traced_guest, *names[:-2])
         traced_guest.guest.start_rds()

@@ -88,6 +88,7 @@ def test_the_others_run_and_the_broken_one_is_stored_with_its_cause(tmp_path, fa
     assert bool(recording.sql("SELECT 1 FROM interrupts LIMIT 1")) == (probe != "irq")
 
 
+@pytest.mark.thorough
 def test_doctor_and_collect_name_each_of_two_broken_probes(tmp_path):
     faults = [FAULTS[fault] for fault in BOTH]
     environment = broken(tmp_path, [edit for _, _, edits in faults for edit in edits])

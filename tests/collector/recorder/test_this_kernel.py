@@ -77,7 +77,8 @@ def test_up_takes_a_capture_and_flushes_at_ctrl_c(tmp_path):
             stallscope(*command, "--host", host, "--wait", "2m", "--format", "json").stdout
         )["hosts"]
         up.stop(signal.SIGINT)
-    assert len(started) == 2 and not any(Path(f"/proc/{pid}").exists() for pid in started)
+    assert len(started) == 3  # the broker, the collector and the web interface
+    assert not any(Path(f"/proc/{pid}").exists() for pid in started)
     (found,) = store.sql(
         """SELECT argMax(ended_cleanly, time) AS clean, (SELECT any(id) FROM captures) AS id
         FROM collector_health"""
