@@ -10,6 +10,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -181,23 +182,31 @@ def browsing(folder, bench, options):
 
 
 def watching(folder, bench, options):
-    """What an alerting watch costs, in its own process and in the store's."""
+    """What an alerting watch costs, in its own process and in the store's.
 
-    def cores(metric, watch=None):
+    It runs in every other window, since rolling up and merging come and go and cost more than it does.
+    """
+
+    def cores(metric, watch, state):
         def used():
-            own = sum(map(int, Path(f"/proc/{watch}/stat").read_text().split()[13:15])) if watch else 0
+            own = sum(map(int, Path(f"/proc/{watch.pid}/stat").read_text().split()[13:15]))
             return metric("process_cpu") + own / os.sysconf("SC_CLK_TCK")
 
         before = used()
-        time.sleep(options.seconds / 2)
-        return round((used() - before) / (options.seconds / 2), 2)
+        watch.send_signal(state)
+        time.sleep(WINDOW_S)
+        return (used() - before) / WINDOW_S
 
     with ingesting(folder, bench) as metric, webhook() as hook:
-        alone = cores(metric)
         words = ["--watch", f"--{FLEET}", "--webhook", hook.url, "--state", folder / "alerts.json"]
         with running("incidents", "--store", folder / "store", *words) as watch:
+            pairs = [
+                [cores(metric, watch.process, state) for state in (signal.SIGSTOP, signal.SIGCONT)]
+                for _ in range(options.seconds // int(2 * WINDOW_S))
+            ]
             rss = subprocess.check_output(["ps", "-o", "rss=", "-p", str(watch.process.pid)])
-            show(aggregator_cores=alone, with_watch=cores(metric, watch.process.pid), watch_mb=int(rss) >> 10)
+    alone, watched = (sorted(round(each, 2) for each in side) for side in zip(*pairs, strict=True))
+    show(aggregator_cores=alone, with_watch=watched, watch_mb=int(rss) >> 10)
 
 
 def alert(options):
