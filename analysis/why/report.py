@@ -113,7 +113,7 @@ def _worse(evidence: Evidence, steady: _Judged | None, found: list[Series]) -> _
     if steady and is_outweighed and (holder := _holder_of(steady.culprits[0], found)):
         found, is_outweighed = [holder, *(each for each in found if each is not holder)], False
     first = found[0]
-    if steady and (is_outweighed or _says_more(steady, first)):
+    if steady and (is_outweighed or _says_more(steady, first) or _take_turns(evidence, steady, first)):
         named = {(each.cause.relation, each.cause.name) for each in steady.culprits}
         others = [each for each in found if (each.worst.cause.relation, each.worst.cause.name) not in named]
         culprits = [*steady.culprits, *(_culprit(s) for s in others if not s.worst.is_direct)]
@@ -140,10 +140,23 @@ def _holder_of(block: Culprit, found: list[Series]) -> Series | None:
 def _says_more(steady: _Judged, series: Series) -> bool:
     """Whether both are of the thread's own waits for a CPU or a disk, or detail has followed a block."""
     top, worst = steady.culprits[0], series.worst
-    is_same = (top.cause.relation, top.cause.name) == (worst.cause.relation, worst.cause.name)
     if worst.links[0].resource_kind == "other" and worst.links[0].reason:
         return bool(top.chain) or top.cause.kind == "work"
-    return (worst.is_direct and (is_same or not worst.row["evidence"])) or (top.cause.kind == "rds")
+    return (
+        worst.is_direct and (_agree(steady, series) or not worst.row["evidence"])
+    ) or top.cause.kind == "rds"
+
+
+def _take_turns(evidence: Evidence, steady: _Judged, series: Series) -> bool:
+    """Threads that queue behind one of their own at a disk, as in a group commit, all wait for that disk."""
+    last = series.worst.waiters[-1]
+    is_victim = any((row["host"], row["tid"]) == (last.host, last.tid) for row in evidence.split.threads)
+    return is_victim and last.resource_kind == "disk" and _agree(steady, series)
+
+
+def _agree(steady: _Judged, series: Series) -> bool:
+    summed, recorded = steady.culprits[0].cause, series.worst.cause
+    return (summed.relation, summed.name) == (recorded.relation, recorded.name)
 
 
 def _culprit(series: Series) -> Culprit:
