@@ -31,4 +31,5 @@ def steal_rows(scope: Scope) -> list[Steal] | None:
 
 def steal_in_runs(scope: Scope, by_cpu: bool) -> int:
     """An estimate of the selected threads' part."""
-    return int(scope.query(SQL.steal_in_runs, by_cpu=flag(by_cpu))[0]["ns"])
+    query = SQL.steal_in_intervals if by_cpu else SQL.steal_in_runs
+    return int(scope.query(query, steal_shares=SQL.steal_shares, by_cpu=flag(by_cpu))[0]["ns"])

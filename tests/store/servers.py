@@ -43,14 +43,15 @@ print(chdb._chdb.query("SYSTEM START LISTEN HTTP; SYSTEM START LISTEN TCP;"
     "TabSeparated", path=os.path.abspath("data")).error_message())"""
 
 
-def _users():
+def _users(defaults):
     def user(name, password):
         networks = "<networks><ip>127.0.0.1</ip></networks>"
         return f"<{name}><password>{password}</password>{networks}<profile>{name}</profile></{name}>"
 
     profiles = "".join(f"<{name}>{settings}</{name}>" for name, settings in PROFILES.items())
     users = user("default", "") + "".join(user(name, PASSWORD) for name in PROFILES)
-    return f"<clickhouse><profiles><default/>{profiles}</profiles><users>{users}</users></clickhouse>"
+    profiles += f"<default>{defaults}</default>"
+    return f"<clickhouse><profiles>{profiles}</profiles><users>{users}</users></clickhouse>"
 
 
 @contextmanager
@@ -69,10 +70,10 @@ def _listening(command, port, **options):
 
 
 @contextmanager
-def server(folder, tcp_port=None, more_config="", engine=None):
+def server(folder, tcp_port=None, more_config="", engine=None, default_profile=""):
     """Its URL. `engine` is a folder with another chdb; by default it is the installed one."""
     http_port, tcp_port = free_port(), tcp_port or free_port()
-    (folder / "users.xml").write_text(_users())
+    (folder / "users.xml").write_text(_users(default_profile))
     (folder / "config.xml").write_text(
         f"<clickhouse><listen_host>127.0.0.1</listen_host><http_port>{http_port}</http_port>"
         f"<tcp_port>{tcp_port}</tcp_port><users_config>users.xml</users_config>{more_config}</clickhouse>"

@@ -7,6 +7,11 @@ from stallscope.store import migrate_store
 from tests.store.servers import run_sql, server
 from tests.transport.servers import free_port
 
+# Or counters, progress and the headers of small blocks would be most of the bytes between them.
+_ONLY_ROWS = """<send_profile_events>0</send_profile_events><interactive_delay>60000000</interactive_delay>
+    <network_compression_method>NONE</network_compression_method><max_threads>1</max_threads>
+    <group_by_two_level_threshold_bytes>0</group_by_two_level_threshold_bytes>"""
+
 
 def unreplicated(statement):
     statement = re.sub(r"Replicated(\w+)\('[^']*', '[^']*'(?:, )?", r"\1(", statement)
@@ -15,18 +20,24 @@ def unreplicated(statement):
 
 @contextmanager
 def two_shards(new_folder, engine=None):
-    """Their URLs. Use the first: the second reads its commits of imports, as a replica would have them."""
+    """Their URLs. Use the first: the second is sent its commits of imports, as a replica would be."""
     ports = free_port(), free_port()
     shards = "".join(
         f"<shard><replica><host>127.0.0.1</host><port>{p}</port></replica></shard>" for p in ports
     )
     config = f"<remote_servers><fleet>{shards}</fleet></remote_servers>"
     with ExitStack() as servers:
-        nodes = [servers.enter_context(server(new_folder("node"), port, config, engine)) for port in ports]
+        nodes = [
+            servers.enter_context(server(new_folder("node"), port, config, engine, _ONLY_ROWS))
+            for port in ports
+        ]
         for statement in migrate_store(nodes[0], cluster="fleet", dry_run=True).statements:
             for node in nodes if "ROLE" not in statement and not statement.startswith("GRANT") else ():
                 database = "" if "CREATE DATABASE" in statement else "/?database=stallscope"
                 run_sql(node + database, unreplicated(statement))
         commits = "stallscope.imports_data"
-        run_sql(nodes[1], f"CREATE OR REPLACE TABLE {commits} AS remote('127.0.0.1:{ports[0]}', {commits})")
+        run_sql(nodes[0], f"CREATE TABLE default.replica AS remote('127.0.0.1:{ports[1]}', {commits})")
+        run_sql(
+            nodes[0], f"CREATE MATERIALIZED VIEW default.copy TO default.replica AS SELECT * FROM {commits}"
+        )
         yield nodes

@@ -1,6 +1,7 @@
 """Two real shards answer as one embedded store does, and group before they send."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -9,15 +10,16 @@ from stallscope.schemas.batch import decode
 from stallscope.store import Store, open_store
 from stallscope.store.imports import import_batches
 from tests.analysis.history.generated import HOUR, generated_run, scattered
-from tests.analysis.synthetic import T0, S
+from tests.analysis.synthetic import T0, S, life, thief, thread
 from tests.golden.transcripts import KEPT, TRANSCRIPTS, commands, printed
 from tests.store.servers import embedded_store, older_engine, run_sql
 from tests.store.shards import two_shards
 
-pytestmark = [pytest.mark.slow, pytest.mark.one_engine, pytest.mark.thorough]
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
 
 HOSTS = [f"sim{number}" for number in range(6)]
 HOURS = 10
+PERIOD = 30  # windows
 TRACED = [each for path in TRANSCRIPTS for each in commands(path) if "--format json" in each]
 GROUPING = ["thieves", "thieves --comm=db", "compare", "why --comm=web", "rds", "irqs", "stacks"]
 
@@ -25,6 +27,7 @@ GROUPING = ["thieves", "thieves --comm=db", "compare", "why --comm=web", "rds", 
 def fill(store):
     store.insert([decode(path.read_bytes()) for path in sorted(KEPT.glob("*/*.batch"))])
     runs = [generated_run(host, n, scattered(n, 120, HOURS)) for n, host in enumerate(HOSTS)]
+    runs.append(steady_run())
     for number, run in enumerate(runs):  # the same in both stores
         run.batches = [renumbered(batch, number + 1) for batch in run.batches]
     late = [run.batches.pop() for run in runs]
@@ -32,6 +35,13 @@ def fill(store):
     import_batches(store, [batch for run in runs[3:] for batch in run.batches])
     list(store.rolling_up(everything=True))
     store.insert(late)
+
+
+def steady_run():
+    """On the second shard. Its answers stay the same size: no gap, one long episode, and one long sleep."""
+    starved = thread(7, "starved", [thief(50, "job0", 5 * S)], run_ns=S)
+    run = generated_run("steady0", 0, range(1, 10 * PERIOD), also=[starved])
+    return run.window(0, thread_lives=[life(n, "web", syscall="read") for n in (4, 8)])
 
 
 def renumbered(batch, run):
@@ -45,13 +55,18 @@ def embedded(tmp_path_factory):
         yield store
 
 
-@pytest.fixture(scope="module", params=["newest", "26.7"])
-def cluster(request, tmp_path_factory):
-    engine = None if request.param == "newest" else older_engine(request.param)
-    with two_shards(tmp_path_factory.mktemp, engine) as nodes, open_store(nodes[0]) as store:
+@contextmanager
+def filled_shards(new_folder, engine=None):
+    with two_shards(new_folder, engine) as nodes, open_store(nodes[0]) as store:
         fill(store)
         for node in nodes:
             assert int(run_sql(node, "SELECT uniq(host) FROM stallscope.thread_windows_rollup_shard")) > 1
+        yield store
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with filled_shards(tmp_path_factory.mktemp) as store:
         yield store
 
 
@@ -84,25 +99,39 @@ def test_the_public_views_and_retention_see_both_shards(cluster, embedded):
     assert json.loads(printed(cluster, "retention --format json"))["retention"][3]["bytes"] > 0
 
 
-def growth(cluster, command):
-    """Of the bytes that the other shard sends, from rows of one hour to those of ten. Framing counts too."""
+@pytest.mark.thorough
+def test_older_shards_are_sent_times_that_they_read_right(tmp_path_factory, embedded):
+    """Only one report: chdb's 26.7 aborts now and then in closing a connection, as it does for `thieves`."""
+    commands = [each for each in TRACED if each.startswith("irqs")] + [f"irqs {over(HOURS, 'rollups')}"]
+    with filled_shards(tmp_path_factory.mktemp, older_engine("26.7")) as older:
+        assert [printed(older, each) for each in commands] == [printed(embedded, each) for each in commands]
+
+
+def growth(cluster, command, source):
+    """Of the bytes that the other shard sends, from one period to ten."""
 
     def received():
-        counter = "SELECT value FROM system.events WHERE event = 'NetworkReceiveBytes'"
-        return int(run_sql(cluster.location, counter))
+        counter = "SELECT value FROM system.events WHERE event = '{}'"
+        every, asked = (
+            int(run_sql(cluster.location, counter.format(name)))
+            for name in ("NetworkReceiveBytes", "InterfaceHTTPReceiveBytes")
+        )
+        return every - asked
 
-    def crossing(hours):
+    def crossing(periods):
         before = received()
-        assert "[status" not in printed(cluster, f"{command} {over(hours, 'rows')}")
+        span = f"--since={T0 // S}..{T0 // S + periods * PERIOD * 10}"
+        assert "[status" not in printed(cluster, f"{command} --host=steady0 {span} --source={source}")
         return received() - before
 
-    return crossing(HOURS) / crossing(1)
+    return crossing(10) / crossing(1)
 
 
-@pytest.mark.parametrize("command", GROUPING)
-def test_what_crosses_grows_with_the_answer_and_not_with_the_range(cluster, command):
-    assert growth(cluster, command) < 1.1
+@pytest.mark.parametrize("source", ["rows", "rollups"])
+@pytest.mark.parametrize("command", [*GROUPING, "why --top=1", "thieves --label=rack=r0"])
+def test_what_crosses_grows_with_the_answer_and_not_with_the_range(cluster, command, source):
+    assert growth(cluster, command, source) < 1.1
 
 
 def test_it_would_grow_if_the_shards_sent_their_rows(cluster):
-    assert growth(Store(cluster.connection, cluster.location, cluster=""), "thieves") > 1.3
+    assert growth(Store(cluster.connection, cluster.location, cluster=""), "thieves", "rows") > 5

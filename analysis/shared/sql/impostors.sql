@@ -7,5 +7,5 @@ WHERE host IN {among:Array(String)} AND {in_range:Bool} AND NOT kernel_thread
     AND (cgroup NOT IN ('', '/') OR (pid != 0 AND pid != tid)
         OR (startsWith(comm, 'ksoftirqd') AND has(`irqs.kind`, 'softirq'))
         OR (host, run) GLOBAL IN (
-            SELECT host, run FROM health
+            SELECT DISTINCT host, run FROM health
             WHERE host IN {among:Array(String)} AND {in_range:Bool} AND source = 'live'))

@@ -25,7 +25,7 @@ match(host, {host_pattern:String})
 arrayAll((n, pattern) -> has(`labels.name`, n) AND match(`labels.value`[indexOf(`labels.name`, n)], pattern),
     {label_names:Array(String)}, {label_patterns:Array(String)})
 -- name: labelled_run
-(host, run) GLOBAL IN (SELECT host, run FROM health WHERE {health:Bool})
+(host, run) GLOBAL IN (SELECT DISTINCT host, run FROM health WHERE {health:Bool})
 
 -- name: in_range
 {begins_in_reach:Bool} AND toUnixTimestamp64Nano(time) + toInt64(window_ns) > {host_since:Int64}
@@ -67,7 +67,7 @@ match(cgroup, {cgroup_pattern:String})
 {windows:Bool} AND {victim:Bool}
 -- name: victim
 (host, run, thread) GLOBAL IN (
-    SELECT host, run, thread FROM thread_windows WHERE {windows:Bool} AND {threads:Bool})
+    SELECT DISTINCT host, run, thread FROM thread_windows WHERE {windows:Bool} AND {threads:Bool})
 -- name: candidate
 -- A victim, or a thread that may have slept through the range as one.
 (host, run, thread) GLOBAL IN (SELECT host, run, thread FROM {matching_threads:Identifier})

@@ -9,3 +9,5 @@ SELECT host, min(opens) AS first, max(closes) AS last, max({longest_window:UInt6
     groupUniqArray((`probes.name`, `probes.state`, `probes.reason`)) AS probe_sets
 FROM health WHERE {health:Bool}
 GROUP BY host, run ORDER BY host, first
+-- Each shard finishes its own groups, or it would send every window.
+SETTINGS distributed_group_by_no_merge = 2

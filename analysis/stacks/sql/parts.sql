@@ -26,4 +26,4 @@ materialize([''])
 {threads:Bool} OR {victim:Bool}
 -- name: of_these_threads
 {threads:Bool} OR (host, run, thread) GLOBAL IN (
-    SELECT host, run, thread FROM stack_windows WHERE {asked_windows:Bool})
+    SELECT DISTINCT host, run, thread FROM stack_windows WHERE {asked_windows:Bool})

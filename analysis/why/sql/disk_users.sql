@@ -5,10 +5,11 @@ WITH victims AS (
 SELECT host, run, toUnixTimestamp64Nano(time) AS opens, device, pid, comm, cgroup, kernel_thread, requests,
     flight_ns,
     (host, run, pid) GLOBAL IN (
-        SELECT host, run, pid FROM thread_windows WHERE {windows:Bool} AND {on_victim_host:Bool} AND tid != pid
+        SELECT DISTINCT host, run, pid FROM thread_windows
+        WHERE {windows:Bool} AND {on_victim_host:Bool} AND tid != pid
     ) AS has_threads,
     (host, run, pid) GLOBAL IN (
-        SELECT host, run, pid FROM thread_windows
+        SELECT DISTINCT host, run, pid FROM thread_windows
         WHERE {windows:Bool} AND {on_victim_host:Bool} AND (
             (host, run, pid) GLOBAL IN (SELECT host, run, pid FROM victims)
             OR (host, run, comm, if(family = 0, pid, family)) GLOBAL IN (SELECT host, run, comm, root FROM victims))

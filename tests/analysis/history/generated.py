@@ -10,13 +10,15 @@ NAMES = ("db", "db", "db", "web", "cron")
 HOUR = 360  # windows
 
 
-def generated_run(host, seed, numbers, thieves=4):
-    """With over 16 `thieves`, rollups fold some."""
+def generated_run(host, seed, numbers, thieves=4, also=()):
+    """With over 16 `thieves`, rollups fold some. Every window has the threads' rows in `also`."""
     chance, run = random.Random(seed), Run(host, PROBES, {"rack": f"r{seed % 2}"})
     for number in sorted(numbers):
         lost = [{"probe": "sched", "name": "ring_full", "count": chance.randrange(1, 9)}]
         health = {"events": chance.randrange(10**6), "losses": lost * (chance.random() < 0.2)}
-        run.window(number, health, **_tables(chance, thieves))
+        tables = _tables(chance, thieves)
+        tables["thread_windows"] += also
+        run.window(number, health, **tables)
     return run
 
 
