@@ -28,7 +28,8 @@ TURN_S = 0.1
 
 class Probes:
     def __init__(self, without=()):
-        chosen = [probe for probe in all_probes() if not probe.separate and probe.name not in without]
+        left_out = (*without, "user_stacks")  # It cannot load without `waits`, so neither side has it.
+        chosen = [probe for probe in all_probes() if not probe.separate and probe.name not in left_out]
         loaded, held = load_healthy([probe.spec(Settings("benchmark")) for probe in chosen], {})
         assert not loaded["refused"], loaded["refused"]
         self._programs = []
