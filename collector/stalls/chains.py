@@ -254,7 +254,8 @@ class Chains:
         """A lock outlives the process that took it, while another has its file open."""
         if not fact.other:
             return []
-        heirs = () if self._history.is_alive(fact.other) else sorted(self._lookups.owners(fact.peer))
+        sharers = () if self._history.is_alive(fact.other) else self._lookups.owners(fact.peer)
+        heirs = sorted(pid for pid in sharers if self._history.was_seen_by(pid, span.end))
         return self.of_processes(heirs[:1] or [fact.other], span)
 
     def _to_waker(

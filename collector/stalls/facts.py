@@ -2,7 +2,8 @@
 
 Of a sleep that has just ended or goes on, at the time `end`, with `tid` and `syscall`:
 
-FILE_LOCK     on the inode `object` at the path `name`; the process `other` holds it, through the file `peer`
+FILE_LOCK     on the inode `object` at the path `name`; the process `other` holds it. If others can inherit
+              it, that is through the file `peer`
 MUTEX, FUTEX  on the address `object`; the collector fills in a mutex's owner as `other`
 PIPE_*        on the pipe whose inode is `object`; a writer's parent is `other`
 SOCKET_*, CONNECT   on the socket `object`, whose other end is `peer`; with its addresses, or its path `name`

@@ -196,6 +196,10 @@ class History:
         threads = self.newest.threads
         return bool(pid and ((threads.pid == pid) & (threads.state != DEAD)).any())
 
+    def was_seen_by(self, pid: int, time: int) -> bool:
+        threads = self.newest.threads
+        return bool(((threads.pid == pid) & (threads.first_seen <= time)).any())
+
     def tids_of(self, pid: int) -> Array:
         for threads in (chunk.threads for chunk in reversed(self.chunks)):
             if len(tids := threads.tid[threads.pid == pid]):

@@ -121,6 +121,21 @@ INLINE u64 lock_in_the_way(u64 inode, bool is_flock, u64 owner, u64 other_owner,
 	return 0;
 }
 
+/* With its inode, since the kernel soon gives a closed file's address to another. */
+INLINE u64 key_of_file(u64 file)
+{
+	return mix(mix(0, file), PEEK(u64, file, FILE_INODE));
+}
+
+/* An flock or an OFD lock belongs to its file, and so can be inherited. A POSIX lock ends with its process. */
+INLINE void describe_holder(struct fact *fact, u64 lock)
+{
+	u64 file = PEEK(u64, lock, LOCK_FILE);
+
+	fact->other = PEEK(u32, lock, LOCK_PID);
+	fact->peer = PEEK(u64, lock, LOCK_OWNER) == file ? key_of_file(file) : 0;
+}
+
 INLINE void describe_file_lock(struct fact *fact, void *task, u64 file)
 {
 	u64 inode = PEEK(u64, file, FILE_INODE), first = 0, last = ~0ULL;
@@ -133,8 +148,7 @@ INLINE void describe_file_lock(struct fact *fact, void *task, u64 file)
 	u64 lock = lock_in_the_way(inode, fact->syscall == CALL_flock, file, PEEK(u64, task, TASK_FILES), first, last);
 	fact->kind = FACT_FILE_LOCK;
 	fact->object = PEEK(u64, inode, INODE_NUMBER);
-	fact->other = PEEK(u32, lock, LOCK_PID);
-	fact->peer = mix(0, PEEK(u64, lock, LOCK_FILE));
+	describe_holder(fact, lock);
 }
 
 /* An event loop sleeps for its sockets. A thread that polls none waits for a signal or for another thread. */

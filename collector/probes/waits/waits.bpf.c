@@ -51,10 +51,8 @@ INLINE int on_lock(u64 *ctx, bool is_flock)
 	fact->end = now;
 	fact->count++;
 	fact->kind = result == LOCK_DEFERRED ? 0 : FACT_LOCK_POLLED;
-	if (lock) {
-		fact->other = PEEK(u32, lock, LOCK_PID);
-		fact->peer = mix(0, PEEK(u64, lock, LOCK_FILE));
-	}
+	if (lock)
+		describe_holder(fact, lock);
 	if (!fact->name && now - fact->start >= DESCRIBED_NS)
 		fact->name = name_file(PEEK(u64, asked, LOCK_FILE));
 	return 0;
@@ -201,7 +199,7 @@ INLINE u32 first_waiting_reader(u64 file)
 int list_owners(u64 *ctx)
 {
 	void *task = ARGUMENT(1);
-	u64 file = PEEK(u64, ctx, 24), key = mix(0, file);
+	u64 file = PEEK(u64, ctx, 24), key = key_of_file(file);
 	u16 type = type_of(file);
 	struct fact fact = {};
 

@@ -123,6 +123,34 @@ def inherited_lock(scene):
     time.sleep(HOLD_S)
 
 
+def polled_lock(scene):
+    """The holder exits, and the kernel gives its open file's place to another process."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    gone, alive = os.pipe()
+
+    def hold():
+        fcntl.lockf(_file := scene.path.open("a"), fcntl.LOCK_EX)
+        time.sleep(HOLD_S)
+        os._exit(0)
+
+    def poll(file):
+        while True:
+            with suppress(OSError):
+                return fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.05)
+
+    def open_many():
+        os.read(gone, 1)
+        for _ in range(900):
+            os.open(scene.path, os.O_RDONLY)
+
+    scene.start("holder", hold)
+    os.close(alive)
+    scene.start("victim", lambda: poll(scene.path.open("a")))
+    scene.start("bystander", open_many)
+    time.sleep(HOLD_S + 0.5)
+
+
 def _crosswise(scene, first, second, take):
     def both(mine, theirs):
         held = take(mine)

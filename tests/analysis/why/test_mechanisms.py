@@ -21,6 +21,7 @@ EXPECTED = {
     "posix_lock": ("file_lock", "lock", "call", "held by holder"),
     "ofd_lock": ("file_lock", "lock", "call", "held by holder"),
     "inherited_lock": ("file_lock", "lock", "call", "held by holder"),
+    "polled_lock": ("file_lock", "lock", "call", "held by holder"),
     "flock_deadlock": ("file_lock", "deadlock", "call", "in a deadlock with holder"),
     "mutex": ("futex", "lock", "call", "on a mutex, held by holder"),
     "mutex_deadlock": ("futex", "deadlock", "call", "in a deadlock with holder"),

@@ -13,7 +13,7 @@ from stallscope.collector.stalls.choosing import MOST_ROWS
 from stallscope.collector.stalls.facts import Kind
 from stallscope.collector.stalls.history import History
 from tests.collector.core.script import MS, TIMER
-from tests.collector.stalls.script import EPOLL_WAIT, FUTEX, NANOSLEEP, READ, Seen, Waits
+from tests.collector.stalls.script import EPOLL_WAIT, FUTEX, NANOSLEEP, READ, Named, Seen, Waits
 
 IN_INODE_LOCK = {"stack": 1, "reason": "inode lock", "syscall": "read", "state": "blocked", "blocked_ns": 1}
 
@@ -61,6 +61,17 @@ def test_the_one_ahead_in_the_queue_is_not_the_holder():
     script.flock(2, 100, 800, holder=3)
     script.flock(1, 110, 810, holder=2)
     assert steps(records(script, 1000)[-1]) == [("victim", "locking"), ("holder", "computing")]
+
+
+@pytest.mark.parametrize(("born", "blamed"), [(50, "opener"), (700, "holder")])
+def test_a_process_that_began_after_the_wait_did_not_inherit_the_lock(born, blamed):
+    script = Waits("victim", "holder")
+    script.sleep(1, 100, 600, NANOSLEEP, interrupt=TIMER)
+    script.fact(Kind.LOCK_POLLED, start=100, end=600, count=10, tid=1, pid=1, name=7, other=2, peer=9)
+    script.switch(590, 2, 2, 0, "X")
+    script.start(born, 0, 3, "opener")
+    with patch.object(Named, "owners", return_value=[3]):
+        assert records(script, 1000)[-1]["name"] == blamed
 
 
 def test_nobody_is_blamed_across_a_gap():
