@@ -29,6 +29,7 @@ from stallscope.store.errors import FREE_SPACE, StoreUnavailable, engine_error
 # Inserts stop first, so that a store which has filled its disk still has the room to shorten its retention.
 _ROOM_FOR_CHANGES = 4 * 2**20
 _ROOM_FOR_INSERTS = 16 * 2**20
+_SPARE_FILE, _SPARE_BYTES = "spare", 64 * 2**10
 _FAILED_WRITES = (
     "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
 )
@@ -43,6 +44,17 @@ def load_chdb() -> Any:
             "Run `pip install 'stallscope[embedded]'`, or give --store the URL of a ClickHouse server",
         ) from error
     return chdb
+
+
+@contextmanager
+def _spare_room(folder: Path) -> Iterator[None]:
+    """From 26.12 the engine starts only if it can write a test file. This keeps the room for that."""
+    (folder / _SPARE_FILE).unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError), open(folder / _SPARE_FILE, "wb", buffering=0) as file:
+            file.write(os.urandom(_SPARE_BYTES))  # zeros may take no room
 
 
 class EmbeddedEngine:
@@ -65,8 +77,11 @@ class EmbeddedEngine:
         self._closed = False
         try:
             # The engine runs for as long as any of its connections is open.
-            self._anchor = self._chdb.connect(str(path))
+            with _spare_room(path):
+                self._anchor = self._chdb.connect(str(path))
         except RuntimeError as error:
+            if not shutil.disk_usage(path).free:
+                raise StoreUnavailable("The store's disk is full", "Free some disk space") from error
             raise StallscopeError(
                 f"Can't open the store {path.parent}: {engine_error(str(error))}",
                 f"If a later ClickHouse than {self._chdb.engine_version} wrote it, upgrade chdb",

@@ -44,9 +44,10 @@ MAX_DAYS = 3650
 # A part is rewritten whole, and ClickHouse waits for a tenth more room than it takes, and a megabyte.
 _EXPIRY_PROGRESS = """
     WITH (SELECT groupArrayArray(arrayMap(part -> (table, part), parts_to_do_names)) FROM system.mutations
-          WHERE database = currentDatabase() AND NOT is_done) AS waiting
+          WHERE database = currentDatabase() AND NOT is_done) AS waiting,
+        (SELECT mapFromArrays(groupArray(name), groupArray(unreserved_space)) FROM system.disks) AS room
     SELECT count() AS parts, (SELECT count() FROM system.merges WHERE database = currentDatabase()) AS busy,
-        countIf(bytes_on_disk * 1.1 + 1048576 < (SELECT max(unreserved_space) FROM system.disks)) AS fitting,
+        countIf(bytes_on_disk * 1.1 + 1048576 < room[disk_name]) AS fitting,
         (SELECT max(latest_fail_reason) FROM system.mutations
          WHERE database = currentDatabase() AND NOT is_done) AS failure
     FROM system.parts WHERE database = currentDatabase() AND active AND has(waiting, (table, name))

@@ -57,6 +57,14 @@ def test_retention_is_refused_and_the_store_still_answers(disk):
     assert json.loads(command("hosts", "--format", "json").stdout)["hosts"] == [host]
 
 
+def test_a_full_disk_with_no_spare_room_is_named_as_the_cause(disk):
+    folder, _, command = disk
+    assert command("import", TRACE, "--host", "a").returncode == 0
+    (folder / "store/clickhouse/spare").unlink()
+    fill(folder)
+    assert command("retention", "--summary", "30d").stderr.startswith("error: The store's disk is full")
+
+
 def test_retention_does_not_wait_for_room_to_rewrite_a_large_part(disk, tmp_path):
     folder, python, command = disk
     (tmp_path / "batches").mkdir()
