@@ -7,9 +7,8 @@ from stallscope.store import migrate_store
 from tests.store.servers import run_sql, server
 from tests.transport.servers import free_port
 
-# Or counters, progress and the headers of small blocks would be most of the bytes between them.
-_ONLY_ROWS = """<send_profile_events>0</send_profile_events><interactive_delay>60000000</interactive_delay>
-    <network_compression_method>NONE</network_compression_method><max_threads>1</max_threads>
+# Or the padding of small blocks would be most of the bytes that a shard logs as sent.
+_FEW_BLOCKS = """<max_threads>1</max_threads>
     <group_by_two_level_threshold_bytes>0</group_by_two_level_threshold_bytes>"""
 
 
@@ -26,9 +25,10 @@ def two_shards(new_folder, engine=None):
         f"<shard><replica><host>127.0.0.1</host><port>{p}</port></replica></shard>" for p in ports
     )
     config = f"<remote_servers><fleet>{shards}</fleet></remote_servers>"
+    config += "<query_log><table>query_log</table></query_log>"
     with ExitStack() as servers:
         nodes = [
-            servers.enter_context(server(new_folder("node"), port, config, engine, _ONLY_ROWS))
+            servers.enter_context(server(new_folder("node"), port, config, engine, _FEW_BLOCKS))
             for port in ports
         ]
         for statement in migrate_store(nodes[0], cluster="fleet", dry_run=True).statements:

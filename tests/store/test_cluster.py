@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from stallscope.schemas.batch import decode
@@ -56,8 +57,8 @@ def embedded(tmp_path_factory):
 
 
 @contextmanager
-def filled_shards(new_folder, engine=None):
-    with two_shards(new_folder, engine) as nodes, open_store(nodes[0]) as store:
+def filled(nodes):
+    with open_store(nodes[0]) as store:
         fill(store)
         for node in nodes:
             assert int(run_sql(node, "SELECT uniq(host) FROM stallscope.thread_windows_rollup_shard")) > 1
@@ -65,8 +66,14 @@ def filled_shards(new_folder, engine=None):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with filled_shards(tmp_path_factory.mktemp) as store:
+def nodes(tmp_path_factory):
+    with two_shards(tmp_path_factory.mktemp) as urls:
+        yield urls
+
+
+@pytest.fixture(scope="module")
+def cluster(nodes):
+    with filled(nodes) as store:
         yield store
 
 
@@ -103,35 +110,35 @@ def test_the_public_views_and_retention_see_both_shards(cluster, embedded):
 def test_older_shards_are_sent_times_that_they_read_right(tmp_path_factory, embedded):
     """Only one report: chdb's 26.7 aborts now and then in closing a connection, as it does for `thieves`."""
     commands = [each for each in TRACED if each.startswith("irqs")] + [f"irqs {over(HOURS, 'rollups')}"]
-    with filled_shards(tmp_path_factory.mktemp, older_engine("26.7")) as older:
+    with two_shards(tmp_path_factory.mktemp, older_engine("26.7")) as urls, filled(urls) as older:
         assert [printed(older, each) for each in commands] == [printed(embedded, each) for each in commands]
 
 
-def growth(cluster, command, source):
-    """Of the bytes that the other shard sends, from one period to ten."""
+def sent(cluster, shard, command, source):
+    """The rows and the bytes that a shard answers with, for one period and for ten."""
 
-    def received():
-        counter = "SELECT value FROM system.events WHERE event = '{}'"
-        every, asked = (
-            int(run_sql(cluster.location, counter.format(name)))
-            for name in ("NetworkReceiveBytes", "InterfaceHTTPReceiveBytes")
-        )
-        return every - asked
+    def so_far():
+        run_sql(shard, "SYSTEM FLUSH LOGS")
+        sums = "SELECT sum(result_rows), sum(result_bytes) FROM system.query_log WHERE NOT is_initial_query"
+        return np.array(run_sql(shard, sums).split(), int)
 
     def crossing(periods):
-        before = received()
+        before = so_far()
         span = f"--since={T0 // S}..{T0 // S + periods * PERIOD * 10}"
         assert "[status" not in printed(cluster, f"{command} --host=steady0 {span} --source={source}")
-        return received() - before
+        return so_far() - before
 
-    return crossing(10) / crossing(1)
+    return zip(crossing(1), crossing(10), strict=True)
 
 
 @pytest.mark.parametrize("source", ["rows", "rollups"])
 @pytest.mark.parametrize("command", [*GROUPING, "why --top=1", "thieves --label=rack=r0"])
-def test_what_crosses_grows_with_the_answer_and_not_with_the_range(cluster, command, source):
-    assert growth(cluster, command, source) < 1.1
+def test_what_crosses_grows_with_the_answer_and_not_with_the_range(cluster, nodes, command, source):
+    rows, size = sent(cluster, nodes[1], command, source)
+    assert rows[1] - rows[0] <= 3 * 9  # the lists of periods do have a row for each
+    assert size[1] < 1.2 * size[0]  # so no array holds the windows instead
 
 
-def test_it_would_grow_if_the_shards_sent_their_rows(cluster):
-    assert growth(Store(cluster.connection, cluster.location, cluster=""), "thieves", "rows") > 5
+def test_it_would_grow_if_the_shards_sent_their_rows(cluster, nodes):
+    rows, size = sent(Store(cluster.connection, cluster.location, cluster=""), nodes[1], "thieves", "rows")
+    assert rows[1] > 5 * rows[0] and size[1] > 3 * size[0]
