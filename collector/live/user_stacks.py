@@ -50,6 +50,7 @@ class UserStacks:
         self._socket: socket.socket | None = None
         self._is_owed = False  # an answer that was given up on
         self._deadline, self.unwinder_pid = 0.0, 0  # the latest
+        self.failures = 0  # of the unwinder, since they were last counted as a loss
         self.may_wait: Callable[[], bool] = lambda: True
         self.meanwhile: Callable[[], None] = lambda: None  # what cannot wait for a slow answer
 
@@ -85,7 +86,7 @@ class UserStacks:
 
     def end_window(self, unwanted: Sequence[int], was_busy: bool, had_stalls: bool) -> None:
         """The keeper looks more often on a host that is busy, and keeps more copies on one that stalls."""
-        self._call("end window", False, list(unwanted), was_busy, had_stalls)
+        self.failures += self._call("end window", False, list(unwanted), was_busy, had_stalls)[0] or 0
 
     def _call(self, *question: object) -> tuple[Any, bytes]:
         if self._socket:

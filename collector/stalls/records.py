@@ -107,6 +107,8 @@ class StallRecords:
         }
         switches = int(window.tables["totals"]["switches"].sum())
         self._stacks.end_window(past, switches, any(stall.judged.stalled for stall in stalls))
+        self._context.losses["user_stacks", "unwinder"] += self._line.failures
+        self._line.failures = 0
         self._chunks = history.kept(self._chunks)
         return [*([Rows.from_records(STALL_WINDOWS, records)] if records else ()), *pools]
 

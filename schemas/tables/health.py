@@ -52,6 +52,7 @@ LOSSES = {
     "stack_store": "stacks that could not be taken or stored; their time is kept",
     "fact_full": "long waits whose resource is not known, because their ring was full",
     "stall_bound": "stalls that have no record, because a window had too many",
+    "unwinder": "times that the unwinder crashed or overran, so user stacks may be missing",
     "pool_bound": "thread pools that have no row, because a window had too many",
     "trace_gap": "events that an imported trace says it lost",
     "unreadable_line": "lines of an imported trace that could not be read",

@@ -56,13 +56,14 @@ class Service:
         self._stores[at_switches].forget(serials)
         return (None,)
 
-    def _end_window(self, _: bool, serials: list[int], was_busy: bool, had_stalls: bool) -> tuple[None]:
+    def _end_window(self, _: bool, serials: list[int], was_busy: bool, had_stalls: bool) -> tuple[int]:
         self._stores[False].forget(serials)
         self._processes.forget_unused(
             self._stores[False].images() | self._stores[True].images(), time.monotonic_ns()
         )
         self._looks.note_window(bool(was_busy), bool(had_stalls))
-        return (None,)
+        failures, self._unwinder.failures = self._unwinder.failures, 0
+        return (failures,)
 
     def _unwind(self, at_switches: bool, serials: list[int], brief: bool) -> tuple[list[Any]]:
         return ([self._unwind_one(at_switches, serial, bool(brief)) for serial in serials],)

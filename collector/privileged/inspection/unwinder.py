@@ -30,6 +30,7 @@ class Unwinder:
         self._who = who
         self._socket: socket.socket | None = None
         self.pid, self._not_before, self._cpu_ns_of_ended = 0, 0.0, 0
+        self.failures = 0  # since they were last told
         self._damaged: dict[int, None] = {}
         # It writes here the key of the file that it is reading, so that a crash can be put down to that.
         self._shared = os.memfd_create("reading")
@@ -54,6 +55,7 @@ class Unwinder:
                 return self._converse(self._socket or self._start(), copy, process, brief)
             except (OSError, EOFError, ValueError, TypeError, LookupError, RecursionError):
                 self.stop()
+                self.failures += 1
                 if key := int.from_bytes(os.pread(self._shared, 8, 0), sys.byteorder, signed=True):
                     self._damaged = dict.fromkeys([*self._damaged, key][-_MOST_DAMAGED:])
                 else:

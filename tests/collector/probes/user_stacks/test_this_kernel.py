@@ -4,6 +4,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import ExitStack
@@ -205,6 +206,27 @@ def test_the_unwinder_has_no_privilege(seen):
     assert set(fields["Uid"] + fields["Gid"] + fields["Groups"]) == {"65534"}
     assert [int(fields[key][0], 16) for key in ("CapPrm", "CapEff", "NoNewPrivs", "Seccomp")] == [0, 0, 1, 2]
     assert re.search(r"Max data size +536870912 +536870912", limits)
+
+
+def test_an_unwinder_that_is_killed_is_a_loss_and_another_takes_over(built, tmp_path):
+    def stall():
+        return int(subprocess.check_output([built / "plain", "nap", "300", "1"]).split()[0])
+
+    def two_more_windows():
+        before = len(list(tmp_path.glob("batches/*summary*.batch")))
+        wait_until(lambda: len(list(tmp_path.glob("batches/*summary*.batch"))) > before + 1, "two windows")
+
+    with running("collect", "--output", tmp_path / "batches", "--window", "1s") as collector:
+        (keeper,) = children(collector.process.pid)
+        stall()
+        two_more_windows()
+        os.kill(*children(keeper), signal.SIGKILL)
+        stall()
+        waiter = stall()
+    stallscope("import", *sorted(tmp_path.glob("batches/*summary*")), "--store", tmp_path / "store")
+    with open_store(str(tmp_path / "store")) as store:
+        assert "checkout" in recorded(store, tids=[waiter])["user_frames"]
+    assert re.search(r"user_stacks +unwinder +1 ", stallscope("hosts", "--store", tmp_path / "store").stdout)
 
 
 @pytest.mark.thorough
