@@ -29,7 +29,7 @@ class Binary:
         self._descriptor, self._is_lent, self._may_read_debug = descriptor, descriptor is None, False
         self._dwfl = self._module = None
         self._find_debug = libdw.FindDebug(self._debug_file)
-        self._callbacks = libdw.callbacks(None, self._find_debug)
+        self._callbacks = libdw.callbacks(libdw.find_elf, self._find_debug)
         self._functions: dict[int, str] = {}
         self._sources: dict[int, list[Frame]] = {}
         self._has_dwarf = False
@@ -47,9 +47,7 @@ class Binary:
         """Its module there, or None."""
         if (descriptor := self.descriptor()) is None:
             return None
-        if not (module := libdw.open_module(dwfl, copy := os.dup(descriptor), bias)):
-            os.close(copy)
-        return module
+        return libdw.open_module(dwfl, descriptor, self.headers.start + bias, self.headers.end + bias)
 
     def close(self) -> None:
         if self._dwfl:

@@ -14,6 +14,8 @@ _MOST_SEGMENTS, _LONGEST_BUILD_ID = 256, 64
 class Headers(NamedTuple):
     build_id: str
     code: list[tuple[int, int, int]]  # each segment's offset, address and length
+    start: int = 0  # of all that is loaded, as libdw reckons it
+    end: int = 0
 
     def bias(self, start: int, offset: int) -> int | None:
         """What is added to the file's addresses where that offset is mapped at `start`."""
@@ -25,21 +27,22 @@ class Headers(NamedTuple):
 
 def read_headers(descriptor: int) -> Headers:
     """Empty if it is no ELF file."""
-    elf, count, segment = (
-        libdw.elf_begin(descriptor, libdw.ELF_C_READ_MMAP, None),
-        ctypes.c_size_t(),
-        libdw.Segment(),
-    )
+    elf, count = libdw.elf_begin(descriptor, libdw.ELF_C_READ_MMAP, None), ctypes.c_size_t()
     if not elf:
         return Headers("", [])
     libdw.segment_count(elf, count)
-    code = [
-        (segment.offset, segment.address, segment.file_bytes)
+    loaded = [
+        segment
         for index in range(min(count.value, _MOST_SEGMENTS))
-        if libdw.segment(elf, index, segment) and segment.type == libdw.PT_LOAD and segment.flags & libdw.PF_X
+        if libdw.segment(elf, index, segment := libdw.Segment()) and segment.type == libdw.PT_LOAD
     ]
     bits = ctypes.c_void_p()
-    headers = Headers(hexadecimal(libdw.build_id(elf, bits), bits), code)
+    headers = Headers(
+        hexadecimal(libdw.build_id(elf, bits), bits),
+        [(each.offset, each.address, each.file_bytes) for each in loaded if each.flags & libdw.PF_X],
+        loaded[0].address & -loaded[0].alignment if loaded else 0,
+        max((each.address + each.bytes for each in loaded), default=0),
+    )
     libdw.elf_end(elf)
     return headers
 

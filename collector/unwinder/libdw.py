@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_ssize_t, c_uint
 from ctypes import c_uint32 as u32
 from ctypes import c_uint64 as u64
@@ -34,6 +35,7 @@ class Symbol(ctypes.Structure):
 
 
 Die = Attribute = u64 * 4
+FindElf = CFUNCTYPE(c_int, pointer, pointer, c_char_p, u64, pointer, POINTER(pointer))
 FindDebug = CFUNCTYPE(c_int, pointer, pointer, c_char_p, u64, c_char_p, c_char_p, u32, pointer)
 NextThread = CFUNCTYPE(c_int, pointer, pointer, pointer)
 GetThread = CFUNCTYPE(c_bool, pointer, c_int, pointer, pointer)
@@ -66,8 +68,9 @@ shared_debug_link = _function("dwelf_dwarf_gnu_debugaltlink", c_ssize_t, pointer
 begin = _function("dwfl_begin", pointer, pointer)
 end = _function("dwfl_end", None, pointer)
 report_begin_add = _function("dwfl_report_begin_add", None, pointer)
-report_elf = _function("dwfl_report_elf", pointer, pointer, c_char_p, c_char_p, c_int, u64, c_bool)
+report_module = _function("dwfl_report_module", pointer, pointer, c_char_p, u64, u64)
 report_end = _function("dwfl_report_end", c_int, pointer, pointer, pointer)
+elf_of = _function("dwfl_module_getelf", pointer, pointer, POINTER(u64))
 
 attach_state = _function("dwfl_attach_state", c_bool, pointer, pointer, c_int, pointer, pointer)
 set_registers = _function("dwfl_thread_state_registers", c_bool, pointer, c_int, c_uint, pointer)
@@ -96,9 +99,28 @@ source_files = _function("dwarf_getsrcfiles", c_int, pointer, POINTER(pointer), 
 source_file = _function("dwarf_filesrc", c_char_p, pointer, c_size_t, pointer, pointer)
 
 
-def open_module(dwfl: int, descriptor: int, bias: int) -> int | None:
-    """If that works, the descriptor is libdw's."""
+_offered: list[int] = []  # the descriptor of the module that is being opened
+
+
+def _find_elf(*asked: Any) -> int:
+    """libdw's own mapping would be writable, and so count whole against the limit of memory."""
+    if not _offered:
+        return -1
+    descriptor = _offered.pop()
+    asked[-1][0] = elf_begin(descriptor, ELF_C_READ_MMAP, None)
+    return descriptor
+
+
+find_elf = FindElf(_find_elf)
+
+
+def open_module(dwfl: int, descriptor: int, start: int, end: int) -> int | None:
+    """It takes a copy of the descriptor. The first of the callbacks must be `find_elf`."""
     report_begin_add(dwfl)
-    module: int | None = report_elf(dwfl, b"%x" % bias, b"", descriptor, bias % 2**64, True)
+    module: int | None = report_module(dwfl, b"%x" % start, start % 2**64, end % 2**64)
     report_end(dwfl, None, None)
-    return module
+    _offered.append(os.dup(descriptor))
+    is_open = module and elf_of(module, u64())
+    if _offered:
+        os.close(_offered.pop())
+    return module if is_open else None

@@ -66,7 +66,9 @@ class Unwinder:
                 self._processes, self._binaries = {}, {}
 
     def _is_large(self) -> bool:
-        return int(os.pread(self._sizes, 128, 0).split()[1]) * mmap.PAGESIZE > RESIDENT_BYTES
+        """libdw maps a separate debug file so that all of it counts as data."""
+        sizes = [int(pages) * mmap.PAGESIZE for pages in os.pread(self._sizes, 128, 0).split()]
+        return sizes[1] > RESIDENT_BYTES or sizes[5] > sandbox.MOST_MEMORY_BYTES // 2
 
 
 def _own_vdso() -> int:

@@ -30,7 +30,7 @@ class NativeFrames:
             libdw.ReadMemory(self._read),
             libdw.SetRegisters(self._set_registers),
         )
-        self._for_files = libdw.callbacks(None, self._functions[0])
+        self._for_files = libdw.callbacks(libdw.find_elf, self._functions[0])
         self._for_thread, self._on_frame = libdw.callbacks(*self._functions[1:]), libdw.OnFrame(self._take)
 
     def begin(self) -> Any:

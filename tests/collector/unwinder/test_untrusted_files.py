@@ -16,6 +16,7 @@ from stallscope.collector.privileged.inspection.processes import File, Held, Map
 from stallscope.collector.privileged.inspection.records import REGISTER_WORDS, Copy, Heading
 from stallscope.collector.privileged.inspection.unwinder import Unwinder
 from tests.collector.probes.user_stacks import builds
+from tests.collector.recorder.processes import status
 
 pytestmark = pytest.mark.slow
 BASE = 0x5000_0000
@@ -82,6 +83,28 @@ def test_a_file_that_ends_the_unwinder_is_kept_from_the_next_one(unwinder, shop,
     assert first_frame(unwinder, shrinking, shop, "publish", 2)[0].startswith("shop+0x")
     assert first_frame(unwinder, process_of(shop), shop, "publish", 1)[0] == "publish"
     assert unwinder.pid != first
+
+
+@pytest.mark.parametrize("megabytes", [20, 500, 2000])
+def test_the_sizes_of_binaries_do_not_count_as_its_memory(unwinder, shop, tmp_path, megabytes):
+    os.truncate(large := tmp_path / shutil.copy(shop, tmp_path), megabytes << 20)
+    for image in range(2, 42):
+        assert first_frame(unwinder, process_of(large), shop, "checkout", image)[0] == "checkout"
+    assert data_bytes(unwinder) < 20 << 20 and unwinder.failures == 0
+
+
+def test_a_large_debug_file_is_let_go_before_the_next_stack(unwinder, shop, tmp_path):
+    subprocess.run(["objcopy", "--only-keep-debug", shop, "shop.debug"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["objcopy", "-S", "--add-gnu-debuglink=shop.debug", shop, "shop"], cwd=tmp_path, check=True
+    )
+    os.truncate(tmp_path / "shop.debug", 400 << 20)
+    assert first_frame(unwinder, process_of(tmp_path / "shop"), shop, "checkout", 2)[0] == "checkout"
+    assert data_bytes(unwinder) < 20 << 20
+
+
+def data_bytes(unwinder):
+    return int(status(unwinder.pid)["VmData"][0]) << 10
 
 
 def test_an_unwinder_that_hangs_is_ended(unwinder, shop, monkeypatch):
