@@ -50,7 +50,6 @@ class UserStacks:
         self._socket: socket.socket | None = None
         self._is_owed = False  # an answer that was given up on
         self._deadline, self.unwinder_pid = 0.0, 0  # the latest
-        self.failures = 0  # of the unwinder, since they were last counted as a loss
         self.may_wait: Callable[[], bool] = lambda: True
         self.meanwhile: Callable[[], None] = lambda: None  # what cannot wait for a slow answer
 
@@ -84,9 +83,12 @@ class UserStacks:
     def forget_at_switches(self, serials: Sequence[int]) -> None:
         self._call("forget", True, list(serials))
 
-    def end_window(self, unwanted: Sequence[int], was_busy: bool, had_stalls: bool) -> None:
-        """The keeper looks more often on a host that is busy, and keeps more copies on one that stalls."""
-        self.failures += self._call("end window", False, list(unwanted), was_busy, had_stalls)[0] or 0
+    def end_window(self, unwanted: Sequence[int], was_busy: bool, had_stalls: bool) -> int:
+        """The keeper looks more often on a host that is busy, and keeps more copies on one that stalls.
+
+        Returns how often the unwinder has failed since the last call.
+        """
+        return self._call("end window", False, list(unwanted), was_busy, had_stalls)[0] or 0
 
     def _call(self, *question: object) -> tuple[Any, bytes]:
         if self._socket:

@@ -106,9 +106,8 @@ class StallRecords:
             if stall.last and stall not in ended and finding.may_go_on(stall.last, past)
         }
         switches = int(window.tables["totals"]["switches"].sum())
-        self._stacks.end_window(past, switches, any(stall.judged.stalled for stall in stalls))
-        self._context.losses["user_stacks", "unwinder"] += self._line.failures
-        self._line.failures = 0
+        failures = self._stacks.end_window(past, switches, any(stall.judged.stalled for stall in stalls))
+        self._context.losses["user_stacks", "unwinder"] += failures
         self._chunks = history.kept(self._chunks)
         return [*([Rows.from_records(STALL_WINDOWS, records)] if records else ()), *pools]
 

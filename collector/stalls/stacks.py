@@ -36,17 +36,17 @@ class StallStacks:
     def begin_window(self) -> None:
         self._copies, self._unwound = self._line.copies(), {}
 
-    def end_window(self, history: History, switches: int, had_stalls: bool) -> None:
-        """Keeps the recent copies, and that of each sleep that goes on."""
+    def end_window(self, history: History, switches: int, had_stalls: bool) -> int:
+        """Keeps the recent copies, and that of each sleep that goes on. Returns the unwinder's failures."""
         old = self._copies[self._copies["time"] < history.end - KEPT_AFTER_NS]
         asleep = history.open_sleeps[among(history.open_sleeps["tid"], old["tid"])] if len(old) else old[:0]
         since = dict(asleep[["tid", "start"]].tolist()) if len(asleep) else {}
         listed = old[["serial", "tid", "time"]].tolist()
         unwanted = [serial for serial, tid, time in listed if time < since.get(tid, 2**63) - KEPT_AFTER_NS]
         was_busy = switches * 10**9 > _QUIET_SWITCHES * (history.end - history.newest.start)
-        self._line.end_window(unwanted, was_busy, had_stalls)
         for key in list(self._meanings)[:-_MOST_SITES]:
             del self._meanings[key]
+        return self._line.end_window(unwanted, was_busy, had_stalls)
 
     def _of(self, tid: int, running: bool, start: int, end: int) -> Array:
         copies = self._copies[self._copies["tid"] == tid]
