@@ -74,7 +74,9 @@ class Links:
     def _of_rds(self, table: str, row: Row, there: Question) -> Question | None:
         if table == "scheduler":
             return there.but("thieves")
-        if table == "senders":
+        if table == "handlers":
+            return there.but("irqs", per_cpu=True)
+        if table in ("senders", "receivers"):
             return there.but(pid=row["pid"]) if row["pid"] else None
         lane = {name: row[name] for name in ("local", "peer", "tos") if row.get(name) is not None}
         if table in ("evidence", "series") or self._asked.values("peer"):

@@ -7,7 +7,7 @@ column `{0}`. Inside a nested group they name its columns `its_NAME`.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stallscope.schemas.columns import Table
 from stallscope.schemas.tables.disk import DISK_WINDOWS
@@ -215,17 +215,38 @@ OBSERVED = Rollup(
     ),
 )
 
+
+def _by(*names: str) -> Group:
+    return Group(tuple(f"its_{name}" for name in names), dict.fromkeys(names, ANY))
+
+
 RDS = Rollup(
     RDS_WINDOWS,
     ("local", "peer", "tos", "transport"),
     {
         **dict.fromkeys(("queued", "unacked", "stuck_ns", "blocked_senders", "congested_senders"), MOST),
         "connected": LEAST,
+        "longest_unread_ns": MOST,
+        "longest_gap_ns": MOST,
+        "longest_gap_offset_ns": _when("ifNull(longest_gap_ns, 0)"),
     },
     {
-        "errors": Group(("its_name",), {"name": ANY}),
-        "senders": Group(("its_pid", "its_comm"), {"pid": ANY, "comm": ANY}),
-        "workers": Group(("its_tid",), {"tid": ANY}),
+        "errors": _by("name"),
+        "senders": _by("pid", "comm"),
+        "workers": _by("tid"),
+        "receivers": _by("pid", "comm"),
+        "blocked": replace(_by("pid", "tid", "port", "congested"), by="ns", most=MOST_THIEVES),
+        "unread": Group(
+            ("its_pid", "its_tid", "its_port"),
+            {**dict.fromkeys(("pid", "tid", "comm", "port"), ANY), "stopped": MOST, "ns": MOST},
+            by="ns",
+            most=MOST_THIEVES,
+        ),
+        "drop_reasons": _by("reason"),
+        "handlers": Group(
+            ("its_side", "its_cpu", "ifNull(its_irq, 0xffffffff)", "its_tid"),
+            dict.fromkeys(("side", "cpu", "irq", "tid", "name"), ANY),
+        ),
     },
     (
         Added(

@@ -10,10 +10,12 @@ from stallscope.analysis.rds.lanes import SQL, Lanes
 from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN
 from stallscope.analysis.shared.result import Question
 from stallscope.analysis.shared.scope import LONGEST_WINDOW, Scope
+from stallscope.analysis.why.rds_causes import Holdup
+from stallscope.analysis.why.rds_sends import REACH
 from stallscope.common import times
+from stallscope.schemas.waits import Doing
 
 SERVICE = "rds"
-REACH = 3 * times.HOUR  # findings need windows' rows, which are slow to read for days
 
 
 def find(scope: Scope, threshold_ns: int) -> tuple[list[Found], list[str]]:
@@ -28,12 +30,14 @@ def find(scope: Scope, threshold_ns: int) -> tuple[list[Found], list[str]]:
             f"RDS findings were looked for only since {scope.clock(since)}. "
             "`stallscope rds --stalls` looks in the whole range"
         )
-    long = [stall for stall in stalls if stall.end - stall.start >= threshold_ns]
+    long = [stall for stall in stalls if stall.lost_ns >= threshold_ns]
     return [each for stall in long for each in _victims(scope, stall, _story(stall, long))], warnings
 
 
 def _story(stall: findings.Finding, others: Sequence[findings.Finding]) -> Story:
     """A broken link stalls both ways. The way that stalled first names it, so that its id stays."""
+    if stall.holdup:
+        return Story(stall.summary, stall.holdup.cause.name, stall.holdup.cause.relation)
     back = [
         other
         for other in others
@@ -52,10 +56,26 @@ def _victims(scope: Scope, stall: findings.Finding, story: Story) -> Iterator[Fo
     for host in stall.hosts:
         own = [symptom for symptom in stall.symptoms if symptom.connection.host == host]
         start, end = min(each.start for each in own), max(each.end for each in own)
-        lengths = [each.end - each.start for each in own]
+        lengths = [each.lost_ns for each in own]
+        lost_ns = min(end - start, sum(lengths))
         goes_on = any(scope.end_for(host) - each.end < each.window_ns for each in own)
-        spells = [Spell(start, end, end - start)]
+        spells = [Spell(start, end, lost_ns)]
         victim = Victim(
-            host, SERVICE, spells, start, len(own), max(lengths), sum(lengths), end - start, goes_on, question
+            host, SERVICE, spells, start, len(own), max(lengths), sum(lengths), lost_ns, goes_on, question
         )
-        yield Found(Cause("rds", story.name), victim, stall.end - stall.start, story)
+        cause = _cause(stall.holdup) if stall.holdup else Cause("rds", story.name)
+        # Its story has both hosts, so it comes before the reader's own, which may be a little longer.
+        yield Found(cause, victim, stall.lost_ns * (2 if stall.holdup else 1), story)
+
+
+def _cause(holdup: Holdup) -> Cause:
+    """As sql/parts.sql has it for a stall record, so that the culprit's other victims join these."""
+    record, cause = holdup.record, holdup.cause
+    last, waiter = record.links[-1], record.waiters[-1]
+    if waiter.doing == Doing.STOPPED:
+        return Cause.of("stopped", waiter.process or waiter.comm, waiter.cgroup)
+    if waiter.doing == Doing.THROTTLED:
+        return Cause.of("throttled", "", waiter.cgroup)
+    if last.doing in (Doing.CAUSING, Doing.COMPUTING):
+        return Cause.of("busy", last.process or last.comm, last.cgroup)
+    return Cause.of("holding" if cause.kind == "task" else cause.kind, cause.name, cause.cgroup or "")

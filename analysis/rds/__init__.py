@@ -1,4 +1,4 @@
-"""Show how each RDS connection's send path moves, across the cluster.
+"""Show what each RDS connection sends and receives, across the cluster.
 
 To find what went wrong and when: stallscope rds --stalls
 """

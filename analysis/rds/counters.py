@@ -1,11 +1,13 @@
 """Counts and rates: in total, as a time series, and by host and peer."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-from stallscope.analysis.rds.lanes import KEY, PARTS, SQL, Owners
-from stallscope.analysis.rds.result import By, Cell, Connections, Matrix, Sender, Series, Step, Traffic
+from stallscope.analysis.rds import other_ends, participants
+from stallscope.analysis.rds.lanes import KEY, PARTS, SQL
+from stallscope.analysis.rds.result import By, Cell, Connections, Matrix, Series, Step, Traffic
 from stallscope.analysis.rds.watched import Watched, longest_window, rds_warnings, report_range
 from stallscope.analysis.shared import histograms
+from stallscope.analysis.shared.addresses import Owners
 from stallscope.analysis.shared.queries import FALSE, TRUE
 from stallscope.analysis.shared.result import Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
@@ -17,36 +19,46 @@ from stallscope.schemas.tables.rds import STAGES
 
 TREND_STEPS = 8  # as counters.sql has it
 MOST_SERIES_ROWS = 500_000
-_SUMMED = (*STAGES, "send_errors", "bytes", "reconnects", "retransmits")
+_RATED = (*STAGES, "bytes", "recv_msg", "recv_bytes", "rdma_bytes")
+_ZERO_IF_QUIET = (
+    *_RATED,
+    *("send_errors", "reconnects", "retransmits", "blocked_ns", "arrived_msg", "arrived_bytes", "drops"),
+    *("rdma_reads", "rdma_writes", "rdma_read_bytes", "rdma_write_bytes", "rdma_failures"),
+    *("gap_ns", "gap_count", "longest_gap_ns", "longest_unread_ns"),
+)
+_IN_MATRIX = (
+    *("send_msg", "bytes", "send_errors", "recv_msg", "recv_bytes"),
+    *("rdma_reads", "rdma_writes", "rdma_bytes", "drops"),
+)
 
 
 def connections(scope: Scope, by: By, filtered: bool) -> Connections:
     covered = alongside(lambda: (Owners(scope), report_range(scope), rds_warnings(scope)))
+    processes = alongside(lambda: (participants.senders(scope), participants.receivers(scope)))
     window = scope.sources.grain_ns or longest_window(scope)
     # Whole windows in each step, or steady traffic would show as a ripple.
     watched = Watched(scope, -(-(scope.end - scope.start) // (window * (TREND_STEPS - 1))) * window)
     found = _counters(scope, by, distributions=TRUE, step=watched.step_ns, first_step=watched.steps[0])
-    senders, (send_times,) = scope.query(SQL.senders), scope.query(SQL.send_times)
+    (lengths,), omitted = scope.query(SQL.histograms), {"connections": left_out(found)}
     owners, covered_range, warnings = covered.result()
-    rows = [_with_rates(row, owners, watched) for row in found]
+    rows = [_derived(scope, row, owners, watched) for row in found]
     if by is By.CONNECTION:
-        _add_reverse(scope, rows)
+        other_ends.add(scope, rows)
+    (senders, omitted["senders"]), (receivers, omitted["receivers"]) = processes.result()
+    send_times, rdma_times, gaps = (
+        histograms.log2_rows(histograms.from_merged(lengths[f"of_{name}"]))
+        for name in ("sends", "transfers", "gaps")
+    )
     return Connections(
         [_traffic(row, watched) for row in rows],
-        [
-            shaped(
-                Sender,
-                row,
-                pid=row["pid"] or None,
-                comm=row["comm"] if row["pid"] else None,
-                bytes=row["size"],
-                send_msg=row["messages"],
-            )
-            for row in senders
-        ],
-        histograms.log2_rows(histograms.from_merged(send_times["times"])),
+        senders,
+        send_times,
+        receivers,
+        rdma_times,
+        gaps,
+        participants.handlers(scope, found) if by is By.CONNECTION else [],
         range=covered_range,
-        omitted={"connections": left_out(found), "senders": left_out(senders)},
+        omitted=omitted,
         warnings=warnings,
         by=by,
         filtered=filtered,
@@ -80,7 +92,7 @@ def series(scope: Scope, interval_ns: int, by: By) -> Series:
     for step in watched.steps:
         for group in groups:
             if watched.ns(group["host"], step):
-                row = _with_rates(active.get((group["id"], step)) or _quiet(group), owners, watched, step)
+                row = _derived(scope, active.get((group["id"], step)) or _quiet(group), owners, watched, step)
                 rows.append(shaped(Step, row, time=scope.iso(step * interval_ns)))
     warnings = rds_warnings(scope)
     if omitted := left_out(groups):
@@ -109,12 +121,18 @@ def matrix(scope: Scope) -> Matrix:
         parts[row["host"], owners.of(row["peer"], row["host"]) or row["peer"]].append(row)
     rows = []
     for (host, peer), found in sorted(parts.items()):
-        totals = {
-            name: _sum([row[f"all_{name}"] for row in found]) for name in ("send_msg", "bytes", "send_errors")
+        totals = {name: _sum([row[f"all_{name}"] for row in found]) for name in _IN_MATRIX}
+        rates = {
+            f"{name}_per_s": watched.rate(totals[name], host)
+            for name in ("send_msg", "recv_msg", "rdma_bytes")
         }
-        rows.append(
-            shaped(Cell, totals, host=host, peer=peer, send_msg_per_s=watched.rate(totals["send_msg"], host))
-        )
+        transfers = sum((Counter(histograms.from_map(row["transfers"])) for row in found), Counter[int]())
+        gaps = [row["all_longest_gap_ns"] for row in found if row["all_longest_gap_ns"] is not None]
+        longest = {
+            "rdma_p99_ns": histograms.percentile(transfers, 99),
+            "longest_gap_ns": max(gaps, default=None),
+        }
+        rows.append(shaped(Cell, totals | rates | longest, host=host, peer=peer))
     addresses = {pair: sorted(row["peer"] for row in found) for pair, found in parts.items()}
     return Matrix(rows, range=report_range(scope), addresses=addresses, warnings=rds_warnings(scope))
 
@@ -143,29 +161,23 @@ def _counters(scope: Scope, by: By, **given: object) -> list[Row]:
     ]
 
 
-def _with_rates(row: Row, owners: Owners, watched: Watched, step: int | None = None) -> Row:
-    rates = {f"{name}_per_s": watched.rate(row[name], row["host"], step) for name in (*STAGES, "bytes")}
-    peer_host = None if row["peer"] is None else owners.of(row["peer"], row["host"])
-    return row | rates | {"transport": row["transport"] or None, "peer_host": peer_host}
+def _derived(scope: Scope, row: Row, owners: Owners, watched: Watched, step: int | None = None) -> Row:
+    transfers = histograms.from_map(row["transfers"] or ())
+    reasons = dict(zip(*row["reasons"] or (), strict=True))
+    return {
+        **row,
+        **{f"{name}_per_s": watched.rate(row[name], row["host"], step) for name in _RATED},
+        "transport": row["transport"] or None,
+        "peer_host": None if row["peer"] is None else owners.of(row["peer"], row["host"]),
+        "rdma_p50_ns": histograms.percentile(transfers, 50),
+        "rdma_p99_ns": histograms.percentile(transfers, 99),
+        "drop_reasons": reasons if reasons or row["drops"] is not None else None,
+        "gaps": None if row["gap_ns"] is None else row["gap_count"],
+        "longest_gap_at": scope.iso(row["gap_start"]) if row["longest_gap_ns"] else None,
+    }
 
 
 def _quiet(group: Row) -> Row:
     """Zero for what the group's other intervals measured; samples and means are not known."""
-    zeroed = {name for name in _SUMMED if group[name] is not None}
+    zeroed = {name for name in _ZERO_IF_QUIET if group[name] is not None}
     return {name: value if name in KEY else 0 if name in zeroed else None for name, value in group.items()}
-
-
-def _add_reverse(scope: Scope, rows: list[Row]) -> None:
-    """What the peer sent back on the same lane, whether or not its host is selected."""
-    scope = scope.binding(
-        peer_hosts={row["peer_host"] for row in rows} - {None}, collectors=PARTS["on_peer_host"]
-    )
-    counting = {row["host"] for row in scope.query(SQL.counting_hosts)}
-    sent_back = {row["key"]: (row["messages"], row["size"]) for row in scope.query(SQL.sent_back)}
-    for row in rows:
-        lane = row["peer_host"], row["peer"], row["local"], row["tos"]
-        # A saved printout names no transport, at either end.
-        transports = (row["transport"], "") if row["transport"] else ("", "ib", "tcp")
-        found = (sent_back[*lane, name] for name in transports if (*lane, name) in sent_back)
-        nothing = (0, None if row["bytes"] is None else 0) if row["peer_host"] in counting else (None, None)
-        row["reverse_send_msg"], row["reverse_bytes"] = next(found, nothing)

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from stallscope.analysis.rds.lanes import Owners
+from stallscope.analysis.rds import gaps, holdups
 from stallscope.analysis.rds.result import Evidence, FindingRow, Scheduling, Stalls
 from stallscope.analysis.rds.rules import Connection, Kind, Symptom, symptoms
 from stallscope.analysis.rds.scheduler import scheduler_rows
 from stallscope.analysis.rds.suspects import MOST_WINDOWS, suspect_histories
 from stallscope.analysis.rds.watched import rds_warnings, report_range
+from stallscope.analysis.shared.addresses import Owners
 from stallscope.analysis.shared.result import Row, Top, shaped
 from stallscope.analysis.shared.scope import Scope
+from stallscope.analysis.why.rds_causes import Holdup
 from stallscope.common import times
 from stallscope.common.text import counted, listed
 
@@ -25,13 +27,17 @@ _WORDS = {
     Kind.RECONNECTS: "an established connection broke",
     Kind.ERRORS: "sends failed",
     Kind.SLOW: "messages were far slower than usual",
+    Kind.GAPS: "transmission paused again and again",
+    Kind.UNREAD: "messages lay unread",
 }
+MOST_EXPLAINED = 20  # each takes a few queries
 
 
 @dataclass(frozen=True)
 class Finding:
     symptoms: tuple[Symptom, ...]
     peer_hosts: dict[Connection, str | None]  # for each of its connections
+    holdup: Holdup | None = None
 
     @property
     def start(self) -> int:
@@ -40,6 +46,13 @@ class Finding:
     @property
     def end(self) -> int:
         return max(symptom.end for symptom in self.symptoms)
+
+    @property
+    def lost_ns(self) -> int:
+        """Gaps take only a part of the time in which they recur."""
+        return (
+            max(each.lost_ns for each in self.symptoms) if self.kind is Kind.GAPS else self.end - self.start
+        )
 
     @property
     def kind(self) -> Kind:
@@ -61,6 +74,9 @@ class Finding:
     @property
     def summary(self) -> str:
         hosts, peers, what = self.hosts, self.peers, _WORDS[self.kind]
+        what += f", because {self.holdup.text}" if self.holdup else ""
+        if self.kind is Kind.UNREAD:
+            return f"{hosts[0]} fell behind {listed(peers)}: {what}"
         if len(hosts) > 1:
             return f"{len(hosts):,} hosts stalled toward {peers[0]} ({listed(hosts)}): {what}"
         if len(peers) > 1:
@@ -76,6 +92,9 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
     histories, cut = suspect_histories(scope, slower_than_ns)
     found = [symptom for history in histories for symptom in symptoms(history, slower_than_ns)]
     warnings = [f"Only the latest {MOST_WINDOWS:,} suspect windows were examined. Narrow the range"] * cut
+    recurring, cut = gaps.find(scope, slower_than_ns)
+    warnings += [f"Only the {gaps.MOST_WINDOWS:,} windows with the most unusual gaps were examined"] * cut
+    found += _unless_graver(recurring, found)
     if not found:
         return [], warnings
     owners = Owners(scope)
@@ -83,11 +102,54 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
         Finding((each,), {each.connection: owners.of(each.connection.peer, each.connection.host)})
         for each in found
     ]
-    by_peer = list(_joined(single, lambda finding: finding.peers[0]))
+    by_peer = list(
+        _joined((each for each in single if each.kind is not Kind.UNREAD), lambda each: each.peers[0])
+    )
     # What is left points at the sender, if it stalled toward several peers at once.
     alone = _joined((each for each in by_peer if len(each.hosts) == 1), lambda finding: finding.hosts[0])
-    findings = [*(each for each in by_peer if len(each.hosts) > 1), *alone]
+    sending = [*(each for each in by_peer if len(each.hosts) > 1), *alone]
+    unread = (each for each in single if each.kind is Kind.UNREAD)
+    receiving = _joined(unread, lambda each: f"{each.hosts[0]} {min(each.symptoms[0].ports)}")
+    findings = _explained(scope, sending, receiving)
+    if len(sending) > MOST_EXPLAINED:
+        warnings.append(f"A culprit was looked for only in the {MOST_EXPLAINED} longest findings")
     return sorted(findings, key=lambda finding: (finding.start, finding.summary)), warnings
+
+
+def _overlap(one: Finding | Symptom, other: Finding | Symptom) -> bool:
+    return one.start < other.end and other.start < one.end
+
+
+def _unless_graver(recurring: Iterable[Symptom], others: Iterable[Symptom]) -> list[Symptom]:
+    """A slow or broken link has gaps too, which are no news."""
+    graver: defaultdict[Connection, list[Symptom]] = defaultdict(list)
+    for other in (other for other in others if other.kind is not Kind.UNREAD):
+        graver[other.connection].append(other)
+    return [each for each in recurring if not any(_overlap(each, other) for other in graver[each.connection])]
+
+
+def _explained(scope: Scope, sending: list[Finding], receiving: Iterable[Finding]) -> list[Finding]:
+    """Unread messages are a finding only if their reader was held up, and no sender's finding says so."""
+
+    def longest_first(findings: Iterable[Finding]) -> list[Finding]:
+        return sorted(findings, key=lambda finding: -finding.lost_ns)
+
+    found = [
+        replace(each, holdup=holdups.of_senders(scope, each.symptoms, each.peer_hosts))
+        if place < MOST_EXPLAINED
+        else each
+        for place, each in enumerate(longest_first(sending))
+    ]
+    readers = [(each, each.holdup.record.links[0]) for each in found if each.holdup]
+    for unread in longest_first(receiving)[:MOST_EXPLAINED]:
+        if (holdup := holdups.of_unread(scope, unread.symptoms)) and holdup.is_explained:
+            reader = holdup.record.links[0]
+            if not any(
+                (its.host, its.pid) == (reader.host, reader.pid) and _overlap(each, unread)
+                for each, its in readers
+            ):
+                found.append(replace(unread, holdup=holdup))
+    return found
 
 
 def _joined(findings: Iterable[Finding], subject: Callable[[Finding], str]) -> Iterator[Finding]:
@@ -122,6 +184,7 @@ def stalls(scope: Scope, slower_than_ns: int) -> Stalls:
         [
             shaped(Scheduling, row, finding=n)
             for n, finding in numbered
+            if finding.kind not in (Kind.GAPS, Kind.UNREAD)  # a share of their whole time says nothing
             for row in scheduler_rows(scope, finding.connections, finding.start, finding.end)
         ],
         range=report_range(scope),
@@ -145,6 +208,7 @@ def _finding_row(scope: Scope, finding: Finding) -> Row:
             scope.end_for(each.connection.host) - each.end < window_ns for each in finding.symptoms
         ),
         "summary": finding.summary,
+        **holdups.fields(finding.holdup),
     }
 
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import ipaddress
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from stallscope.analysis.shared.queries import Queries, parts_of, unless
 from stallscope.analysis.shared.scope import Scope
-from stallscope.common import times
 from stallscope.common.errors import UsageError
 
 SQL, PARTS = Queries(__package__), parts_of(__package__)
 KEY = ("host", "local", "peer", "tos", "transport")
-_ADDRESSES_LAST = times.HOUR  # collectors repeat them more often than this
 
 
 @dataclass(frozen=True)
@@ -58,25 +55,3 @@ def _tos(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) <= 3 and int(text) <= 255):
         raise UsageError(f"--tos {text!r} is not a type of service", "Give a whole number from 0 to 255")
     return int(text)
-
-
-class Owners:
-    """Which host has an address, among all hosts, selected or not."""
-
-    def __init__(self, scope: Scope) -> None:
-        rows = scope.query(SQL.addresses, from_time=times.sql_time(scope.start - _ADDRESSES_LAST))
-        self._selected = set(scope.host_names)
-        self._hosts: defaultdict[str, set[str]] = defaultdict(set)
-        for row in rows:
-            self._hosts[row["address"]].add(row["host"])
-        self._hosts.pop("::", None)  # of sends that failed for want of an address
-
-    def of(self, address: str, seen_from: str | None = None) -> str | None:
-        """None if no host has it, or several do: clusters often reuse one private network."""
-        hosts = self._hosts.get(address, set())
-        if seen_from in hosts:
-            return seen_from
-        if address.startswith("127.") or address == "::1":
-            return seen_from
-        hosts = hosts & self._selected - {seen_from} or hosts
-        return next(iter(hosts)) if len(hosts) == 1 else None

@@ -24,7 +24,7 @@ _RESULTS: dict[str, type[Result]] = {
 }
 _REFRESH_S = 2
 _NETWORKS = "A network such as 10.8.0.0/24 will do too."
-_SLOWER_THAN = duration_option("With --stalls, the least delay that can make a lane count as slow.")
+_SLOWER_THAN = duration_option("With --stalls, the least delay, or sum of gaps, that makes a finding.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RdsRequest(Request):
     by: Annotated[By, Option("Group by connection, host, peer or tos.", "WHAT")] = By.CONNECTION
     interval: Annotated[int | None, duration_option("Print a time series with this step.")] = None
     matrix: Annotated[bool, Option("Print each host's rate to each peer.")] = False
-    stalls: Annotated[bool, Option("Find send stalls, and say why.")] = False
+    stalls: Annotated[bool, Option("Find stalls, and say who caused them.")] = False
     slower_than: Annotated[int, _SLOWER_THAN] = duration(DEFAULT_SLOWER_THAN)
 
     def __post_init__(self) -> None:

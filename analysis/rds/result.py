@@ -47,6 +47,30 @@ class _Counters(TypedDict):
     ib_xmit_per_s: float | None
     send_cqe_per_s: float | None
     bytes_per_s: float | None
+    blocked_ns: int | None
+    arrived_msg: int | None
+    arrived_bytes: int | None
+    recv_msg: int | None
+    recv_bytes: int | None
+    recv_msg_per_s: float | None
+    recv_bytes_per_s: float | None
+    unread_ns: int | None
+    longest_unread_ns: int | None
+    rdma_reads: int | None
+    rdma_writes: int | None
+    rdma_bytes: int | None
+    rdma_read_bytes: int | None
+    rdma_write_bytes: int | None
+    rdma_bytes_per_s: float | None
+    rdma_failures: int | None
+    rdma_p50_ns: int | None
+    rdma_p99_ns: int | None
+    drops: int | None
+    drop_reasons: dict[str, int] | None
+    gaps: int | None
+    gap_ns: int | None
+    longest_gap_ns: int | None
+    longest_gap_at: str | None
 
 
 class Traffic(_Counters):
@@ -56,6 +80,11 @@ class Traffic(_Counters):
     trend: list[float | None]
     reverse_send_msg: NotRequired[int | None]
     reverse_bytes: NotRequired[int | None]
+    peer_arrived_msg: NotRequired[int | None]
+    peer_recv_msg: NotRequired[int | None]
+    peer_recv_bytes: NotRequired[int | None]
+    peer_unread_ns: NotRequired[int | None]
+    peer_longest_unread_ns: NotRequired[int | None]
 
 
 class Sender(TypedDict):
@@ -66,11 +95,37 @@ class Sender(TypedDict):
     bytes: int
 
 
+class Receiver(TypedDict):
+    host: str
+    pid: int | None
+    comm: str | None
+    recv_msg: int
+    recv_bytes: int
+
+
+class Handler(TypedDict):
+    host: str
+    local: str
+    peer: str
+    tos: int
+    transport: str | None
+    side: str
+    cpu: int
+    irq: int | None
+    name: str | None
+    tids: list[int]
+    share: float
+
+
 @dataclass(frozen=True)
 class Connections(RdsResult):
     connections: list[Traffic]
     senders: list[Sender]
     send_times: list[Bucket]
+    receivers: list[Receiver]
+    rdma_times: list[Bucket]
+    gaps: list[Bucket]
+    handlers: list[Handler]
     _: KW_ONLY
     by: By
     filtered: bool
@@ -98,6 +153,16 @@ class Cell(TypedDict):
     bytes: int | None
     send_errors: int | None
     send_msg_per_s: float | None
+    recv_msg: int | None
+    recv_bytes: int | None
+    recv_msg_per_s: float | None
+    rdma_reads: int | None
+    rdma_writes: int | None
+    rdma_bytes: int | None
+    rdma_bytes_per_s: float | None
+    rdma_p99_ns: int | None
+    drops: int | None
+    longest_gap_ns: int | None
 
 
 @dataclass(frozen=True)
@@ -117,6 +182,13 @@ class FindingRow(TypedDict):
     duration_ns: int
     ongoing: bool
     summary: str
+    held_up: str | None
+    name: str | None
+    relation: str | None
+    culprit_host: str | None
+    culprit_pid: int | None
+    culprit_tid: int | None
+    cpu: int | None
 
 
 class Evidence(TypedDict):

@@ -15,6 +15,7 @@ from stallscope.analysis.shared.result import Row
 from stallscope.common import times
 from stallscope.common.text import counted
 from stallscope.common.units import duration, percent
+from stallscope.schemas.waits import OF_WANTED
 
 DEFAULT_SLOWER_THAN = "100ms"
 # A queue whose head has not moved for this long is stalled. Setting up a connection takes less.
@@ -38,6 +39,8 @@ class Kind(enum.StrEnum):
     RECONNECTS = "reconnects"
     ERRORS = "errors"
     SLOW = "slow"
+    GAPS = "gaps"
+    UNREAD = "unread"  # the only one that is found on the receiving host
 
 
 class Connection(NamedTuple):
@@ -72,6 +75,13 @@ class Symptom:
     end: int
     window_ns: int
     evidence: str
+    gap_ns: int = 0  # of gaps, their sum and the shortest
+    shortest_gap_ns: int = 0
+    ports: tuple[int, ...] = ()  # with unread messages
+
+    @property
+    def lost_ns(self) -> int:
+        return self.gap_ns or self.end - self.start
 
 
 def symptoms(history: History, slower_than_ns: int) -> list[Symptom]:
@@ -91,7 +101,7 @@ def symptoms(history: History, slower_than_ns: int) -> list[Symptom]:
             stuck_from = first["end"] - (first["stuck_ns"] or 0)
             start = min(first["start"], stuck_from) if kind is Kind.NOT_TRANSMITTING else first["start"]
             found.append(Symptom(history.connection, kind, start, run[-1]["end"], _length(first), evidence))
-    return found
+    return [*found, *_unread(history)]
 
 
 Episodes = Iterator[tuple[list[Row], str]]
@@ -144,9 +154,24 @@ def _no_completions(history: History) -> Episodes:
 
 
 def _congested(history: History) -> Episodes:
-    for run in _lasting(_runs(history, lambda w: w["congested_senders"])):
-        threads = counted(_most(run, "congested_senders"), "thread")
+    def holds(window: Row) -> bool:
+        return bool(
+            window["congested_senders"] or (window["congested_ns"] or 0) >= OF_WANTED * _length(window)
+        )
+
+    for run in _lasting(_runs(history, holds)):
+        threads = counted(max(1, _most(run, "congested_senders")), "thread")
         yield run, f"up to {threads} blocked in sendmsg because the receiving socket was full"
+
+
+def _unread(history: History) -> Iterator[Symptom]:
+    for run in _runs(history, lambda w: (w["longest_unread_ns"] or 0) >= STUCK_NS):
+        first, ports = run[0], tuple({window["unread_port"] for window in run})
+        start = min(first["start"], first["end"] - first["longest_unread_ns"])
+        evidence = f"a message lay unread for {duration(_most(run, 'longest_unread_ns'))}"
+        yield Symptom(
+            history.connection, Kind.UNREAD, start, run[-1]["end"], _length(first), evidence, ports=ports
+        )
 
 
 def _blocked(history: History) -> Episodes:

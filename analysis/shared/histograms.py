@@ -18,13 +18,22 @@ def from_merged(counts: Sequence[int]) -> Histogram:
     return {bucket: count for bucket, count in enumerate(counts) if count}
 
 
+def from_map(summed: Sequence[Sequence[int]]) -> Histogram:
+    """From a query's `sumMap`, which is the cheaper where most rows have none."""
+    return dict(zip(*summed, strict=True))
+
+
+def middle(bucket: int) -> int:
+    return (lower_bound(bucket) + lower_bound(bucket + 1)) // 2
+
+
 def percentile(histogram: Histogram, percent: float) -> int | None:
     """The duration that this percentage of the samples do not exceed; None if there are none."""
     buckets = sorted(bucket for bucket, count in histogram.items() if count)
     total = sum(histogram.values())
     for bucket, so_far in zip(buckets, accumulate(histogram[bucket] for bucket in buckets), strict=True):
         if so_far * 100 >= total * percent:
-            return (lower_bound(bucket) + lower_bound(bucket + 1)) // 2
+            return middle(bucket)
     return None
 
 

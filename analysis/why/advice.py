@@ -29,6 +29,10 @@ _BY_KIND = {
 
 def advice(cause: Blame, doing: str = "") -> str | None:
     """`doing` is what the end of its chain did, if that is known."""
+    if cause.because and cause.relation == "peer":
+        return (
+            f"Find why {cause.name} was not reading its messages: `stallscope why` on {cause.host} may say."
+        )
     if cause.kind == "blocked" and cause.resource_kind == "disk":
         return "Look at the device; the view `disk_time` has its latency."
     if cause.own and doing and doing != Doing.STARVED:

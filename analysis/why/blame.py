@@ -27,6 +27,7 @@ class Blame:
     via: str = ""  # its relation, if it held the thread up through a resource
     resource_kind: str = ""
     resource: str = ""
+    because: str = ""  # in words, if it held up the RDS connection that is the resource
     percent: int = field(default=0, compare=False)  # of a disk, that it took
     host: str | None = field(default=None, compare=False)
     largest: tuple[int, int] = field(default=(0, 0), compare=False)  # of several tasks: its pid and tid
@@ -34,6 +35,10 @@ class Blame:
     @property
     def accusable(self) -> bool:
         return self.kind in ACCUSABLE
+
+    @property
+    def is_of_rds(self) -> bool:
+        return self.kind == "rds" or bool(self.because)
 
     @property
     def relation(self) -> str:

@@ -120,6 +120,14 @@ def _end(record: Record) -> str:
     return text + " while holding the lock" * bool(holds and end.doing == Doing.IDLE)
 
 
+def state(record: Record) -> str:
+    """What follows `was`, of a thread that is not itself the victim."""
+    first, *rest = record.waiters
+    if not rest:
+        return _end(record)
+    return f"{_doing(first, None, False)}, and {who(rest[-1], first)} was {_end(record)}"
+
+
 def _pool(link: Link) -> str:
     return f"a pool of {link.workers} busy workers"
 

@@ -52,7 +52,7 @@ def _one_host_on(scope: Scope, record: Record) -> Record:
     if len(servers) != 1:  # several networks may use one address
         return record
     host, (pid, comm, cgroup) = servers[0]["host"], servers[0]["server"]
-    opens = here["begins"] + _ahead_ns(scope, here, host)
+    opens = here["begins"] + ahead_ns(scope, host, here["host"], here["begins"])
     closes = opens + here["span_ns"]
     span = {"server": host, "from_time": sql_time(opens - _NEAR), "to_time": sql_time(closes + _SKEW_ERROR)}
     named = {"server_pid": pid, "server_comm": comm, "server_cgroup": cgroup}
@@ -92,7 +92,7 @@ def _other_end(scope: Scope, here: Row) -> Row | None:
         if found and found[0]["served_sequence"] == here["sequence"]:
             return found[0]
         if found:
-            opens = here["begins"] + _ahead_ns(scope, here, found[0]["host"])
+            opens = here["begins"] + ahead_ns(scope, found[0]["host"], here["host"], here["begins"])
 
             def shared(row: Row, opens: int = opens) -> int:
                 closes = opens + here["span_ns"] + _SKEW_ERROR
@@ -105,18 +105,18 @@ def _other_end(scope: Scope, here: Row) -> Row | None:
     return None
 
 
-def _ahead_ns(scope: Scope, here: Row, host: str) -> int:
+def ahead_ns(scope: Scope, host: str, here: str, near: int) -> int:
     """That host's clock, of this one's."""
-    rows = scope.query(SQL.skews, among=[here["host"], host], near=here["begins"])
+    rows = scope.query(SQL.skews, among=[here, host], near=near)
     ahead = {row["host"]: row["ahead_ns"] for row in rows}
-    return int(ahead.get(host, 0) - ahead.get(here["host"], 0))
+    return int(ahead.get(host, 0) - ahead.get(here, 0))
 
 
 def as_holder(record: Record) -> Record:
     """To its client, a stopped server is the culprit, and not who stopped it."""
     if record.links[0].doing != Doing.STOPPED or len(record.waiters) > 1:
         return record
-    return replace(record, stalled=True, cause=_task(record.links[0], "stopped"))
+    return replace(record, stalled=True, cause=task(record.links[0], "stopped"))
 
 
 def _joined(record: Record, there: Record) -> Record:
@@ -124,15 +124,15 @@ def _joined(record: Record, there: Record) -> Record:
     cause, stalled = there.cause, there.stalled
     if not stalled:  # it knew of no usual there, but here the request was far longer than that
         stalled = record.stalled and end.doing in (Doing.COMPUTING, Doing.NAPPING)
-        cause = _task(end, "peer") if stalled else record.cause
+        cause = task(end, "peer") if stalled else record.cause
     elif cause.own and end.doing != Doing.STARVED:
-        cause = _task(end, "peer")
+        cause = task(end, "peer")
     return replace(
         record, links=(*record.links[:-1], *there.links), stalled=stalled, cause=cause, leaving=there.row
     )
 
 
-def _task(link: Link, relation: str) -> Blame:
+def task(link: Link, relation: str) -> Blame:
     return Blame(
         "task", link.comm, link.cgroup or None, False, link.pid, link.tid, via=relation, host=link.host
     )

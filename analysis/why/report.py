@@ -11,7 +11,7 @@ from stallscope.analysis.shared.report import Report, Request
 from stallscope.analysis.shared.result import Row, Top, left_out, shaped, share
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.sources import ANY_GRAIN
-from stallscope.analysis.why import causes, pictures, pools, records, remote, stalls, verdict
+from stallscope.analysis.why import causes, pictures, pools, rds_sends, records, remote, stalls, verdict
 from stallscope.analysis.why.culprits import Culprit, Evidence, counts_as_stall, gather, of_interval
 from stallscope.analysis.why.episodes import worst_episodes
 from stallscope.analysis.why.queries import SQL
@@ -66,22 +66,27 @@ def why(store: Queryable, request: Request) -> Why:
     if episodes:
         return _fleet(scope, hosts, recorded, episodes.result())
     evidence = gather(with_impostors(scope, scope.bound["victim_hosts"]))
-    judged = _worse(evidence, _from_summaries(evidence), records.by_culprit(recorded))
+    senders = [during for _, during in _rds_senders(scope, evidence.split)]
+    judged = _worse(evidence, _from_summaries(evidence, senders), records.by_culprit(recorded))
     judged = judged or _Judged(verdict.not_stalled(evidence, recorded), [])
     judged = replace(judged, verdict=pools.with_saturation(scope, evidence.split.threads, judged.verdict))
     return _result(
-        scope, hosts, [evidence], judged, stalls.longest_stalls(evidence, recorded, judged.verdict)
+        scope, hosts, [evidence], judged, stalls.longest_stalls(evidence, recorded, judged.verdict, senders)
     )
 
 
-def _from_summaries(evidence: Evidence) -> _Judged | None:
+def _from_summaries(evidence: Evidence, senders: list[Evidence]) -> _Judged | None:
     """A range that is well on the whole may still hold bad minutes, or one long stall."""
     scope = evidence.scope
     if evidence.stalled:
         return _Judged(verdict.stalled(evidence, whole_range=True), evidence.culprits, evidence.weight_ns)
     longest = max(filter(counts_as_stall, evidence.followed.weights), key=lambda s: s.lost_ns, default=None)
     once_ns = longest.lost_ns if longest else 0
-    for episode in worst_episodes(scope, 1):
+    episodes = worst_episodes(scope, 1)
+    for during in senders[:1]:
+        if during.lost_ns >= max([once_ns, *(episode["lost_ns"] for episode in episodes)]):
+            return _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
+    for episode in episodes:
         # A single interval says more than the windows around it do, if it is most of their loss.
         if once_ns < max(LONG_STALL, episode["lost_ns"] // 2) and _is_lost(during := _during(scope, episode)):
             return _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)
@@ -142,9 +147,7 @@ def _says_more(steady: _Judged, series: Series) -> bool:
     top, worst = steady.culprits[0], series.worst
     if worst.links[0].resource_kind == "other" and worst.links[0].reason:
         return bool(top.chain) or top.cause.kind == "work"
-    return (
-        worst.is_direct and (_agree(steady, series) or not worst.row["evidence"])
-    ) or top.cause.kind == "rds"
+    return (worst.is_direct and (_agree(steady, series) or not worst.row["evidence"])) or top.cause.is_of_rds
 
 
 def _take_turns(evidence: Evidence, steady: _Judged, series: Series) -> bool:
@@ -172,6 +175,12 @@ def _episodes(scope: Scope) -> list[Row]:
     return worst_episodes(scope, _episode_count(scope))
 
 
+def _rds_senders(scope: Scope, split: causes.Split | None = None) -> list[tuple[Row, Evidence]]:
+    found = rds_sends.episodes(scope, _episode_count(scope), split)
+    pairs = zip(found, in_pairs(partial(_during, scope.of_rows()), found), strict=True)
+    return [(row, during) for row, during in pairs if during.culprits and during.culprits[0].cause.is_of_rds]
+
+
 def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record], episodes: list[Row]) -> Why:
     count, processes = _episode_count(scope), dict[tuple[object, ...], list[Record]]()
     for record in recorded:
@@ -181,7 +190,8 @@ def _fleet(scope: Scope, hosts: dict[str, Coverage], recorded: list[Record], epi
     if not scope.by_name:
         scope = with_impostors(scope, {row["host"] for row in episodes} | {str(key[0]) for key in worst})
     entries: list[tuple[int, Stall, Evidence | Series]] = []
-    for episode, during in zip(episodes, in_pairs(partial(_during, scope), episodes), strict=True):
+    explained = zip(episodes, in_pairs(partial(_during, scope), episodes), strict=True)
+    for episode, during in [*explained, *_rds_senders(scope)]:
         if not _is_lost(during):
             continue
         steady = _Judged(verdict.stalled(during, whole_range=False), during.culprits, during.weight_ns)

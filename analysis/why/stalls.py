@@ -15,7 +15,9 @@ from stallscope.common.units import duration
 SHORTEST = 10**6
 
 
-def longest_stalls(evidence: Evidence, records: Sequence[Record], judged: Verdict) -> list[Stall]:
+def longest_stalls(
+    evidence: Evidence, records: Sequence[Record], judged: Verdict, senders: Sequence[Evidence]
+) -> list[Stall]:
     """Those with a record or in the detail have their chains, and those known only from summaries do not."""
     records = sorted((each for each in records if each.stalled), key=lambda each: -each.lost_ns)
 
@@ -30,6 +32,7 @@ def longest_stalls(evidence: Evidence, records: Sequence[Record], judged: Verdic
     ]
     rows = [record_row(evidence.scope, record) for record in records[: 4 * sampling.LONGEST]]
     rows += [_followed_row(evidence, i) for i in found if not has_record(i.row, i.row["begins"] + i.ns // 2)]
+    rows += map(episode_row, senders)
     for row in evidence.scope.query(SQL.longest_in_windows, top=sampling.LONGEST):
         is_known = has_record(row, row["begins"] + row["ns"] // 2) or any(_same(each, row) for each in found)
         if row["ns"] >= SHORTEST and not is_known:
@@ -99,7 +102,7 @@ def _row(
         {**verdict.first_cause(culprits), **thread, "time": time, "duration_ns": ns, "lost_ns": lost_ns},
         pid=thread["pid"] or None,
         state=state,
-        culprit_host=thread["host"] if culprits else None,
+        culprit_host=(culprits[0].cause.host or thread["host"]) if culprits else None,
         chain=culprits[0].steps() if culprits else [],
         verdict=f"I{text[1:]}.",
     )

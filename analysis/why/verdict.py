@@ -189,9 +189,8 @@ def _phrase(group: list[Culprit], whole: int | None, one_thread: bool) -> str:
     ns = total if top.cause.own else top.ns
     amount = duration(ns) + (f" of {duration(whole)} ({_part(ns, whole)})" if whole and ns < whole else "")
     how = wording.story(top.chain, top.cause) if top.chain else wording.doing(top.cause, one_thread)
-    rest = (
-        f", and {duration(total - ns)} {_OTHERS[top.cause.relation]}" if total - ns > ns * _RUNNER_UP else ""
-    )
+    sort = "rds" if top.cause.is_of_rds else top.cause.relation
+    rest = f", and {duration(total - ns)} {_OTHERS[sort]}" if total - ns > ns * _RUNNER_UP else ""
     return f"{amount} {how}{rest}"
 
 

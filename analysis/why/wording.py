@@ -27,6 +27,8 @@ def subject(threads: Sequence[Row]) -> str:
 
 def doing(cause: Blame, one_thread: bool = True) -> str:
     """What follows an amount of time: `1.2s waiting for a CPU behind ...`."""
+    if cause.because:
+        return f"unable to send on the RDS connection {cause.resource}, because {cause.because}"
     if cause.resource_kind == "disk":
         by = _named(cause) if cause.kind == "task" else ""
         return on_disk(cause.name, cause.resource, by, cause.percent)

@@ -90,10 +90,14 @@ def _attach(
         try:
             module_btf = bpf.module_btf(program["module"]) if "module" in program else 0
             loaded = bpf.load_program(function, kind, code, type_id, module_btf, program.get("sleeps", False))
-            descriptors[("program", *held_as)] = loaded
             walked = maps[unit["named"][program["map"]]] if "map" in program else None
             descriptors[("link", *held_as)] = bpf.attach(kind, loaded, walked)
+            descriptors[("program", *held_as)] = loaded
         except OSError as error:
+            # BTF also lists functions that cannot be traced, and a vendor's may take other arguments.
+            if program.get("optional") and kind in ("fentry", "fexit") and error.errno != errno.EPERM:
+                plan.skipped.append(program["target"])
+                continue
             cause = f"The kernel refused the {kind} {program['target']} ({error.filename or error.strerror})"
             if error.errno == errno.EPERM:
                 raise denied(cause) from None

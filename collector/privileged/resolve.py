@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from .btf import Btf
@@ -55,6 +56,9 @@ class KernelTypes:
                 continue
             if "needs" in program and self.of("").enumerator(program["needs"]) is None:
                 continue
+            if "module" in program and self.of("").function(program["target"]):  # it is built in
+                program = program.copy()
+                del program["module"]
             try:
                 type_id, plan.values[f"ARGS_{program['target']}"] = self._target(program)
                 plan.programs.append((program, type_id))
@@ -83,6 +87,9 @@ class KernelTypes:
         return found
 
     def _values(self, symbol: Symbol) -> dict[str, int]:
+        if symbol["module"] and not os.path.exists(os.path.join(self._directory, symbol["module"])):
+            with suppress(Refused):  # it may be built in
+                return self._values({**symbol, "module": ""})
         types, macro = self.of(symbol["module"]), symbol["macro"]
         for path in symbol["paths"]:
             if path.startswith("enum:"):

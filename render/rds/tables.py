@@ -1,7 +1,9 @@
 """The `rds` reports as text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
 from rich.cells import cell_len
 
@@ -11,7 +13,7 @@ from stallscope.common.text import plain
 from stallscope.render.page import WIDTH, Column, Page, Row
 
 _BARS = "▁▂▃▄▅▆▇█"
-_SHOWN_SENDERS = 10
+_SHOWN_PROCESSES = 10
 _SHOWN_LINES = 12  # under one finding
 
 
@@ -44,6 +46,25 @@ _STAGES = [
     Column("IB_XMIT", "ib_xmit", units.count),
     Column("CQE", "send_cqe", units.count),
 ]
+_READ = Column("READ", "recv_msg", units.count)
+# Each grid's field, title and unit. All but the first are left out if they have nothing.
+GRIDS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "send_msg_per_s": ("Messages a second, from each host to each peer", rate),
+    "recv_msg_per_s": ("Messages a second that each host read from each peer", rate),
+    "rdma_bytes_per_s": (
+        "RDMA bytes a second, that each host asked of each peer",
+        lambda n: units.size(round(n)),
+    ),
+    "rdma_p99_ns": ("The 99th percentile of those transfers' time", units.duration),
+    "longest_gap_ns": ("The longest gap in transmission", units.duration),
+    "drops": ("Dropped and cancelled messages", units.count),
+}
+
+
+def grids(result: Matrix) -> list[str]:
+    first, *others = GRIDS
+    rows: Sequence[Row] = result.matrix
+    return [first, *(name for name in others if any(row[name] for row in rows))]
 
 
 def _nothing(
@@ -89,35 +110,96 @@ def _show_connections(page: Page, result: Connections, by: By) -> None:
         Column("UNACKED", "max_unacked", units.count),
         Column("BREAKS", "reconnects", units.count),
         Column("RESENT", "retransmits", units.count),
-        Column("FAILED", _errors, hide_empty=True, wrap=True),
+        Column("FAILED", lambda row: _counts(row["errors"]), hide_empty=True, wrap=True),
     ]
     affected = [row for row in rows if row["max_queued"] or row["reconnects"] or row["send_errors"]]
     page.rows("connections", "Queues at their deepest, breaks and errors", affected, [*identity, *queues])
-    senders = [
-        *page.host_column(),
-        Column("PID", "pid", str),
-        Column("COMM", lambda row: row["comm"] if row["pid"] else "(others)"),
-        Column("SENDMSG", "send_msg", units.count),
-        Column("BYTES", "bytes", units.size),
-    ]
-    if page.shows("connections"):
-        page.rows("senders", "Top senders", result.senders[:_SHOWN_SENDERS], senders)
-    else:
-        page.table("senders", "Senders", senders)
-    # One histogram of a whole cluster says little.
+    _show_other_figures(page, rows, identity, by)
+    sent = [Column("SENDMSG", "send_msg", units.count), Column("BYTES", "bytes", units.size)]
+    _show_processes(page, "senders", sent)
+    _show_processes(page, "receivers", [_READ, Column("BYTES", "recv_bytes", units.size)])
+    # One histogram of a whole cluster says little, and its handlers are too many.
     if result.filtered or not page.shows("connections"):
         page.histogram("send_times", "Time in sendmsg", result.send_times)
+        page.histogram("rdma_times", "RDMA transfers, from their send to their completion", result.rdma_times)
+        page.histogram("gaps", "Gaps in transmission while messages waited", result.gaps)
+        lane = [
+            *page.host_column(),
+            Column("LOCAL", "local"),
+            Column("PEER", "peer"),
+            Column("TOS", "tos", str),
+        ]
+        where = [Column("SIDE", "side"), Column("CPU", "cpu", str), Column("IRQ", "irq", str)]
+        by_whom = [
+            Column("IN", lambda row: row["name"] or "a process's call"),
+            Column("SHARE", "share", units.percent),
+        ]
+        page.table("handlers", "Where completions were handled", [*lane, *where, *by_whom])
 
 
-def _errors(row: Row) -> str:
-    return ", ".join(f"{name} {units.count(count)}" for name, count in (row["errors"] or {}).items())
+def _show_other_figures(page: Page, rows: Sequence[Row], identity: list[Column], by: By) -> None:
+    def table(title: str, shown_by: tuple[str, ...], *columns: Column) -> None:
+        shown = [row for row in rows if any(row.get(name) for name in shown_by)]
+        page.rows("connections", title, shown, [*identity, *columns])
+
+    sent = [Column("PEER_SENT", "reverse_send_msg", units.count)] if by is By.CONNECTION else []
+    table(
+        "Messages received, and how long they lay unread",
+        ("arrived_msg", "recv_msg", "longest_unread_ns"),
+        *sent,
+        Column("ARRIVED", "arrived_msg", units.count),
+        _READ,
+        Column("BYTES", "recv_bytes", units.size, spare=True),
+        Column("LAY_AVG", "unread_ns", units.duration),
+        Column("LAY_MAX", "longest_unread_ns", units.duration),
+    )
+    table(
+        "RDMA transfers that this end asked for",
+        ("rdma_reads", "rdma_writes", "rdma_failures"),
+        Column("READS", "rdma_reads", units.count),
+        Column("WRITES", "rdma_writes", units.count),
+        Column("BYTES", "rdma_bytes", units.size),
+        Column("FAILED", "rdma_failures", units.count),
+        Column("P50", "rdma_p50_ns", units.duration, spare=True),
+        Column("P99", "rdma_p99_ns", units.duration),
+    )
+    table(
+        "Gaps in transmission while messages waited",
+        ("gaps",),
+        Column("GAPS", "gaps", units.count),
+        Column("IN_ALL", "gap_ns", units.duration),
+        Column("LONGEST", "longest_gap_ns", units.duration),
+        Column("AT", "longest_gap_at", _moment),
+    )
+    reasons = Column("REASONS", lambda row: _counts(row["drop_reasons"]), wrap=True)
+    table("Dropped and cancelled messages", ("drop_reasons",), Column("DROPS", "drops", units.count), reasons)
+
+
+def _moment(time: str) -> str:
+    return datetime.fromisoformat(time).isoformat(" ", "milliseconds")[5:23]
+
+
+def _show_processes(page: Page, name: str, counts: list[Column]) -> None:
+    named = Column("COMM", lambda row: row["comm"] if row["pid"] else "(others)")
+    columns = [*page.host_column(), Column("PID", "pid", str), named, *counts]
+    if page.shows("connections"):
+        page.rows(name, f"Top {name}", page.tables[name][:_SHOWN_PROCESSES], columns)
+    else:
+        page.table(name, name.capitalize(), columns)
+
+
+def _counts(counts: Mapping[str, int] | None) -> str:
+    return ", ".join(f"{name} {units.count(count)}" for name, count in (counts or {}).items())
 
 
 def _show_series(page: Page, result: Series, by: By) -> None:
     days = {row["time"][:10] for row in result.series}
-    columns = [
+    when_and_which = [
         Column("TIME", "time", lambda time: units.clock(time)[11 if len(days) == 1 else 5 :]),
         *(column for column in _identity(page, by) if column.heading != "VIA"),
+    ]
+    columns = [
+        *when_and_which,
         Column("SENDMSG", "send_msg", units.count),
         *_STAGES,
         Column("ERRORS", "send_errors", units.count, hide_empty=True),
@@ -127,35 +209,48 @@ def _show_series(page: Page, result: Series, by: By) -> None:
         Column("BYTES", "bytes", units.size, spare=True),
     ]
     page.table("series", "", columns, _nothing(result))
+    more = [
+        Column("READ", "recv_msg", units.count, hide_empty=True),
+        Column("LAY_MAX", "longest_unread_ns", units.duration, hide_empty=True),
+        Column("RDMA", "rdma_bytes", units.size, hide_empty=True),
+        Column("RDMA_P99", "rdma_p99_ns", units.duration, hide_empty=True),
+        Column("DROPS", "drops", units.count, hide_empty=True),
+        Column("GAP_MAX", "longest_gap_ns", units.duration, hide_empty=True),
+        Column("AT", "longest_gap_at", lambda time: _moment(time)[6:], hide_empty=True, spare=True),
+    ]
+    if any(column.value(row) for row in result.series for column in more):
+        page.rows("series", "Reading, RDMA, drops and gaps", result.series, [*when_and_which, *more])
 
 
 def _show_matrix(page: Page, result: Matrix) -> None:
-    rates: defaultdict[str, dict[str, float | None]] = defaultdict(dict)
-    for row in result.matrix:
-        rates[row["host"]][row["peer"]] = row["send_msg_per_s"]
-    if not rates:
+    if not result.matrix:
         page.note(_nothing(result), "matrix")
         return
+    for name in grids(result):
+        _show_grid(page, result.matrix, name)
+
+
+def _show_grid(page: Page, cells: Sequence[Row], name: str) -> None:
+    title, unit = GRIDS[name]
+    rates: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
+    for row in cells:
+        rates[row["host"]][row["peer"]] = None if row[name] is None else unit(row[name])
     peers = sorted({peer for row in rates.values() for peer in row}, key=lambda p: (p not in rates, p))
     # Peers that do not fit go on in a further grid.
     room = WIDTH - min(WIDTH // 3, max(cell_len(plain(host)) for host in ("FROM", *rates)))
-    grids: list[list[str]] = [[]]
+    parts: list[list[str]] = [[]]
     for peer in peers:
-        if grids[-1] and sum(max(6, cell_len(plain(name))) + 2 for name in (*grids[-1], peer)) > room:
-            grids.append([])
-        grids[-1].append(peer)
-    title = "Messages a second, from each host to each peer; a dot is no connection in use"
-    for grid in grids:
+        if parts[-1] and sum(max(6, cell_len(plain(each))) + 2 for each in (*parts[-1], peer)) > room:
+            parts.append([])
+        parts[-1].append(peer)
+    title += "; a dot is no connection in use" * (name == "send_msg_per_s")
+    for grid in parts:
         rows = [
-            {"host": host, **{str(at): _cell(sent, peer) for at, peer in enumerate(grid)}}
+            {"host": host, **{str(at): sent.get(peer, "·") for at, peer in enumerate(grid)}}
             for host, sent in rates.items()
         ]
         columns = [Column(peer, str(at), str) for at, peer in enumerate(grid)]
-        page.rows("matrix", title if grid is grids[0] else "", rows, [Column("FROM", "host"), *columns])
-
-
-def _cell(sent: Row, peer: str) -> str | None:
-    return "·" if peer not in sent else None if sent[peer] is None else rate(sent[peer])
+        page.rows("matrix", title if grid is parts[0] else "", rows, [Column("FROM", "host"), *columns])
 
 
 def _show_stalls(page: Page, result: Stalls) -> None:

@@ -32,6 +32,8 @@ __all__ = [
     "BROKER_URL",
     "DISK",
     "KERNELS",
+    "RDS_FAULTS",
+    "RDS_RDMA",
     "RDS_TRAFFIC",
     "Guest",
     "GuestError",
@@ -43,7 +45,10 @@ __all__ = [
 KERNELS = tuple(kernels.METAPACKAGES)
 BROKER_URL = f"nats://{BROKER_HOST}:{BROKER_PORT}"
 DISK = "/dev/vda"
-RDS_TRAFFIC = ("/usr/bin/python3", "-I", "-S", str(host.HERE / "rds_traffic.py"))
+RDS_TRAFFIC, RDS_RDMA, RDS_FAULTS = (
+    ("/usr/bin/python3", "-I", "-S", str(host.HERE / f"rds_{name}.py"))
+    for name in ("traffic", "rdma", "faults")
+)
 
 Command = str | Sequence[object]
 

@@ -174,9 +174,9 @@ def send(options: argparse.Namespace) -> dict:
 def receive(options: argparse.Namespace) -> dict:
     tally, stop = Tally(), threading.Event()
     sockets = {bind(local, options.port, options.transport): local for local in options.local}
-    data, name = ctypes.create_string_buffer(MAX_MESSAGE), ctypes.create_string_buffer(28)
 
     def drain() -> None:
+        data, name = ctypes.create_string_buffer(MAX_MESSAGE), ctypes.create_string_buffer(28)
         while not options.count or tally.messages < options.count:
             stopping = stop.is_set()
             ready, _, _ = select.select(list(sockets), [], [], 0 if stopping else 0.2)
@@ -191,7 +191,7 @@ def receive(options: argparse.Namespace) -> dict:
             if stopping and not received:
                 return
 
-    run_threads([drain], options.duration, stop)
+    run_threads([drain] * options.threads, options.duration, stop)
     return {"connections": tally.rows()}
 
 
@@ -232,6 +232,7 @@ def parse() -> argparse.Namespace:
     add("--nonblocking", action="store_true", help="fail instead of waiting when the queue is full")
     add("--linger", type=between(float, 0), default=10, help="most seconds to wait for the queue to empty")
     receiver.add_argument("--local", type=address, action="append", required=True, help="repeatable")
+    receiver.add_argument("--threads", type=between(int, 1), default=1, help="that share the sockets")
     receiver.add_argument("--count", type=between(int, 1), help="stop after this many messages in all")
     options = parser.parse_args()
     if options.role == "send" and options.connect and len(set(options.peer)) > 1:

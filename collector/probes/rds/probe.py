@@ -1,16 +1,17 @@
-"""The RDS probe: each connection's send path, counted in the kernel and drained once a window."""
+"""The RDS probe: each connection's traffic, counted in the kernel and drained once a window."""
 
 from __future__ import annotations
 
 import logging
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from stallscope.collector.core.slices import Window
 from stallscope.collector.live.host import Clock
 from stallscope.collector.privileged.spec import Loaded, ProbeSpec
 from stallscope.collector.probes import Probe, Session
-from stallscope.collector.probes.rds import modules, spec
+from stallscope.collector.probes.rds import modules, needs, spec
 from stallscope.collector.probes.rds.addresses import own_addresses
 from stallscope.collector.probes.rds.records import window_rows
 from stallscope.collector.probes.rds.stalls import SendStalls
@@ -31,7 +32,7 @@ _ADDRESSES_EVERY_NS = 600 * 10**9
 
 class RdsProbe(Probe):
     name = "rds"
-    purpose = "the send path of RDS connections"
+    purpose = "the messages and RDMA transfers of RDS connections"
     separate = True
 
     def spec(self, settings: Settings) -> ProbeSpec:
@@ -41,10 +42,18 @@ class RdsProbe(Probe):
         return [RdsRows(session, Clock().now)]
 
     def limits(self, settings: Settings, skipped: list[str]) -> str:
-        if not skipped:
-            return ""
-        why = f"it lacks {', '.join(skipped)}" if modules.is_live(modules.RDMA) else "it is not loaded"
-        return f"Nothing is measured in rds_rdma for {', '.join(spec.unmeasured_ib(skipped))}: {why}"
+        unmeasured, limits = needs.unmeasured(skipped), []
+        if everywhere := unmeasured["loop"]:
+            why = ", ".join(needs.lacking(skipped, "loop")) or "a function that sees cancelled messages"
+            limits.append(f"Nothing is measured for {', '.join(everywhere)}: the kernel lacks {why}")
+        for transport, module in (("ib", modules.RDMA), ("tcp", modules.TCP)):
+            columns = [name for name in unmeasured[transport] if name not in everywhere]
+            # Most hosts with an adapter never load rds_tcp.
+            if columns and (modules.is_live(module) or module == modules.RDMA):
+                lacking = ", ".join(needs.lacking(skipped, transport))
+                why = f"it lacks {lacking}" if modules.is_live(module) else "it is not loaded"
+                limits.append(f"Nothing is measured in {module} for {', '.join(columns)}: {why}")
+        return ". ".join(limits)
 
 
 PROBE = RdsProbe()
@@ -59,11 +68,11 @@ class RdsRows(RowBuilder):
     def __init__(self, session: Session, now: Callable[[], int]) -> None:
         self._send_stalls = SendStalls()
         self._session, self._now = session, now
-        self._awaited = [modules.CORE, modules.RDMA]
+        self._awaited = list(modules.ALL)
         self._state = ProbeState.UNAVAILABLE, _NOT_LOADED
         self._retry_at, self._retry_ns = 0, _FIRST_RETRY_NS
         self._attached_at: int | None = None
-        self._unmeasured_ib: Sequence[str] = spec.IB_COLUMNS
+        self._unmeasured: Mapping[str, list[str]] = {}
         self._drained_until = self._dropped = self._addresses_due = 0
         self._addresses: set[str] = set()
         self._attach_what_is_new()
@@ -89,31 +98,34 @@ class RdsRows(RowBuilder):
         # The counts run up to now. Those of a late collector are not all this window's.
         window_ns = self._session.settings.window_ns
         self._drained_until = window.end + max(0, self._now() - window.end) // window_ns * window_ns
-        rows = self._drain(window.time, self._drained_until - window.start)
+        rows = self._drain(replace(window, end=self._drained_until))
         self._send_stalls.note(rows, window)
         return [each for each in (rows, self._address_rows(window)) if len(each)]
 
     def _attach_what_is_new(self) -> None:
-        if not self._awaited or not modules.is_live(self._awaited[0]) or self._now() < self._retry_at:
-            return
         # Asked first: a module that comes during the load may be missed by it.
-        present = [module for module in self._awaited if modules.is_live(module)]
+        awaited = self._awaited if self._attached_at or modules.is_live(modules.CORE) else ()
+        present = [module for module in awaited if modules.is_live(module)]
+        if not present or self._now() < self._retry_at:
+            return
         loaded = self._load()
         state, reason = PROBE.state(self._session.settings, loaded)
         if state is ProbeState.ACTIVE:
-            skipped = loaded["skipped"][PROBE.name]
-            self._unmeasured_ib = spec.unmeasured_ib(skipped)
-            self._awaited = [module for module in self._awaited if skipped and module not in present]
-            self._attached_at = self._attached_at or self._now()
+            if self._attached_at is None:
+                self._iterate("task_file")
+                self._attached_at = self._now()
+            self._unmeasured = needs.unmeasured(loaded["skipped"][PROBE.name])
+            self._awaited = [module for module in self._awaited if module not in present]
             self._state = state, reason
-            log.info("The rds probe is attached to %s", "rds" if skipped else "rds and rds_rdma")
+            attached = (module for module in modules.ALL if module not in self._awaited)
+            log.info("The rds probe is attached to %s", " and ".join(attached))
             return
         # A load holds up the checks and the shipping, so one that fails is tried ever more seldom.
         self._retry_at, self._retry_ns = self._now() + self._retry_ns, 4 * self._retry_ns
         if self._attached_at is not None:
-            state, reason = ProbeState.ACTIVE, f"Nothing is measured in rds_rdma: {reason}"
+            state, reason = ProbeState.ACTIVE, f"Nothing is measured in {present[0]}: {reason}"
         self._state = state, reason
-        log.warning("The rds probe could not attach to %s: %s", self._awaited[0], reason)
+        log.warning("The rds probe could not attach to %s: %s", present[0], reason)
 
     def _load(self) -> Loaded:
         keeper = self._session.keeper
@@ -129,10 +141,11 @@ class RdsRows(RowBuilder):
         written: bytes = self._session.keeper.call("probes.iterate", PROBE.name, function)
         return written
 
-    def _drain(self, time: int, window_ns: int) -> Rows:
-        tallies = self._iterate("list_blocked") + self._iterate("drain_tally")
-        rows = window_rows(time, window_ns, self._iterate("drain_connection"), tallies, self._unmeasured_ib)
-        (dropped,) = struct.unpack("=Q", self._session.keeper.call("probes.lookup", "rds_dropped", "00" * 4))
+    def _drain(self, window: Window) -> Rows:
+        tallies = b"".join(map(self._iterate, spec.TALLY_WALKS))
+        connections, host = self._iterate("drain_connection"), self._session.context.host
+        rows = window_rows(window, connections, tallies, self._unmeasured, host.device_name)
+        (dropped,) = struct.unpack("=Q", self._session.keeper.call("probes.lookup", "rds_totals", "00" * 4))
         self._session.context.losses[PROBE.name, "map_full"] += dropped - self._dropped
         self._dropped = dropped
         return rows

@@ -1,31 +1,33 @@
-/* The RDS probe's maps, and how a kernel object finds its entry in them.
+/* The RDS probe's counts, and how a kernel object finds its connection's.
  * collector/probes/rds/records.py has the same layouts, and gives their sizes to be checked here. */
 
 #define INLINE static __always_inline
 #define ADD(field, amount) __sync_fetch_and_add(&(field), amount)
-/* By helper, since the verifier cannot follow a socket to its rds_sock, nor a remembered pointer. */
+/* For an argument, and what it points to: the verifier knows their types. */
+#define FIELD(type, base, offset) (*(volatile type *)((char *)(base) + (offset)))
+/* By helper, at ten times the cost: it cannot follow a socket to its rds_sock, nor a remembered pointer. */
 #define READ(type, base, offset) \
 	({ type value_ = 0; bpf_probe_read_kernel(&value_, sizeof(value_), (void *)((u64)(base) + (offset))); value_; })
 
-#define UP(path) (READ(u32, path, PATH_STATE) == STATE_UP)
-
-#define FAMILY_INET 2
-#define FAMILY_INET6 10
 #define RETIRED (~0ULL)
+#define LOOP 'l'
 
 struct key {
 	u32 local[4], peer[4];
 	u8 tos;
 	u8 is_ib; /* not the transport: a TCP socket's messages to its own host go by loop */
-	u16 tally; /* 0 in `rds_connections` */
-	u32 item; /* a tally's pid, tid or errno */
+	u8 padding[6];
 };
 
 /* A drain reports `counts` and subtracts what it reported, so none is lost or counted twice. */
 struct counts {
 	u64 send_msg, send_xmit, ib_xmit, send_cqe, bytes, send_errors, send_ns;
-	u64 cqe_timed, cqe_wait_ns, reconnects, retransmits;
-	u64 send_times[BUCKET_COUNT / 2]; /* two 32-bit buckets each */
+	u64 cqe_timed, cqe_wait_ns, reconnects, retransmits, gap_ns;
+	u64 arrived_msg, arrived_bytes, recv_msg, recv_bytes, unread_timed, unread_ns;
+	u64 rdma_reads, rdma_writes, rdma_read_bytes, rdma_write_bytes, rdma_failures;
+	u64 drops[DROP_REASONS];
+	/* Two 32-bit buckets in each word. */
+	u64 send_times[SEND_TIMES_BUCKETS / 2], rdma_times[RDMA_TIMES_BUCKETS / 2], gaps[GAPS_BUCKETS / 2];
 };
 
 struct sample {
@@ -35,66 +37,78 @@ struct sample {
 	u32 connected;
 };
 
-struct connection {
-	u64 idle_drains;
-	struct counts counts;
+/* A message that was seen to be the next to transmit. */
+struct waiting {
+	u64 sequence, since;
+};
+
+struct state {
+	struct key key;
 	struct sample sample;
 	u64 conn; /* its rds_connection, which may have been freed since */
+	u64 passive; /* the other half of an IB connection to oneself, which has the same key and no queue */
 	u64 head_sequence, head_since;
 	u64 timed_since;
-	u32 timed_position;
+	u64 completed_at; /* or when the adapter was given work, if it had none */
+	u64 longest_gap; /* in one word, so that they stay together: its length and its end, in microseconds */
+	u64 longest_unread_ns;
+	u32 index, timed_position;
+	u32 completions[2]; /* since the last drain, by side */
+	struct waiting next[PATHS];
 	u8 was_up[PATHS];
-	bool blocked_on; /* by a sender, so worth reporting though nothing moved */
+	bool in_flight, flushed;
+	bool awaited; /* by a sender or a reader, so worth reporting though nothing moved */
 };
 
-struct tally {
+struct connection {
 	u64 idle_drains;
-	u64 count, bytes;
-	char comm[16];
-};
-
-struct call {
-	u64 start, task, socket, message;
+	struct state state;
+	struct counts counts;
 };
 
 struct connection_record {
 	struct key key;
 	struct counts counts;
 	struct sample sample;
-};
-
-struct tally_record {
-	struct key key;
-	u64 count, bytes;
-	char comm[16];
+	u64 index, longest_unread_ns, longest_gap_ns, longest_gap_start;
 };
 _Static_assert(sizeof(struct connection_record) == CONNECTION_BYTES, "records.py has this size");
-_Static_assert(sizeof(struct tally_record) == TALLY_BYTES, "records.py has this size");
 
 /* Opaque to BCC, which would otherwise compile a formatter for each struct. */
-struct key_slot { u64 words[sizeof(struct key) / 8]; };
-struct connection_slot { u64 words[sizeof(struct connection) / 8]; };
-struct tally_slot { u64 words[sizeof(struct tally) / 8]; };
-struct call_slot { u64 words[sizeof(struct call) / 8]; };
-BPF_HASH(rds_connections, struct key_slot, struct connection_slot, MOST_CONNECTIONS);
-BPF_HASH(rds_tallies, struct key_slot, struct tally_slot, MOST_TALLIES);
-BPF_HASH(rds_calls, u32, struct call_slot, MOST_CALLS);
-BPF_ARRAY(rds_dropped, u64, 1);
+#define SLOT(name) struct name##_slot { u64 words[sizeof(struct name) / 8]; }
+SLOT(key);
+SLOT(connection);
+SLOT(connection_record);
 
-/* Too large for the stack: an entry of zeroes, and the record that the one reader is writing. */
-enum { SCRATCH_ZEROES, SCRATCH_RECORD, SCRATCH_COUNT };
-struct scratch_slot { u64 words[(sizeof(struct key) + sizeof(struct connection)) / 8]; };
-BPF_ARRAY(rds_scratch, struct scratch_slot, SCRATCH_COUNT);
+/* Hashing a key would be most of a program's cost. So the counts are in an array, and `rds_recent` remembers
+ * where an rds_connection's were, by its address. */
+BPF_ARRAY(rds_connections, struct connection_slot, MOST_CONNECTIONS);
+BPF_HASH(rds_indexes, struct key_slot, u32, MOST_CONNECTIONS);
+BPF_ARRAY(rds_recent, u32, 1 << RECENT_BITS);
+BPF_QUEUE(rds_free, u32, MOST_CONNECTIONS);
+enum { TOTAL_DROPPED, TOTAL_INDEXES, TOTALS };
+BPF_ARRAY(rds_totals, u64, TOTALS);
 
-INLINE void *scratch(u32 index)
+/* An argument as a plain number: the verifier allows a pointer no multiplication. */
+INLINE u64 address_of(u64 pointer)
 {
-	return rds_scratch.lookup(&index);
+	asm volatile("%0 = -%0" : "+r"(pointer));
+	return -pointer;
+}
+
+INLINE u32 slot_of(u64 address, int bits)
+{
+	return address * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
+INLINE u64 *total(u32 which)
+{
+	return rds_totals.lookup(&which);
 }
 
 INLINE void count_dropped(void)
 {
-	u32 first = 0;
-	u64 *dropped = rds_dropped.lookup(&first);
+	u64 *dropped = total(TOTAL_DROPPED);
 
 	if (dropped)
 		ADD(*dropped, 1);
@@ -109,45 +123,97 @@ INLINE void *claim(u64 *idle_drains)
 	return NULL;
 }
 
-INLINE struct connection *connection_at(struct key *key)
+/* Threads and tallies each have a small array in front of their hash map. A slot there belongs to the first
+ * that hashes to it, until it is retired. */
+struct lease {
+	u64 idle_drains;
+	u64 owner; /* its key plus one, or 0 */
+};
+
+INLINE bool is_leased_to(struct lease *lease, u64 key)
 {
-	struct key_slot *slot = (struct key_slot *)key;
-	void *found = rds_connections.lookup(slot);
-
-	if (!found) {
-		struct connection_slot *zeroes = scratch(SCRATCH_ZEROES);
-
-		if (zeroes)
-			rds_connections.insert(slot, zeroes);
-		found = rds_connections.lookup(slot);
-	}
-	return claim(found);
+	return lease && lease->owner == key + 1;
 }
 
-INLINE void read_process_name(char *comm, u64 task)
+INLINE bool take_lease(struct lease *lease, u64 key)
 {
-	bpf_probe_read_kernel_str(comm, 16, (void *)(READ(u64, task, TASK_LEADER) + TASK_COMM));
+	if (!lease || lease->owner || __sync_val_compare_and_swap(&lease->owner, 0, key + 1))
+		return false;
+	lease->idle_drains = 0;
+	return true;
 }
 
-INLINE void add_to_tally(struct key *key, u16 kind, u32 item, u64 count, u64 bytes)
+/* The buckets of schemas/histogram.py, from `first` on. The outer two take what lies beyond. */
+INLINE void add_to_histogram(u64 *words, u64 first, u64 count, u64 ns)
+{
+	u64 power = 0, rest = ns |= 4;
+
+	/* With no branch, or the verifier would follow the rest of the program once for each power. */
+#pragma unroll
+	for (int shift = 5; shift >= 0; shift--) {
+		u64 step = -(rest >> (1 << shift));
+
+		asm volatile("" : "+r"(step));
+		step = step >> 63 << shift;
+		rest >>= step;
+		power += step;
+	}
+	u64 bucket = 4 * power + (ns >> (power - 2) & 3);
+	bucket = bucket < first ? 0 : bucket - first;
+	asm volatile("" : "+r"(bucket)); /* or the check that the verifier needs is optimised away */
+	if (bucket >= count)
+		bucket = count - 1;
+	ADD(words[bucket / 2], 1ULL << 32 * (bucket & 1));
+}
+#define ADD_TO_HISTOGRAM(words, NAME, ns) add_to_histogram(words, NAME##_FIRST, NAME##_BUCKETS, ns)
+
+INLINE struct connection *connection_number(u32 index)
+{
+	return (struct connection *)rds_connections.lookup(&index);
+}
+
+INLINE struct connection *find_connection(struct key *key)
 {
 	struct key_slot *slot = (struct key_slot *)key;
+	u32 *index = rds_indexes.lookup(slot);
 
-	key->tally = kind;
-	key->item = item;
-	struct tally *tally = (struct tally *)rds_tallies.lookup(slot);
-	if (!tally) {
-		struct tally fresh = {};
-		struct tally_slot *value = (struct tally_slot *)&fresh;
+	return index ? connection_number(*index) : NULL;
+}
 
-		read_process_name(fresh.comm, bpf_get_current_task());
-		rds_tallies.insert(slot, value);
-		tally = (struct tally *)rds_tallies.lookup(slot);
+INLINE void add_connection(struct key *key)
+{
+	struct key_slot *slot = (struct key_slot *)key;
+	u64 *used = total(TOTAL_INDEXES);
+	u32 index = 0;
+
+	if (rds_free.pop(&index)) {
+		if (!used || *used >= MOST_CONNECTIONS)
+			return;
+		index = __sync_fetch_and_add(used, 1);
 	}
-	if ((tally = claim((u64 *)tally))) {
-		ADD(tally->count, count);
-		ADD(tally->bytes, bytes);
+	struct connection *connection = connection_number(index);
+	if (!connection)
+		return;
+	/* A retired entry's counts are zero already. */
+	__builtin_memset(&connection->state, 0, sizeof(connection->state));
+	connection->state.key = *key;
+	connection->state.index = index;
+	connection->idle_drains = 0;
+	if (rds_indexes.insert(slot, &index)) /* another CPU was first */
+		rds_free.push(&index, 0);
+}
+
+INLINE struct connection *connection_at(struct key *key, u8 letter)
+{
+	struct connection *connection = find_connection(key);
+
+	if (!connection) {
+		add_connection(key);
+		connection = find_connection(key);
 	}
+	if ((connection = claim((u64 *)connection)) && !connection->state.sample.transport)
+		connection->state.sample.transport = letter;
+	return connection;
 }
 
 INLINE u8 transport_letter(u64 transport)
@@ -155,44 +221,16 @@ INLINE u8 transport_letter(u64 transport)
 	return READ(u8, transport, TRANSPORT_NAME);
 }
 
-/* Both return the transport's letter. */
-INLINE u8 key_of_conn(struct key *key, u64 conn)
+/* Returns the transport's letter. Over loop, a message arrives on the connection that sent it. */
+INLINE u8 key_of_conn(struct key *key, u64 conn, bool receiving)
 {
 	u8 letter = transport_letter(READ(u64, conn, CONN_TRANSPORT));
+	u64 local = receiving && letter == LOOP ? CONN_PEER : CONN_LOCAL;
 
-	bpf_probe_read_kernel(key->local, 16, (void *)(conn + CONN_LOCAL));
-	bpf_probe_read_kernel(key->peer, 16, (void *)(conn + CONN_PEER));
+	bpf_probe_read_kernel(key->local, 16, (void *)(conn + local));
+	bpf_probe_read_kernel(key->peer, 16, (void *)(conn + CONN_LOCAL + CONN_PEER - local));
 	key->tos = READ(u8, conn, CONN_TOS);
 	key->is_ib = letter == 'i';
-	return letter;
-}
-
-/* Not from rs_conn: threads that share a socket overwrite it for each other. */
-INLINE u8 key_of_send(struct key *key, u16 *port, u64 socket, u64 message)
-{
-	u64 sock = READ(u64, socket, SOCKET_SOCK);
-	u8 letter = transport_letter(READ(u64, sock, SOCK_TRANSPORT));
-	u32 length = READ(u32, message, MESSAGE_NAME_LENGTH);
-
-	bpf_probe_read_kernel(key->local, 16, (void *)(sock + SOCK_LOCAL));
-	key->tos = READ(u8, sock, SOCK_TOS);
-	key->is_ib = letter == 'i';
-	if (!length) {
-		bpf_probe_read_kernel(key->peer, 16, (void *)(sock + SOCK_PEER));
-		*port = READ(u16, sock, SOCK_PEER_PORT);
-		return letter;
-	}
-	u64 name = READ(u64, message, MESSAGE_NAME);
-	struct { u16 family, port; u32 inet; } head = {};
-
-	bpf_probe_read_kernel(&head, sizeof(head), (void *)name);
-	*port = head.port;
-	if (head.family == FAMILY_INET && length >= 16) {
-		key->peer[2] = __builtin_bswap32(0xffff);
-		key->peer[3] = head.inet;
-	} else if (head.family == FAMILY_INET6 && length >= 28) {
-		bpf_probe_read_kernel(key->peer, 16, (void *)(name + 8));
-	}
 	return letter;
 }
 
@@ -201,7 +239,7 @@ INLINE bool is_conn_of(struct key *key, u64 conn)
 	struct key found = {};
 	u64 differences = 0;
 
-	if (!conn || !key_of_conn(&found, conn))
+	if (!conn || !key_of_conn(&found, conn, false))
 		return false;
 #pragma unroll
 	for (int i = 0; i < sizeof(found) / 4; i++)
@@ -209,18 +247,45 @@ INLINE bool is_conn_of(struct key *key, u64 conn)
 	return !differences;
 }
 
-INLINE struct connection *connection_of(struct key *key, u64 conn)
+INLINE u32 *recent_index(u64 conn)
 {
-	u8 letter = key_of_conn(key, conn);
-	struct connection *connection = connection_at(key);
+	u32 slot = slot_of(conn, RECENT_BITS);
 
-	/* The passive half of an IB connection to oneself has the same key, no queue, and is in no hash. */
-	if (connection && connection->conn != conn && READ(u64, conn, CONN_HASHED)) {
-		connection->conn = conn;
-		connection->sample.transport = letter;
+	return rds_recent.lookup(&slot);
+}
+
+INLINE struct connection *recent_connection(u64 conn)
+{
+	u32 *index = recent_index(conn);
+	struct connection *connection = index ? connection_number(*index) : NULL;
+
+	return connection && conn && (connection->state.conn == conn || connection->state.passive == conn) ?
+		connection : NULL;
+}
+
+INLINE struct connection *connection_for(u64 conn, bool receiving)
+{
+	struct connection *connection = recent_connection(conn);
+	struct key key = {};
+
+	if (connection && !(receiving && connection->state.sample.transport == LOOP))
+		return claim((u64 *)connection);
+	u8 letter = key_of_conn(&key, conn, receiving);
+	u32 *index = recent_index(conn);
+
+	connection = connection_at(&key, letter);
+	if (connection && index && !(receiving && letter == LOOP)) {
+		if (READ(u64, conn, CONN_HASHED))
+			connection->state.conn = conn;
+		else
+			connection->state.passive = conn;
+		connection->state.sample.transport = letter;
+		*index = connection->state.index;
 	}
 	return connection;
 }
+#define connection_of(conn) connection_for(conn, false)
+#define receiving_connection_of(conn) connection_for(conn, true)
 
 INLINE u64 sequence_of(u64 item)
 {

@@ -26,7 +26,7 @@ class Cluster:
         for guest in self.pair.guests:
             guest.start_rds(rdma=rdma)
         for collector in self.collectors:
-            collector.wait_for_line("attached to rds and rds_rdma" if rdma else "attached to rds")
+            collector.wait_for_line("attached to rds" + " and rds_rdma" * rdma + " and rds_tcp")
         time.sleep(1)
 
     @contextmanager
@@ -67,21 +67,21 @@ def _ended_runs(store, since):
     return len(Recording(store).sql(f"SELECT 1 FROM collector_health WHERE ended_cleanly AND time > {since}"))
 
 
-def traffic(guest, role, **options):
+def traffic(guest, role, program=RDS_TRAFFIC, **options):
     """Starts rds_traffic. A list repeats its option, and True is a flag."""
     words = []
     for name, given in options.items():
         for value in given if isinstance(given, list | tuple) else [given]:
             words += [f"--{name}"] if value is True else [f"--{name}", value]
-    return guest.start([*RDS_TRAFFIC, role, *words])
+    return guest.start([*program, role, *words])
 
 
 def ready(processes):
     for process in processes:
-        process.wait_for_line("ready")
+        process.wait_for_line("^ready")
     return processes
 
 
-def sent(process):
-    """What a sender that has ended says it did, per connection."""
+def counted(process):
+    """What a sender or receiver that has ended says it did, per connection."""
     return json.loads(process.wait().stdout)["connections"]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.collector.probes.rds import scenario
 from tests.collector.probes.rds.cluster import NODES
-from tests.tracing import Recording, stallscope
+from tests.tracing import stallscope
 
 pytestmark = [pytest.mark.guest, pytest.mark.alone, pytest.mark.timeout(1200)]
 
@@ -16,19 +16,11 @@ FAULT_LANE = ("node1", "10.8.0.11", "10.8.0.2", 10)
 
 
 @pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    return scenario.play(tmp_path_factory.mktemp("rds"))
-
-
-@pytest.fixture(scope="module")
-def recording(played):
-    return Recording(played.store)
-
-
-@pytest.fixture(scope="module")
 def connections(recording):
     networks = ("--peer", "10.8.0.0/24", "--peer", "fd00:8::/64")
-    return {key(row): row for row in recording.report("rds", *networks, "--top", 0)["connections"]}
+    rows = recording.report("rds", *networks, "--top", 0)["connections"]
+    # Other workloads have the lanes from TOS 20 up, and qperf TOS 0 over IB.
+    return {key(row): row for row in rows if row["tos"] < 20 and (row["tos"] or row["transport"] != "ib")}
 
 
 def key(row, host=None):

@@ -1,0 +1,150 @@
+"""Recurring gaps: times in which a connection had far more long ones than in the rest of its recent past.
+
+How long is long differs from fabric to fabric, so every length that stands out is tried.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from stallscope.analysis.rds.lanes import KEY, SQL
+from stallscope.analysis.rds.rules import Connection, Kind, Symptom
+from stallscope.analysis.rds.suspects import PAST
+from stallscope.analysis.shared import histograms
+from stallscope.analysis.shared.histograms import Histogram
+from stallscope.analysis.shared.result import Row
+from stallscope.analysis.shared.scope import Scope
+from stallscope.common import times
+from stallscope.common.units import duration
+from stallscope.schemas.histogram import lower_bound
+
+MOST_WINDOWS = 50_000
+SHORTEST_NS = 10**6
+FEWEST, FACTOR = 5, 5
+# The log of how much likelier the counts are with two rates than with one.
+SIGNIFICANT = 8
+_SHORTEST_RUN_NS = 2 * times.SECOND
+_APART_NS = (2 * times.SECOND, times.MINUTE)  # at most, from one such window to the next
+
+
+@dataclass(frozen=True)
+class Past:
+    """Of the windows with traffic, in the range and the hour before it."""
+
+    ns: int
+    messages: int
+    gaps: Histogram
+    unusual_ns: int
+
+
+@dataclass(frozen=True)
+class Burst:
+    windows: Sequence[Row]
+    bucket: int  # the shortest gaps that count
+    count: int
+    elsewhere: int
+    lost_ns: int
+    score: float
+
+    @property
+    def start(self) -> int:
+        return int(self.windows[0]["start"])
+
+    @property
+    def end(self) -> int:
+        return int(self.windows[-1]["end"])
+
+
+def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
+    """The second is whether there were too many windows, so that only the most unusual were read."""
+    earlier = times.sql_time(max(0, scope.start - PAST))
+    pasts = {
+        _connection(row): Past(
+            row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual_ns"]
+        )
+        for row in scope.query(
+            SQL.usual_gaps, from_time=earlier, shortest=SHORTEST_NS, slower_than=slower_than_ns
+        )
+    }
+    if not pasts:
+        return [], False
+    names, unusual = (
+        [" ".join(map(str, each)) for each in pasts],
+        [each.unusual_ns for each in pasts.values()],
+    )
+    rows = scope.query(SQL.gap_windows, names=names, unusual=unusual, top=MOST_WINDOWS + 1)
+    windows: defaultdict[Connection, list[Row]] = defaultdict(list)
+    for row in sorted(rows[:MOST_WINDOWS], key=lambda row: row["start"]):
+        windows[_connection(row)].append(row)
+    found = [
+        _symptom(scope, connection, burst, pasts[connection])
+        for connection, its in windows.items()
+        for burst in bursts(its, pasts[connection], slower_than_ns)
+    ]
+    return found, len(rows) > MOST_WINDOWS
+
+
+def _connection(row: Row) -> Connection:
+    return Connection(*(row[name] for name in KEY))
+
+
+def bursts(windows: Sequence[Row], past: Past, slower_than_ns: int) -> list[Burst]:
+    """The most telling of those that overlap."""
+    buckets = {
+        each for window in windows for each in window["buckets"] if lower_bound(each) >= past.unusual_ns
+    }
+    tried = (
+        _burst(run, bucket, past)
+        for bucket in sorted(buckets)
+        for run in _runs([window for window in windows if max(window["buckets"], default=0) >= bucket])
+    )
+    kept: list[Burst] = []
+    for burst in sorted((each for each in tried if each.score >= SIGNIFICANT), key=lambda each: -each.score):
+        is_apart = all(burst.end <= each.start or each.end <= burst.start for each in kept)
+        if is_apart and burst.lost_ns >= slower_than_ns:
+            kept.append(burst)
+    return kept
+
+
+def _runs(windows: Sequence[Row]) -> Iterator[list[Row]]:
+    for apart_ns in _APART_NS:
+        run: list[Row] = []
+        for window in windows:
+            if run and window["start"] - run[-1]["end"] > apart_ns:
+                yield run
+                run = []
+            run.append(window)
+        yield run
+
+
+def _burst(run: Sequence[Row], bucket: int, past: Past) -> Burst:
+    long = [
+        pair
+        for each in run
+        for pair in zip(each["buckets"], each["counts"], strict=True)
+        if pair[0] >= bucket
+    ]
+    count, length = sum(n for _, n in long), run[-1]["end"] - run[0]["start"]
+    elsewhere = sum(n for each, n in past.gaps.items() if each >= bucket) - count
+    # More time or more traffic gives more gaps.
+    share = max(length / past.ns, sum(window["send_msg"] or 0 for window in run) / max(1, past.messages))
+    score = 0.0
+    if count >= FEWEST and length >= _SHORTEST_RUN_NS and count * (1 - share) > FACTOR * elsewhere * share:
+        parts = ((count, share), (elsewhere, 1 - share))
+        score = sum(n * math.log(n / (count + elsewhere) / part) for n, part in parts if n > 0)
+    return Burst(run, bucket, count, elsewhere, sum(histograms.middle(each) * n for each, n in long), score)
+
+
+def _symptom(scope: Scope, connection: Connection, burst: Burst, past: Past) -> Symptom:
+    longest = max(burst.windows, key=lambda window: window["longest_gap_ns"])
+    least_ns, rest = lower_bound(burst.bucket), duration(past.ns - (burst.end - burst.start))
+    evidence = (
+        f"{burst.count:,} gaps of {duration(least_ns)} or more, {duration(burst.lost_ns)} in all, against "
+        f"{burst.elsewhere:,} in its other {rest}; the longest was {duration(longest['longest_gap_ns'])}, "
+        f"at {scope.iso(longest['gap_start'] // 10**6 * 10**6)[11:-6]}"
+    )
+    window_ns = longest["end"] - longest["start"]
+    return Symptom(
+        connection, Kind.GAPS, burst.start, burst.end, window_ns, evidence, burst.lost_ns, least_ns
+    )
