@@ -25,12 +25,13 @@ LONG = [
     "faults",
     "false_stalls",
     "user_stacks",
+    "rds",
     "history --keep /var/tmp/stallscope-history",
     "web",
 ]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--quick", action="store_true", help="leave out the seven that take 10 minutes or more")
+parser.add_argument("--quick", action="store_true", help="leave out the eight that take 10 minutes or more")
 arguments = parser.parse_args()
 here = Path(__file__).parent
 subprocess.run(

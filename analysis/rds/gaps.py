@@ -22,8 +22,8 @@ from stallscope.schemas.histogram import lower_bound
 MOST_WINDOWS = 50_000
 SHORTEST_NS = 10**6
 FEWEST, FACTOR = 5, 5
-# The log of how much likelier the counts are with two rates than with one.
-SIGNIFICANT = 8
+# The log of how much likelier the counts are with two rates than with one, less that of the chances to be so.
+SIGNIFICANT = 6
 _SHORTEST_RUN_NS = 2 * times.SECOND
 _APART_NS = (2 * times.SECOND, times.MINUTE)  # at most, from one such window to the next
 
@@ -95,7 +95,7 @@ def bursts(windows: Sequence[Row], past: Past, slower_than_ns: int) -> list[Burs
         each for window in windows for each in window["buckets"] if lower_bound(each) >= past.unusual_ns
     }
     tried = (
-        _burst(run, bucket, past)
+        _burst(run, bucket, past, len(buckets))
         for bucket in sorted(buckets)
         for run in _runs([window for window in windows if max(window["buckets"], default=0) >= bucket])
     )
@@ -118,7 +118,7 @@ def _runs(windows: Sequence[Row]) -> Iterator[list[Row]]:
         yield run
 
 
-def _burst(run: Sequence[Row], bucket: int, past: Past) -> Burst:
+def _burst(run: Sequence[Row], bucket: int, past: Past, lengths_tried: int) -> Burst:
     long = [
         pair
         for each in run
@@ -133,6 +133,7 @@ def _burst(run: Sequence[Row], bucket: int, past: Past) -> Burst:
     if count >= FEWEST and length >= _SHORTEST_RUN_NS and count * (1 - share) > FACTOR * elsewhere * share:
         parts = ((count, share), (elsewhere, 1 - share))
         score = sum(n * math.log(n / (count + elsewhere) / part) for n, part in parts if n > 0)
+        score -= math.log(lengths_tried / share)
     return Burst(run, bucket, count, elsewhere, sum(histograms.middle(each) * n for each, n in long), score)
 
 

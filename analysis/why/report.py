@@ -177,7 +177,10 @@ def _episodes(scope: Scope) -> list[Row]:
 
 def _rds_senders(scope: Scope, split: causes.Split | None = None) -> list[tuple[Row, Evidence]]:
     found = rds_sends.episodes(scope, _episode_count(scope), split)
-    pairs = zip(found, in_pairs(partial(_during, scope.of_rows()), found), strict=True)
+    if not found:
+        return []
+    rows = with_impostors(scope.of_rows(), {row["host"] for row in found})
+    pairs = zip(found, in_pairs(partial(_during, rows), found), strict=True)
     return [(row, during) for row, during in pairs if during.culprits and during.culprits[0].cause.is_of_rds]
 
 

@@ -14,6 +14,7 @@ from stallscope.render.page import WIDTH, Column, Page, Row
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SHOWN_PROCESSES = 10
+_SHOWN_SHARE = 0.1  # of a connection's completions
 _SHOWN_LINES = 12  # under one finding
 
 
@@ -131,10 +132,13 @@ def _show_connections(page: Page, result: Connections, by: By) -> None:
         ]
         where = [Column("SIDE", "side"), Column("CPU", "cpu", str), Column("IRQ", "irq", str)]
         by_whom = [
-            Column("IN", lambda row: row["name"] or "a process's call"),
+            Column("IN", lambda row: row["name"] or "the running task"),
             Column("SHARE", "share", units.percent),
         ]
-        page.table("handlers", "Where completions were handled", [*lane, *where, *by_whom])
+        main = [
+            row for row in result.handlers if row["share"] >= _SHOWN_SHARE or not page.shows("connections")
+        ]
+        page.rows("handlers", "Where completions were handled", main, [*lane, *where, *by_whom])
 
 
 def _show_other_figures(page: Page, rows: Sequence[Row], identity: list[Column], by: By) -> None:

@@ -164,6 +164,7 @@ def expanded(sql, hosts):
     since, until = START // SECOND - 60, START // SECOND + 60
     sql = sql.replace("$__timeFilter(time)", f"time >= toDateTime({since}) AND time <= toDateTime({until})")
     sql = sql.replace("$__timeInterval(time)", "toStartOfInterval(toDateTime(time), INTERVAL 10 second)")
+    sql = sql.replace("$__interval_s", "10")
     sql = re.sub(r"\$__conditionalAll\((.*?), \$host\)", r"\1" if hosts else "1=1", sql)
     return sql.replace("${host:singlequote}", hosts)
 

@@ -59,7 +59,7 @@ def pause_link(count: str, length_ms: str, every_ms: str) -> list[tuple[float, f
             time.sleep(ms / 1000)
             return began
 
-        plug("release_indefinite", 1000)
+        plug("release_indefinite", 500)
         for _ in range(int(count)):
             start = plug("block", int(length_ms))
             pauses.append((start, plug("release_indefinite", int(every_ms) - int(length_ms))))

@@ -134,6 +134,10 @@ INLINE bool report_tally(u64 *ctx, u64 key, struct tally *tally)
 	if (record.count || record.amount || !tally->lease.idle_drains) {
 		if (bpf_seq_write(OUTPUT(ctx), &record, sizeof(record)))
 			return false;
+		/* What was counted between the last two drains may be all that its connection has. */
+		struct connection *connection = connection_number(key >> INDEX_SHIFT);
+		if (connection)
+			connection->state.awaited = true;
 		ADD(tally->count, -record.count);
 		ADD(tally->amount, -record.amount);
 	}

@@ -57,7 +57,7 @@ struct state {
 	struct waiting next[PATHS];
 	u8 was_up[PATHS];
 	bool in_flight, flushed;
-	bool awaited; /* by a sender or a reader, so worth reporting though nothing moved */
+	bool awaited; /* by a tally, so worth reporting though nothing moved */
 };
 
 struct connection {

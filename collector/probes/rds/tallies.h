@@ -2,6 +2,7 @@
 
 #define PF_WQ_WORKER 0x20
 #define PF_KTHREAD 0x200000
+#define INDEX_SHIFT 48
 
 struct tally {
 	struct lease lease;
@@ -29,7 +30,8 @@ BPF_ARRAY(rds_interrupts, struct interrupt_slot, POSSIBLE_CPUS);
 
 INLINE u64 tally_key(struct connection *connection, u64 kind, u16 place, u32 item)
 {
-	return (u64)connection->state.index << 48 | (u64)place << 32 | kind << ITEM_BITS | item % (1 << ITEM_BITS);
+	return (u64)connection->state.index << INDEX_SHIFT | (u64)place << 32 |
+		kind << ITEM_BITS | item % (1 << ITEM_BITS);
 }
 
 INLINE void read_process_name(char *comm, u64 task)

@@ -66,6 +66,20 @@ def _tables(chance, thieves):
     }
     lane |= {"errors": [{"name": "EAGAIN", "count": 1}], "send_times": histogram(*lengths())}
     lane |= {"senders": [{"pid": 101, "comm": "db", "count": sent, "bytes": 64 * sent}]}
+    gaps = lengths()
+    lane |= {"recv_msg": sent, "arrived_msg": sent, "longest_unread_ns": ns(), "rdma_reads": 2, "drops": 3}
+    lane |= {"gaps": histogram(*gaps), "gap_ns": sum(gaps), "rdma_times": histogram(*lengths())}
+    lane |= {
+        "longest_gap_ns": ns(),
+        "longest_gap_offset_ns": ns(),
+        "drop_reasons": [{"reason": 3, "count": 3}],
+    }
+    lane |= {"receivers": [{"pid": 102, "comm": "db", "count": sent, "bytes": 9}]}
+    lane |= {
+        "handlers": [
+            {"side": "send", "cpu": n, "irq": 40, "name": "mlx", "samples": sent + n} for n in (0, 1)
+        ]
+    }
     work = {"workqueue": "events", "function": "f", "started": 3, "wait_ns": ns(), "max_wait_ns": ns()}
     asked = {"service": 1, "comm": "db", "role": "server", "count": 4, "total_ns": ns(), "longest_ns": ns()}
     return {

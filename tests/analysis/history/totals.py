@@ -13,7 +13,11 @@ _COLUMNS = {
     ),
     "stack_windows": ("comm reason frames", "count blocked_ns sleep_ns wait_ns", "longest_ns"),
     "cpu_windows": ("cpu", "window_ns task_ns idle_ns irq_ns switches steal_ns", ""),
-    "rds_windows": ("local peer tos", "window_ns send_msg send_cqe bytes send_errors reconnects", "queued"),
+    "rds_windows": (
+        "local peer tos",
+        "window_ns send_msg send_cqe bytes send_errors reconnects recv_msg rdma_reads drops gap_ns",
+        "queued longest_gap_ns longest_unread_ns",
+    ),
     "work_windows": ("workqueue function", "started wait_ns", "max_wait_ns"),
     "disk_windows": ("device comm", "requests flight_ns", "longest_ns"),
     "request_windows": ("service", "count total_ns", "longest_ns"),
@@ -25,6 +29,10 @@ _NESTED = {
     "sleeps": ("syscall", "sleep_ns blocked_ns"),
     "errors": ("name", "count"),
     "senders": ("pid", "count bytes"),
+    "receivers": ("pid", "count bytes"),
+    "drop_reasons": ("reason", "count"),
+    "handlers": ("cpu", "samples"),
+    **dict.fromkeys(("rdma_times", "gaps"), ("bucket", "count")),
     "losses": ("name", "count"),
     **dict.fromkeys(("on_cpu", "off_cpu", "waits", "runs", "send_times", "lengths"), ("bucket", "count")),
 }

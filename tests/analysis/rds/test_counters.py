@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from stallscope.analysis.rds.lanes import Lanes
 from stallscope.common.errors import UsageError
-from tests.analysis.rds.written import ACTIVE, failing, host, lane, printed
+from stallscope.schemas.tables.rds import Drop
+from tests.analysis.rds.written import ACTIVE, failing, gappy, host, lane, printed
 from tests.analysis.synthetic import MS, T0, Run, S, histogram, pick, probe, stored
 
 pytestmark = pytest.mark.slow
@@ -22,10 +23,14 @@ LOST = {"losses": [{"probe": "rds", "name": "map_full", "count": 7}]}
 def store(tmp_path_factory):
     senders = [{"pid": 7, "comm": EVIL, "count": 1000, "bytes": 100_000}]
     main = lane(DB1, DB2, senders=senders, send_times=histogram(*[MS] * 99, S))
+    main |= {"rdma_reads": 9, "rdma_writes": 1, "rdma_read_bytes": 900, "rdma_write_bytes": 50, "drops": 2}
+    main |= {"rdma_times": histogram(*[MS] * 9, S), "drop_reasons": [{"reason": Drop.CANCELLED, "count": 2}]}
+    main |= gappy(MS, 7 * MS) | {"recv_msg": 200, "recv_bytes": 20_000}
+    back = {"arrived_msg": 1000, "recv_msg": 700, "unread_timed": 10, "unread_ns": 30 * MS}
     side = lane(DB1, CELL, 4, sent=30, **failing("EAGAIN", 2))
     runs = [
         host("db1", [main, side], [main], None, [main, lane("fd00::1", V6, sent=5)]),
-        host("db2", *[lane(DB2, DB1, sent=200)] * 4),
+        host("db2", *[lane(DB2, DB1, sent=200, **back)] * 4),
         host("late", lane("10.0.7.1", "10.0.7.2", window_ns=40 * S), [], [], []),
         host("old", printed("10.0.5.1", DB2, 4, 5, 6, 7)),
         Run("web", [probe("rds", "unavailable", "The module rds is not loaded")]).window(0),
@@ -48,6 +53,23 @@ def test_a_connection_has_its_counts_rates_peer_and_other_direction(cli):
     assert {name: main[name] for name in expected} == expected
     assert main["send_p99_ns"] == pytest.approx(MS, rel=0.125)
     assert pick([side], "errors", "trend", "reverse_send_msg") == [({"EAGAIN": 2}, [3, 0, None, 0], None)]
+
+
+def test_reading_rdma_drops_and_gaps_are_in_every_view_and_null_where_not_measured(cli):
+    expected = {"recv_msg": 600, "recv_bytes": 60_000, "rdma_reads": 27, "rdma_writes": 3, "rdma_bytes": 2850}
+    expected |= {"drops": 6, "longest_gap_ns": 7 * MS, "rdma_p99_ns": pytest.approx(S, rel=0.125)}
+    options = ("rds", "--host", "db1", "--peer", DB2)
+    (main,) = cli.json(*options)["connections"]
+    (step,) = cli.json(*options, "--interval", "1m")["series"]
+    (cell,) = cli.json(*options, "--matrix")["matrix"]
+    for row in (main, step, cell):
+        assert {name: row[name] for name in expected} == expected
+    assert pick([main], "gaps", "drop_reasons", "peer_recv_msg", "peer_unread_ns") == [
+        (6, {"cancelled": 6}, 2800, 3 * MS)
+    ]
+    assert main["longest_gap_at"][18:21] == "1.5"
+    (old,) = cli.json("rds", "--host", "old")["connections"]
+    assert {old[name] for name in (*expected, "gaps", "drop_reasons", "longest_gap_at")} == {None}
 
 
 def test_an_address_of_two_hosts_is_named_only_if_the_selection_settles_it(cli):

@@ -1,6 +1,6 @@
 """Written-out RDS windows. By default a healthy IB lane that sends 100 messages a second."""
 
-from tests.analysis.synthetic import MS, Run, probe
+from tests.analysis.synthetic import MS, Run, histogram, probe
 
 ACTIVE = [probe("sched"), probe("irq"), probe("rds")]
 _CALM = (
@@ -47,3 +47,9 @@ def host(name, *windows, **options):
         if lanes is not None:
             run.window(number, rds_windows=lanes if isinstance(lanes, list) else [lanes])
     return run
+
+
+def gappy(*lengths):
+    """The longest begins 1.5 s into its window."""
+    longest = {"longest_gap_ns": max(lengths, default=0), "longest_gap_offset_ns": 1500 * MS}
+    return {"gap_ns": sum(lengths), "gaps": histogram(*lengths) if lengths else [], **longest}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from stallscope.collector.privileged import btf
 from stallscope.collector.privileged.resolve import KernelTypes
 from stallscope.collector.privileged.spec import Refused
+from stallscope.collector.probes.rds.probe import PROBE as RDS
 from stallscope.collector.probes.sched.probe import PROBE
 from stallscope.collector.settings import Settings
 
@@ -86,6 +87,19 @@ def test_a_module_that_is_not_loaded_is_told_from_one_without_btf(tmp_path):
     (tmp_path / "module/rds/initstate").write_text("live\n")
     with pytest.raises(Refused, match="rds has no BTF"):
         types.of("rds")
+
+
+def test_what_a_module_would_have_is_found_in_a_kernel_that_has_it_built_in(tmp_path):
+    types = Types()
+    types.struct("rds_sock", [("rs_tos", types.int, 40)])
+    sends = types.add("rds_sendmsg", btf.FUNC, types.add("", btf.FUNC_PROTO, 0, [0, types.int] * 3, 3))
+    (tmp_path / "vmlinux").write_bytes(types.content())
+    spec = RDS.spec(Settings("test"))
+    spec["symbols"] = [each for each in spec["symbols"] if each["macro"] in ("SOCK_TOS", "IB_CONN")]
+    spec["programs"] = [each for each in spec["programs"] if each["function"] in ("on_sendmsg", "on_ib_xmit")]
+    found = KernelTypes(str(tmp_path), str(tmp_path)).plan(spec)
+    assert [("module" in program, target) for program, target in found.programs] == [(False, sends)]
+    assert found.values["SOCK_TOS"] == 40 and found.skipped == ["rds_ib_xmit", "IB_CONN"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 500), st.booleans(), st.booleans()), min_size=1, max_size=6))

@@ -5,12 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stallscope.collector.core.slices import Window
 from stallscope.collector.probes import Session
-from stallscope.collector.probes.rds import modules
-from stallscope.collector.probes.rds.probe import RdsRows
-from stallscope.collector.probes.rds.records import CONNECTION, TALLY, TOP_SENDERS, TallyKind, window_rows
+from stallscope.collector.probes.rds import modules, needs, spec
+from stallscope.collector.probes.rds.probe import PROBE, RdsRows
+from stallscope.collector.probes.rds.records import CONNECTION, window_rows
+from stallscope.collector.probes.rds.tallies import ITEM_BITS, TALLY, TOP_PROCESSES, Kind
 from stallscope.collector.row_builder import Context, Host
 from stallscope.collector.settings import Settings
 from stallscope.schemas.tables.health import ProbeState
@@ -18,7 +21,23 @@ from stallscope.schemas.tables.health import ProbeState
 S = 10**9
 MAPPED = bytes(10) + b"\xff\xff"
 KEY = MAPPED + bytes([10, 0, 0, 1]) + MAPPED + bytes([10, 0, 0, 2]) + bytes([4, 1])
-WITHOUT_RDMA = ["rds_ib_send_cqe_handler", "rds_ib_xmit", "IB_CONN", "IB_POSTED", "IB_COMPLETED"]
+SPEC = spec.probe_spec(PROBE, S)
+MAINLINE = ["CANCELS_UNSEEN"]
+
+
+def lacks_of_absent_modules():
+    parts = [(each["target"], each.get("module")) for each in SPEC["programs"]]
+    parts += [(each["macro"], each["module"]) for each in SPEC["symbols"]]
+    return [name for name, module in parts if module and not modules.is_live(module)]
+
+
+def tally(kind, item, count=0, amount=0, place=0, pid=0, comm=b"", index=0):
+    return TALLY.pack(kind << ITEM_BITS | item, place, index, count, amount, pid, comm)
+
+
+def rows_of(connections, tallies=(), skipped=MAINLINE):
+    packed, unmeasured = b"".join(tallies), needs.unmeasured(skipped)
+    return window_rows(Window(S, 2 * S, 0), connections, packed, unmeasured, "line{}".format).records()
 
 
 def record(**fields):
@@ -36,7 +55,7 @@ class Keeper:
         self.loads.append(how)
         if self.refusal:
             return {"refused": {"rds": self.refusal}, "skipped": {}}
-        return {"refused": {}, "skipped": {"rds": [] if modules.is_live("rds_rdma") else WITHOUT_RDMA}}
+        return {"refused": {}, "skipped": {"rds": MAINLINE + lacks_of_absent_modules()}}
 
     def call(self, operation, *arguments):
         assert self.loads, "a host without RDS must cost the keeper nothing"
@@ -63,6 +82,7 @@ def host(tmp_path, monkeypatch):
         tables = builder.close_window(Window((end_s - 1) * S, end_s * S, 0))
         return [row for rows in tables if rows.table.name == "rds_windows" for row in rows.records()]
 
+    host.folder = tmp_path
     host.modprobe, host.window = modprobe, window
     return host
 
@@ -105,15 +125,88 @@ def test_a_late_collector_invents_neither_a_burst_nor_a_lull(host):
     assert [(row["time"] // S, row["window_ns"] // S) for row in rows] == [(2, 3), (5, 1)]
 
 
+def test_rds_that_is_built_in_is_attached_to_at_once(host):
+    for name in ("rds", "rds_rdma"):
+        (host.folder / name / "parameters").mkdir(parents=True)
+    host.window(2)
+    assert [row["ib_xmit"] for row in host.window(3)] == [6] and host.keeper.loads == ["load"]
+    assert host.context.probes["rds"] == (ProbeState.ACTIVE, "")
+
+
+@pytest.mark.parametrize(
+    ("skipped", "null"),
+    [
+        (["rds_ib_inc_copy_to_user"], "recv_msg recv_bytes unread_timed unread_ns longest_unread_ns"),
+        (["rds_rdma_free_op"], "rdma_reads rdma_writes rdma_read_bytes rdma_write_bytes rdma_failures"),
+        (["IB_SIGNALLED"], "gap_ns longest_gap_ns"),
+        (["rds_send_path_reset"], "reconnects retransmits"),
+        (["rds_tcp_xmit", "rds_send_worker"], ""),
+    ],
+)
+def test_what_a_kernel_lacks_costs_only_its_own_columns(skipped, null):
+    (row,) = rows_of(record(send_msg=1), skipped=[*MAINLINE, *skipped])
+    assert {name for name, value in row.items() if value is None} == set(null.split())
+
+
+def test_a_kernel_whose_cancels_go_unseen_has_no_total_of_drops():
+    (row,) = rows_of(record(drops=[0, 0, 0, 2, 0, 0]), skipped=[])
+    assert row["drops"] is None and row["drop_reasons"] == [{"reason": "no_socket", "count": 2}]
+    assert "for drops: the kernel lacks a function that sees cancelled" in PROBE.limits(Settings("a"), [])
+
+
+def test_every_need_is_something_that_the_probe_asks_for():
+    asked = {each["target"] for each in SPEC["programs"]} | {each["macro"] for each in SPEC["symbols"]}
+    assert {name for table in needs._NEEDS.values() for names in table.values() for name in names} <= asked
+
+
 def test_tallies_become_senders_errors_and_blocked_threads():
-    tallies = [(TallyKind.SENDER, pid, pid, 10 * pid, b"lms\xff") for pid in range(1, TOP_SENDERS + 3)]
-    tallies += [(TallyKind.ERROR, code, 2, 0, b"") for code in (4, 11, 512)]
-    tallies += [(kind, 1, 0, 0, b"lms") for kind in (TallyKind.BLOCKED, TallyKind.CONGESTED)]
-    packed = b"".join(TALLY.pack(KEY, *tally) for tally in tallies)
+    tallies = [tally(Kind.SENDER, pid, pid, 10 * pid, comm=b"lms\xff") for pid in range(1, TOP_PROCESSES + 3)]
+    tallies += [tally(Kind.ERROR, code, 2) for code in (4, 11, 512)]
+    waits = {Kind.BLOCKED: (7, 100), Kind.CONGESTED: (8, 20), Kind.WAS_CONGESTED: (8, 3)}
+    tallies += [tally(kind, tid, 0, ns, 4000, 1, b"lms") for kind, (tid, ns) in waits.items()]
     # The same entry twice, as a walk of a changing map can give it.
-    (row,) = window_rows(0, S, record(send_msg=50) + record(send_msg=5), packed).records()
+    (row,) = rows_of(record(send_msg=50) + record(send_msg=5), tallies)
     assert (row["local"], row["peer"], row["tos"], row["transport"]) == ("10.0.0.1", "10.0.0.2", 4, "ib")
     assert row["send_msg"] == sum(sender["count"] for sender in row["senders"]) == 55
     assert (row["senders"][0]["comm"], row["senders"][-1]["pid"]) == ("lms\\xff", 0)
     assert row["errors"] == [{"name": "EAGAIN", "count": 2}, {"name": "EINTR", "count": 4}]
     assert (row["blocked_senders"], row["congested_senders"]) == (2, 1)
+    assert (row["blocked_ns"], row["congested_ns"]) == (123, 23)
+    assert [(each["tid"], each["congested"], each["ns"]) for each in row["blocked"]] == [
+        (7, 0, 100),
+        (8, 1, 23),
+    ]
+
+
+def test_tallies_become_readers_and_handlers():
+    tallies = [
+        tally(Kind.UNREAD_BY_STOPPED, 6, 0, 900, 4000, 5, b"lms"),
+        tally(Kind.READ_LATE, 9, 4, 800, 4001, 9, b"lgwr"),
+        tally(Kind.SENT_AFTER_IRQ, 77, 5, place=3),
+        tally(Kind.RECEIVED_IN_THREAD, 30, 2, place=1, comm=b"ksoftirqd/1"),
+        tally(Kind.RECEIVER, 9, 1, index=1),  # of another connection
+    ]
+    (row,) = rows_of(record(longest_unread_ns=300, longest_gap_ns=10**6, longest_gap_start=S - 5), tallies)
+    assert (row["longest_unread_ns"], row["longest_gap_offset_ns"], row["receivers"]) == (900, -5, [])
+    assert [tuple(each.values()) for each in row["unread"]] == [
+        (5, 6, "lms", 4000, 1, 900),
+        (9, 9, "lgwr", 4001, 0, 200),
+    ]
+    assert [tuple(each.values()) for each in row["handlers"]] == [
+        ("send", 3, 77, 0, "line77", 5),
+        ("receive", 1, None, 30, "ksoftirqd/1", 2),
+    ]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 30), st.integers(0, 2**30), st.integers(0, 2**40), st.binary(max_size=16))
+    )
+)
+def test_folding_processes_keeps_their_totals(reads):
+    (row,) = rows_of(
+        record(), [tally(Kind.RECEIVER, pid, n, size, comm=comm) for pid, n, size, comm in reads]
+    )
+    assert sum(each["count"] for each in row["receivers"]) == sum(each[1] for each in reads)
+    assert sum(each["bytes"] for each in row["receivers"]) == sum(each[2] for each in reads)
+    assert len(row["receivers"]) <= TOP_PROCESSES + 1

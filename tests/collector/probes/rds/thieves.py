@@ -9,7 +9,7 @@ from tests.collector.probes.rds.cluster import ready, traffic
 from tests.guest.lab import RDS_FAULTS, RDS_TRAFFIC
 
 STARVED, STOPPED, HOGGED, PAUSED = 20, 21, 22, 23
-PAUSES, PAUSE_MS = 20, 50
+PAUSES, PAUSE_MS = 30, 50
 _WORKERS_CPUS = "/sys/devices/virtual/workqueue/cpumask"
 
 
@@ -61,8 +61,8 @@ def hog_on_the_completion_cpu(nodes, played):
     b.run(f"echo 2 > {_WORKERS_CPUS}")
     with _lane(nodes, played, a, HOGGED, 100, size=256):
         _wait(nodes, "hogged twin", 6)
-        with _hog(b, played, HOGGED, "encoder", "chrt", "--fifo", "50", bursts=(80, 200)):
-            _wait(nodes, "hogged", 6)
+        with _hog(b, played, HOGGED, "encoder", "chrt", "--fifo", "50", bursts=(80, 120)):
+            _wait(nodes, "hogged", 5)
     b.run(f"echo 3 > {_WORKERS_CPUS}")
 
 
@@ -71,7 +71,7 @@ def paused_link(nodes, played):
     with _lane(nodes, played, a, PAUSED, 200, size=256):
         _wait(nodes, "paused twin", 6)
         with nodes.period("paused"):
-            played.pauses = json.loads(a.run([*RDS_FAULTS, "pause_link", PAUSES, PAUSE_MS, 230]).stdout)
+            played.pauses = json.loads(a.run([*RDS_FAULTS, "pause_link", PAUSES, PAUSE_MS, 150]).stdout)
 
 
 SCENES = (starved_and_stopped_readers, hog_on_the_completion_cpu, paused_link)
