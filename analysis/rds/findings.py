@@ -76,7 +76,7 @@ class Finding:
         hosts, peers, what = self.hosts, self.peers, _WORDS[self.kind]
         what += f", because {self.holdup.text}" if self.holdup else ""
         if self.kind is Kind.UNREAD:
-            return f"{hosts[0]} fell behind {listed(peers)}: {what}"
+            return f"{hosts[0]} fell behind in reading from {listed(peers)}: {what}"
         if len(hosts) > 1:
             return f"{len(hosts):,} hosts stalled toward {peers[0]} ({listed(hosts)}): {what}"
         if len(peers) > 1:

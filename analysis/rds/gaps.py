@@ -23,7 +23,7 @@ MOST_WINDOWS = 50_000
 SHORTEST_NS = 10**6
 FEWEST, FACTOR = 5, 5
 # The log of how much likelier the counts are with two rates than with one, less that of the chances to be so.
-SIGNIFICANT = 6
+SIGNIFICANT = 8
 _SHORTEST_RUN_NS = 2 * times.SECOND
 _APART_NS = (2 * times.SECOND, times.MINUTE)  # at most, from one such window to the next
 

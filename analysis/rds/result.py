@@ -47,6 +47,11 @@ class _Counters(TypedDict):
     ib_xmit_per_s: float | None
     send_cqe_per_s: float | None
     bytes_per_s: float | None
+
+
+class _BothEnds(TypedDict):
+    """These come last in a row, so that the older columns of a CSV keep their places."""
+
     blocked_ns: int | None
     arrived_msg: int | None
     arrived_bytes: int | None
@@ -73,13 +78,16 @@ class _Counters(TypedDict):
     longest_gap_at: str | None
 
 
-class Traffic(_Counters):
+class _Sent(_Counters):
     errors: dict[str, int] | None
     send_p50_ns: int | None
     send_p99_ns: int | None
     trend: list[float | None]
     reverse_send_msg: NotRequired[int | None]
     reverse_bytes: NotRequired[int | None]
+
+
+class Traffic(_Sent, _BothEnds):
     peer_arrived_msg: NotRequired[int | None]
     peer_recv_msg: NotRequired[int | None]
     peer_recv_bytes: NotRequired[int | None]
@@ -135,7 +143,7 @@ class _Timed(TypedDict):
     time: str
 
 
-class Step(_Timed, _Counters):
+class Step(_Timed, _Counters, _BothEnds):
     pass
 
 

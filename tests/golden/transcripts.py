@@ -26,7 +26,7 @@ KEPT = Path(__file__).parents[1] / "compatibility/releases/c67246a"
 TRANSCRIPTS = sorted(Path(__file__).with_name("outputs").glob("*.txt"))
 PROMPT = "$ stallscope "
 # Of a longer output, only the start and a digest are kept.
-MOST_LINES, MOST_BYTES, START_LINES = 120, 12_000, 6
+MOST_LINES, MOST_BYTES, START_LINES = 120, 12_300, 6
 
 
 @contextmanager

@@ -35,7 +35,12 @@ _NEEDS = {
             *("rds_send_xmit", "rds_ib_xmit", *_CQE),
             *("IB_SIGNALLED", "COMPLETION_REQUEST", "COMPLETION_STATUS", "QUEUED_FLAGS"),
         ),
-        _RDMA: ("rds_cmsg_rdma_args", "rds_rdma_send_complete", "rds_rdma_free_op", *TRANSFER_FIELDS),
+        f"{_RDMA} drops": (
+            "rds_cmsg_rdma_args",
+            "rds_rdma_send_complete",
+            "rds_rdma_free_op",
+            *TRANSFER_FIELDS,
+        ),
     },
     "tcp": {
         **_OF_ALL,

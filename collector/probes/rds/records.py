@@ -71,7 +71,10 @@ def window_rows(
         name: np.array([each[name] for each in figures], "u8") for name in tallies.Tallies().figures()
     }
     measured["longest_unread_ns"] = np.maximum(measured["longest_unread_ns"], records["longest_unread_ns"])
-    measured["drops"] = records["drops"].sum(axis=1)
+    drops = records["drops"].copy()
+    if "rdma_failures" in unmeasured["ib"]:  # with no completions seen, every transfer would seem lost
+        drops[:, Drop.FAILED_RDMA] = 0
+    measured["drops"] = drops.sum(axis=1)
     for transport, names in unmeasured.items():
         over_it = np.array([(each or "tcp") == transport for each in transports], bool)
         for name in names:
@@ -86,7 +89,7 @@ def window_rows(
         "transport": transports,
         "longest_gap_offset_ns": (records["longest_gap_start"] - window.start)
         * (records["longest_gap_ns"] > 0),
-        **_sparse("drop_reasons", "reason", records["drops"], 0),
+        **_sparse("drop_reasons", "reason", drops, 0),
     }
     for name, (first, _) in HISTOGRAMS.items():
         columns |= _sparse(name, "bucket", records[name], first)

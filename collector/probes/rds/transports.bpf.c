@@ -1,6 +1,7 @@
 /* Transmits and completions, in rds_rdma and rds_tcp. */
 
 #define ACK_REQUEST (~0ULL)
+#define ENOUGH_TIMED 64 /* in a window; from there on, only some transmits are */
 
 #if defined(IB_POSTED) && defined(IB_COMPLETED)
 #define TIMES_COMPLETIONS
@@ -12,8 +13,8 @@ INLINE void end_gap_at_transmit(struct connection *connection, u64 ib, u64 messa
 {
 	struct state *state = &connection->state;
 
-	/* A send that asks for no completion is not work. */
-	if (state->in_flight && READ(u32, ib, IB_SIGNALLED))
+	/* A send that asks for no completion is not work. Just after a completion, that makes little difference. */
+	if (state->in_flight && (now - state->completed_at < SHORTEST_GAP_NS / 2 || READ(u32, ib, IB_SIGNALLED)))
 		return;
 	u64 start = next_since(&state->next[0], FIELD(u64, message, QUEUED_SEQUENCE));
 	bool is_resent = state->flushed && FIELD(u64, message, QUEUED_FLAGS) >> MESSAGE_RETRANSMITTED & 1;
@@ -66,7 +67,9 @@ int on_ib_xmit(u64 *ctx)
 
 	end_gap_at_transmit(connection, ib, ctx[1], now);
 #ifdef TIMES_COMPLETIONS
-	if (!connection->state.timed_since) {
+	bool has_enough = connection->counts.cqe_timed >= ENOUGH_TIMED && connection->counts.ib_xmit % 8;
+
+	if (!connection->state.timed_since && !has_enough) {
 		connection->state.timed_position = READ(u32, ib, IB_POSTED);
 		asm volatile("" ::: "memory");
 		connection->state.timed_since = now;

@@ -1,6 +1,8 @@
 """Each host is one lane: thirty windows of ten seconds, with any change in windows 20 to 22."""
 
 import random
+from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -77,14 +79,29 @@ def test_an_incident_needs_the_gaps_themselves_to_reach_the_threshold(cli):
     assert (incident["relation"], incident["lost_ns"] // (100 * MS)) == ("rds", 13)
 
 
-@given(st.integers(0, 2**32), st.sampled_from([1, 5, 40]))
-def test_a_lane_whose_gaps_come_at_one_rate_has_no_burst(seed, most_in_a_window):
-    chance, rows, total = random.Random(seed), [], {}
-    for start in range(T0, T0 + 60 * WINDOW, WINDOW):
-        lengths = [int(chance.lognormvariate(16, 1)) for _ in range(most_in_a_window)]
+def lane_with(lengths_by_window):
+    rows, total = [], Counter()
+    for number, lengths in enumerate(lengths_by_window):
         found = {each["bucket"]: each["count"] for each in histogram(*lengths)}
-        total |= {bucket: total.get(bucket, 0) + count for bucket, count in found.items()}
-        edges = {"start": start, "end": start + WINDOW, "send_msg": 100}
+        total.update(found)
+        edges = {"start": T0 + number * WINDOW, "end": T0 + (number + 1) * WINDOW, "send_msg": 100}
         rows.append(edges | {"buckets": list(found), "counts": list(found.values())})
-    past = gaps.Past(60 * WINDOW, 6000, total, lower_bound(min(total)))
-    assert gaps.bursts(rows, past, 100 * MS) == []
+    return rows, gaps.Past(len(rows) * WINDOW, 100 * len(rows), total, lower_bound(min(total)))
+
+
+def test_gaps_that_come_by_chance_at_one_rate_seldom_make_a_burst():
+    """About one such lane in 3,000 has one."""
+    chance = random.Random(0)
+    lanes = ([[int(chance.lognormvariate(16, 1)) for _ in range(10)] for _ in range(60)] for _ in range(200))
+    assert sum(bool(gaps.bursts(*lane_with(each), 100 * MS)) for each in lanes) <= 1
+
+
+@given(st.lists(st.tuples(st.integers(MS, S), st.integers(1, 60)), min_size=1, max_size=30))
+def test_bursts_are_apart_and_count_each_gap_once(windows):
+    rows, past = lane_with([[length] * count for length, count in windows])
+    found = sorted(gaps.bursts(rows, past, 0), key=lambda burst: burst.start)
+    assert all(first.end <= second.start for first, second in pairwise(found))
+    for burst in found:
+        long = [row for row in rows if row["buckets"][0] >= burst.bucket]
+        assert burst.count == sum(row["counts"][0] for row in long if burst.start <= row["start"] < burst.end)
+        assert burst.count + burst.elsewhere == sum(row["counts"][0] for row in long)

@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
+from stallscope.store import open_store
 from tests.cli.conftest import cli, no_settings  # noqa: F401
 from tests.collector.probes.rds import scenario
-from tests.tracing import Recording
 
 
 @pytest.fixture(scope="package")
@@ -10,6 +12,12 @@ def played(tmp_path_factory):
     return scenario.play(tmp_path_factory.mktemp("rds"))
 
 
-@pytest.fixture(scope="package")
-def recording(played):
-    return Recording(played.store)
+@pytest.fixture(scope="module")
+def store(played):
+    with open_store(str(played.store)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def recording(cli):  # noqa: F811
+    return SimpleNamespace(report=cli.json, sql=lambda query: cli.json("sql", query)["rows"])

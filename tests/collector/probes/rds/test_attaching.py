@@ -137,7 +137,7 @@ def test_rds_that_is_built_in_is_attached_to_at_once(host):
     ("skipped", "null"),
     [
         (["rds_ib_inc_copy_to_user"], "recv_msg recv_bytes unread_timed unread_ns longest_unread_ns"),
-        (["rds_rdma_free_op"], "rdma_reads rdma_writes rdma_read_bytes rdma_write_bytes rdma_failures"),
+        (["rds_rdma_free_op"], "rdma_reads rdma_writes rdma_read_bytes rdma_write_bytes rdma_failures drops"),
         (["IB_SIGNALLED"], "gap_ns longest_gap_ns"),
         (["rds_send_path_reset"], "reconnects retransmits"),
         (["rds_tcp_xmit", "rds_send_worker"], ""),

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.guest, pytest.mark.alone, pytest.mark.timeout(1200)]
 EMPTY_TOS = 7
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def report(played, recording):
     return recording.report("rds", "--until", f"{played.periods['counts'][1]:.3f}", "--top", 0)
 

@@ -6,7 +6,6 @@ import pytest
 
 from tests.collector.probes.rds import scenario
 from tests.collector.probes.rds.cluster import NODES
-from tests.tracing import stallscope
 
 pytestmark = [pytest.mark.guest, pytest.mark.alone, pytest.mark.timeout(1200)]
 
@@ -15,7 +14,7 @@ EDGE_S = 2
 FAULT_LANE = ("node1", "10.8.0.11", "10.8.0.2", 10)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def connections(recording):
     networks = ("--peer", "10.8.0.0/24", "--peer", "fd00:8::/64")
     rows = recording.report("rds", *networks, "--top", 0)["connections"]
@@ -128,9 +127,9 @@ def test_a_receiver_that_stops_reading_blocks_every_sender(recording):
     assert "congested" in {row["kind"] for row in recording.report("rds", "--stalls", "--tos", 8)["evidence"]}
 
 
-def test_a_full_map_is_counted_as_loss(played, recording):
+def test_a_full_map_is_counted_as_loss(cli, recording):
     (flood,) = recording.sql("SELECT sum(send_errors) AS counted FROM rds_counters WHERE peer LIKE '10.9.%'")
     (lost,) = recording.sql("SELECT sum(losses['rds.map_full']) AS dropped FROM collector_health")
     assert scenario.HELD_CONNECTIONS - 50 < flood["counted"] <= scenario.HELD_CONNECTIONS
     assert flood["counted"] + lost["dropped"] >= scenario.FLOOD
-    assert "(rds, map_full)" in stallscope("rds", "--store", played.store, "--top", 1).stderr
+    assert "(rds, map_full)" in cli("rds", "--top", 1).err
