@@ -160,8 +160,31 @@ def rds_rows(host, hosts):
                 | {"unacked": 3, "connected": 1, "blocked_senders": 0, "congested_senders": 0}
                 | {"senders": [{"pid": 4000 + tos, "comm": WORKER, "count": sent, "bytes": sent * 256}]}
                 | {"send_times": [{"bucket": 48 + n, "count": sent // 10} for n in range(10)]}
+                | _beyond_sending(sent, 4000 + tos)
             )
     return Rows.from_records(RDS_WINDOWS, rows)
+
+
+def _beyond_sending(sent, pid):
+    """As many come back, and a tenth of them move a block."""
+    moved, irq = sent // 10, {"cpu": 3, "irq": 90, "name": "mlx5_comp3", "samples": sent // 16}
+    return (
+        {"arrived_msg": sent, "arrived_bytes": sent * 256, "recv_msg": sent, "recv_bytes": sent * 256}
+        | {"unread_timed": sent, "unread_ns": sent * 20_000, "longest_unread_ns": sent * 40}
+        | {
+            "rdma_writes": moved,
+            "rdma_write_bytes": moved * 8192,
+            "gap_ns": 1_300_000,
+            "longest_gap_ns": 700_000,
+        }
+        | dict.fromkeys(
+            ("rdma_reads", "rdma_read_bytes", "rdma_failures", "drops", "blocked_ns", "congested_ns"), 0
+        )
+        | {"receivers": [{"pid": pid, "comm": WORKER, "count": sent, "bytes": sent * 256}]}
+        | {"handlers": [irq | {"side": side} for side in ("send", "receive")]}
+        | {"rdma_times": [{"bucket": 58 + n, "count": moved // 8} for n in range(8)]}
+        | {"gaps": [{"bucket": 76, "count": 1}, {"bucket": 77, "count": 1}]}
+    )
 
 
 if __name__ == "__main__":

@@ -58,15 +58,7 @@ class Burst:
 
 def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
     """The second is whether there were too many windows, so that only the most unusual were read."""
-    earlier = times.sql_time(max(0, scope.start - PAST))
-    pasts = {
-        _connection(row): Past(
-            row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual_ns"]
-        )
-        for row in scope.query(
-            SQL.usual_gaps, from_time=earlier, shortest=SHORTEST_NS, slower_than=slower_than_ns
-        )
-    }
+    pasts = _pasts(scope.binding(shortest=SHORTEST_NS, slower_than=slower_than_ns))
     if not pasts:
         return [], False
     names, unusual = (
@@ -83,6 +75,17 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
         for burst in bursts(its, pasts[connection], slower_than_ns)
     ]
     return found, len(rows) > MOST_WINDOWS
+
+
+def _pasts(scope: Scope) -> dict[Connection, Past]:
+    hosts, earlier = [row["host"] for row in scope.query(SQL.gap_hosts)], max(0, scope.start - PAST)
+    rows = scope.query(SQL.usual_gaps, suspects=hosts, from_time=times.sql_time(earlier)) if hosts else []
+    return {
+        _connection(row): Past(
+            row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual_ns"]
+        )
+        for row in rows
+    }
 
 
 def _connection(row: Row) -> Connection:

@@ -7,7 +7,7 @@ waited, failed or broke: a connection that merely goes quiet raises nothing.
 import enum
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -78,6 +78,7 @@ class Symptom:
     gap_ns: int = 0  # of gaps, their sum and the shortest
     shortest_gap_ns: int = 0
     ports: tuple[int, ...] = ()  # with unread messages
+    is_of_congestion: bool = False
 
     @property
     def lost_ns(self) -> int:
@@ -100,7 +101,10 @@ def symptoms(history: History, slower_than_ns: int) -> list[Symptom]:
             first = run[0]
             stuck_from = first["end"] - (first["stuck_ns"] or 0)
             start = min(first["start"], stuck_from) if kind is Kind.NOT_TRANSMITTING else first["start"]
-            found.append(Symptom(history.connection, kind, start, run[-1]["end"], _length(first), evidence))
+            symptom = Symptom(history.connection, kind, start, run[-1]["end"], _length(first), evidence)
+            # A sender that may not block is refused instead.
+            is_refused = kind is Kind.ERRORS and _failures(run).most_common(1)[0][0] == "ENOBUFS"
+            found.append(replace(symptom, is_of_congestion=kind is Kind.CONGESTED or is_refused))
     return [*found, *_unread(history)]
 
 
@@ -205,6 +209,14 @@ def _reconnects(history: History) -> Episodes:
         yield run, f"the connection broke {'once' if breaks == 1 else f'{breaks:,} times'}; {again} to resend"
 
 
+def _failures(run: list[Row]) -> Counter[str]:
+    names: Counter[str] = Counter()
+    for window in run:
+        names.update(dict(zip(window["error_names"], window["error_counts"], strict=True)))
+    del names["EINTR"]
+    return names
+
+
 def _errors(history: History) -> Episodes:
     usual = history.usual.error_share
 
@@ -214,11 +226,7 @@ def _errors(history: History) -> Episodes:
 
     for run in _runs(history, holds, skip=2):
         if (failed := _total(run, "failed")) >= FEWEST_ERRORS:
-            names: Counter[str] = Counter()
-            for window in run:
-                names.update(dict(zip(window["error_names"], window["error_counts"], strict=True)))
-            del names["EINTR"]
-            which = ", ".join(f"{name} {count:,}" for name, count in names.most_common(3))
+            which = ", ".join(f"{name} {count:,}" for name, count in _failures(run).most_common(3))
             before = f"; usually {percent(usual)} do" if 0 < usual < 1 else ""
             yield run, f"{failed:,} of {failed + _total(run, 'send_msg'):,} sends failed ({which}){before}"
 

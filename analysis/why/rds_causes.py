@@ -18,7 +18,7 @@ from stallscope.schemas.waits import OF_WANTED, Doing
 Lane = tuple[str, str, int]  # local, peer and TOS
 
 _LATELY = 10 * times.MINUTE  # a lane that is stalled has no completions, so earlier ones say where they go
-_PARTS = {name: parts_of(__package__)[name] for name in ("during", "lately")}
+_PARTS = {name: parts_of(__package__)[name] for name in ("during", "lately", "within_spans")}
 _UNEXPLAINED = (Doing.ASLEEP, Doing.IDLE, Doing.UNKNOWN)
 
 
@@ -64,7 +64,9 @@ class Holdup:
 def on_host(scope: Scope, host: str, start: int, end: int) -> Scope:
     """For the conditions `during` and `lately`, whether or not that host is selected."""
     span = {"earlier_time": times.sql_time(max(0, start - _LATELY)), "closes_time": times.sql_time(end)}
-    return scope.of_rows().binding(**_PARTS, there=host, opens=start, closes=end, **span)
+    return scope.of_rows().binding(
+        **_PARTS, there=host, opens=start, closes=end, spans=[(start, end)], **span
+    )
 
 
 def _on_peer(scope: Scope, held: HeldLanes, peer_host: str) -> Scope:
@@ -77,23 +79,22 @@ def of_congestion(scope: Scope, held: HeldLanes) -> Holdup | None:
     ports = [row["port"] for row in here.query(SQL.rds_ports, lanes=held.lanes)]
     if not held.peer_host or not ports:
         return None
-    return of_reader(_on_peer(scope, held, held.peer_host), {peer for _, peer, _ in held.lanes}, ports)
+    addresses = {peer for _, peer, _ in held.lanes}
+    return of_reader(_on_peer(scope, held, held.peer_host), addresses, ports, held.lost_ns)
 
 
-def of_reader(there: Scope, addresses: set[str], ports: Sequence[int]) -> Holdup | None:
-    """`there` is from `on_host`."""
+def of_reader(there: Scope, addresses: set[str], ports: Sequence[int], lost_ns: int) -> Holdup | None:
+    """`there` is from `on_host`. The reader is judged only by the windows in which its messages lay."""
     for reader in there.query(SQL.rds_reader, addresses=addresses, ports=ports):
-        return Holdup("reader", _recorded(there, reader) or _summed(there, reader))
+        length = min(lost_ns, sum(end - start for start, end in reader["spans"]))
+        there = there.binding(spans=reader["spans"])
+        return Holdup("reader", _recorded(there, reader, length) or _summed(there, reader, length))
     return None
 
 
-def _length(there: Scope) -> int:
-    return int(there.bound["closes"] - there.bound["opens"])
-
-
-def _recorded(there: Scope, reader: Row) -> Record | None:
+def _recorded(there: Scope, reader: Row, length: int) -> Record | None:
     for row in there.query(SQL.rds_record, process=reader["pid"], thread=reader["tid"]):
-        if 2 * row["shared"] >= _length(there):
+        if 2 * row["shared"] >= length:
             record = remote.as_holder(remote.to_the_end(there, Record.of(row, row["lost_ns"])))
             if record.cause.own and record.waiters[-1].doing != Doing.STARVED:
                 record = replace(record, cause=remote.task(record.waiters[-1], "peer"))
@@ -101,12 +102,13 @@ def _recorded(there: Scope, reader: Row) -> Record | None:
     return None
 
 
-def _summed(there: Scope, reader: Row) -> Record:
-    (spent,), length = there.query(SQL.rds_thread, thread=reader["tid"]), _length(there)
+def _summed(there: Scope, reader: Row, length: int) -> Record:
+    (spent,) = there.query(SQL.rds_thread, thread=reader["tid"])
     link = Link(there.bound["there"], reader["pid"], reader["tid"], reader["name"], spent["path"], Doing.IDLE)
     if reader["was_stopped"]:
         return _alone(replace(link, doing=Doing.STOPPED, resource="a signal or a tracer"), "stopped")
-    if spent["waited"] >= max(spent["ran"], OF_WANTED * length):
+    # Its running may be from the rest of those windows.
+    if spent["waited"] >= max(min(spent["ran"], length // 2), OF_WANTED * length):
         for thief in there.query(SQL.rds_thief, threads=[link.tid], daemons=[], long_wait=0):
             if thief["ns"] >= OF_WANTED * spent["waited"]:
                 return _robbed(link, thief)

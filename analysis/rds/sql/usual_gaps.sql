@@ -3,7 +3,7 @@ SELECT host, local, peer, tos, transport, sum(window_ns) AS ns, sum(send_msg) AS
     sumMap(`gaps.bucket`, `gaps.count`) AS lengths,
     greatest({shortest:UInt64}, intDiv(3 * quantileExactLow(0.25)(assumeNotNull(longest_gap_ns)), 2)) AS unusual_ns
 FROM rds_windows
-WHERE {hosts:Bool} AND time >= {from_time:String} AND time < {until_time:String} AND longest_gap_ns IS NOT NULL
-    AND (send_msg > 0 OR gap_ns > 0)
+WHERE host IN {suspects:Array(String)} AND time >= {from_time:String} AND time < {until_time:String}
+    AND longest_gap_ns IS NOT NULL AND (send_msg > 0 OR gap_ns > 0)
 GROUP BY host, local, peer, tos, transport
-HAVING max(longest_gap_ns) >= unusual_ns AND sum(gap_ns) >= {slower_than:UInt64}
+HAVING max(longest_gap_ns) >= unusual_ns

@@ -8,4 +8,5 @@ ARRAY JOIN `thieves.kind` AS thief_kind, `thieves.pid` AS thief_pid, `thieves.ti
     `thieves.related` AS thief_related
 WHERE {during:Bool} AND longest_wait_ns >= {long_wait:UInt64} AND thief_kind IN ('task', 'irq', 'softirq', 'throttled')
     AND (has({threads:Array(UInt32)}, tid) OR (kernel_thread AND has({daemons:Array(String)}, toString(comm))))
+    AND {within_spans:Bool}
 GROUP BY kind, name, path, is_own ORDER BY ns DESC, name LIMIT 1

@@ -104,7 +104,7 @@ def test_a_series_has_zero_when_quiet_and_no_row_when_not_watched(cli):
 
 
 def test_the_matrix_is_host_by_peer(cli):
-    assert cli("rds", "--host", "db?", "--matrix").out.splitlines()[-3:] == [
+    assert cli("rds", "--host", "db?", "--matrix").out.splitlines()[3:6] == [
         "FROM  db1  db2  10.0.1.9  fd00::2",
         "db1     ·  100         1     0.17",
         "db2    20    ·         ·        ·",

@@ -25,6 +25,11 @@ def worker(comm, longest_ms, *thieves):
 # The sender's lane, the peer's threads, and more.
 CASES = {
     "starved": (CONGESTED, [STARVED], {}),
+    "twice": (
+        CONGESTED,
+        [STARVED],
+        {"windows": (2, 3, 4, *FAULT), "otherwise": [thread(2, "lms", run_ns=9 * S)]},
+    ),
     "refused": (REFUSED, [STARVED], {}),
     "stopped": (CONGESTED, [], {"reader": {"stopped": True}}),
     "throttled": (CONGESTED, [thread(2, "lms", [taken_by("throttled", 8 * S, "/db.slice")])], {}),
@@ -36,6 +41,9 @@ CASES = {
     # Short waits make no long gaps, however many, and another CPU's make none.
     "jostled": (GAPS, [worker("ksoftirqd/1", 4, thief(4, "encoder", 5 * S))], {}),
     "elsewhere": (GAPS, [worker("ksoftirqd/0", 80, thief(4, "encoder", 5 * S))], {}),
+    # The reader is starved, but that is not why sends fail or the link is slow.
+    "too-large": (failing("EMSGSIZE", 900) | {"blocked": [WAITED | {"ns": 60 * MS}]}, [STARVED], {}),
+    "far": ({"delay_ns": 400 * MS, "blocked": [WAITED | {"ns": 60 * MS}]}, [STARVED], {}),
     # The sender is not held up, as with one request at a time.
     "unread": ({}, [STARVED], {}),
     "unwanted": ({}, [], {}),
@@ -69,17 +77,18 @@ def pair(number, name):
     sender, peer = Run(name, probes=ACTIVE), Run(f"{name}-peer", probes=ACTIVE)
     handlers = [{"side": "receive", "cpu": 1, "irq": 40, "name": "mlx5_comp1", "samples": 60}]
     for window in range(30):
-        is_fault = window in FAULT
+        is_fault = window in more.get("windows", FAULT)
         sending = lane(here, there, **gappy() | {"blocked_ns": 0} | (fault if is_fault else {}))
-        asleep = [{"syscall": "sendmsg" if is_fault else "poll", "sleep_ns": WINDOW - 500 * MS}]
-        own = thread(1, "lgwr", run_ns=500 * MS, sleeps=asleep)
+        asleep = [{"syscall": "sendmsg" if is_fault else "poll", "sleep_ns": WINDOW - 400 * MS}]
+        own = thread(1, "lgwr", run_ns=400 * MS, sleeps=asleep)
         sender.window(window, rds_windows=[sending], thread_windows=[own], cpu_windows=[cpu(0)])
         receiving = lane(there, here, sent=0, recv_msg=1000, arrived_msg=1000, handlers=handlers)
         if is_fault and fault is not GAPS:
             unread = [READER | more.get("reader", {}), *[BYSTANDER] * bool(fault)]
             receiving |= {"longest_unread_ns": 9 * S, "unread": unread}
         cpus = more.get("cpus", [cpu(1)]) if is_fault else [cpu(1)]
-        peer.window(window, rds_windows=[receiving], thread_windows=threads * is_fault, cpu_windows=cpus)
+        theirs = threads if is_fault else more.get("otherwise", [])
+        peer.window(window, rds_windows=[receiving], thread_windows=theirs, cpu_windows=cpus)
     return sender, peer
 
 
@@ -101,6 +110,17 @@ def test_the_culprit_is_found_on_a_host_that_is_not_selected(cli, name):
 @pytest.mark.parametrize("name", ["jostled", "elsewhere"])
 def test_waits_that_cannot_explain_the_gaps_blame_nobody(cli, name):
     assert pick(cli.json("rds", "--stalls", "--host", name)["findings"], "kind", "name") == [("gaps", None)]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("too-large", "errors"), ("far", "slow")])
+def test_a_moment_of_congestion_does_not_put_another_fault_on_the_reader(cli, name, kind):
+    assert pick(cli.json("rds", "--stalls", "--host", name)["findings"], "kind", "name") == [(kind, None)]
+
+
+def test_a_reader_is_judged_by_the_windows_in_which_its_messages_lay(cli):
+    """The sender was held up twice, and in between the reader computed."""
+    (verdict,) = cli.json("why", "--host", "twice", "--comm", "lgwr")["verdict"]
+    assert (verdict["name"], verdict["since"][11:19]) == ("backup", "03:00:00")
 
 
 def test_unread_messages_are_a_finding_only_if_their_reader_was_held_up_and_no_sender_says_so(cli):

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,10 @@ from tests.collector.probes.rds import scenario
 
 
 @pytest.fixture(scope="package")
-def played(tmp_path_factory):
-    return scenario.play(tmp_path_factory.mktemp("rds"))
+def played(tmp_path_factory, request):
+    asking = (item for item in request.session.items if item.path.parent == Path(__file__).parent)
+    thorough = any(item.get_closest_marker("thorough") for item in asking)
+    return scenario.play(tmp_path_factory.mktemp("rds"), thorough)
 
 
 @pytest.fixture(scope="module")

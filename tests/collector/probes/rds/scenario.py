@@ -51,7 +51,8 @@ class Played:
             self.sent[key], self.pids[key] = counted(process), process.pid
 
 
-def play(directory):
+def play(directory, thorough):
+    """Only if `thorough` does it go on to the link's faults and a full map."""
     played = Played(directory / "store")
     with cluster(directory, played.store) as nodes:
         played.periods = nodes.periods
@@ -70,8 +71,8 @@ def play(directory):
         for scene in thieves.SCENES:
             scene(nodes, played)
         _blocked_senders(nodes, played)
-        _link_faults(nodes, played)
-        with nodes.period("flood"):
+        if thorough:
+            _link_faults(nodes, played)
             nodes.pair.a.run(["/usr/bin/python3", "-I", "-S", "-c", _FLOOD])
     return played
 

@@ -48,7 +48,7 @@ def test_both_ends_of_a_lane_stand_side_by_side(report):
     assert 0 < row["peer_unread_ns"] <= row["peer_longest_unread_ns"]
 
 
-@pytest.mark.parametrize("tos", [40, 41, 42, scenario.CUT_TOS])
+@pytest.mark.parametrize("tos", [40, 41, 42, pytest.param(scenario.CUT_TOS, marks=pytest.mark.thorough)])
 def test_rdma_transfers_are_exact(played, recording, tos):
     """Three threads share the socket. 41 is over IPv6, and on the last the link is cut."""
     report, truth = recording.report("rds", "--tos", tos), played.transfers[tos]

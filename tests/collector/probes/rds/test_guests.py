@@ -83,7 +83,7 @@ def test_it_counts_with_rds_alone(played, recording):
     assert any("rds_rdma" in row["reason"] for row in reasons)
 
 
-@pytest.mark.parametrize("period", ["rds alone", "healthy"])
+@pytest.mark.parametrize("period", ["rds alone", pytest.param("healthy", marks=pytest.mark.thorough)])
 def test_healthy_traffic_raises_nothing(played, recording, period):
     start, end = played.periods[period]
     since = f"{start:.3f}..{end - 1:.3f}"  # the last window reaches into what follows
@@ -101,6 +101,7 @@ def findings_on_the_faulty_lane(played, recording, period):
     return report, evidence
 
 
+@pytest.mark.thorough
 def test_a_slow_link_is_found(played, recording):
     start, end = played.periods["slow"]
     report, evidence = findings_on_the_faulty_lane(played, recording, "slow")
@@ -111,6 +112,7 @@ def test_a_slow_link_is_found(played, recording):
     assert finding["kind"] == "slow"
 
 
+@pytest.mark.thorough
 def test_a_dead_link_is_found_with_what_the_scheduler_saw(played, recording):
     start, end = played.periods["down"]
     report, evidence = findings_on_the_faulty_lane(played, recording, "down")
@@ -127,6 +129,7 @@ def test_a_receiver_that_stops_reading_blocks_every_sender(recording):
     assert "congested" in {row["kind"] for row in recording.report("rds", "--stalls", "--tos", 8)["evidence"]}
 
 
+@pytest.mark.thorough
 def test_a_full_map_is_counted_as_loss(cli, recording):
     (flood,) = recording.sql("SELECT sum(send_errors) AS counted FROM rds_counters WHERE peer LIKE '10.9.%'")
     (lost,) = recording.sql("SELECT sum(losses['rds.map_full']) AS dropped FROM collector_health")
