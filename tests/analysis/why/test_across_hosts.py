@@ -10,7 +10,7 @@ from stallscope.store import open_store
 from tests.analysis.reports import answer
 from tests.collector.probes.rds.cluster import cluster
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.thorough]
 
 PEERS = ("/usr/bin/python3", "-I", "-S", Path(__file__).with_name("peers.py"))
 AHEAD_S = 90
