@@ -90,7 +90,6 @@ def lane_with(lengths_by_window):
 
 
 def test_gaps_that_come_by_chance_at_one_rate_seldom_make_a_burst():
-    """About one such lane in 3,000 has one."""
     chance = random.Random(0)
     lanes = ([[int(chance.lognormvariate(16, 1)) for _ in range(10)] for _ in range(60)] for _ in range(200))
     assert sum(bool(gaps.bursts(*lane_with(each), 100 * MS)) for each in lanes) <= 1
