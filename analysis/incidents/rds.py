@@ -42,8 +42,7 @@ def _story(stall: findings.Finding, others: Sequence[findings.Finding]) -> Story
         other
         for other in others
         if (other.hosts, other.peers) == (stall.peers, stall.hosts) != (stall.hosts, stall.peers)
-        and other.start < stall.end
-        and stall.start < other.end
+        and findings.overlap(stall, other)
     ]
     first = min([stall, *back], key=lambda each: (each.start, each.hosts))
     # One that stalls toward several peers is itself what they have in common.

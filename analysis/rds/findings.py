@@ -116,7 +116,7 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Finding], list[str]]:
     return sorted(findings, key=lambda finding: (finding.start, finding.summary)), warnings
 
 
-def _overlap(one: Finding | Symptom, other: Finding | Symptom) -> bool:
+def overlap(one: Finding | Symptom, other: Finding | Symptom) -> bool:
     return one.start < other.end and other.start < one.end
 
 
@@ -125,7 +125,7 @@ def _unless_graver(recurring: Iterable[Symptom], others: Iterable[Symptom]) -> l
     graver: defaultdict[Connection, list[Symptom]] = defaultdict(list)
     for other in (other for other in others if other.kind is not Kind.UNREAD):
         graver[other.connection].append(other)
-    return [each for each in recurring if not any(_overlap(each, other) for other in graver[each.connection])]
+    return [each for each in recurring if not any(overlap(each, other) for other in graver[each.connection])]
 
 
 def _explained(scope: Scope, sending: list[Finding], receiving: Iterable[Finding]) -> list[Finding]:
@@ -135,7 +135,7 @@ def _explained(scope: Scope, sending: list[Finding], receiving: Iterable[Finding
         return sorted(findings, key=lambda finding: -finding.lost_ns)
 
     found = [
-        replace(each, holdup=holdups.of_senders(scope, each.symptoms, each.peer_hosts))
+        replace(each, holdup=holdups.of_senders(scope, each.kind, each.symptoms, each.peer_hosts))
         if place < MOST_EXPLAINED
         else each
         for place, each in enumerate(longest_first(sending))
@@ -145,7 +145,7 @@ def _explained(scope: Scope, sending: list[Finding], receiving: Iterable[Finding
         if (holdup := holdups.of_unread(scope, unread.symptoms)) and holdup.is_explained:
             reader = holdup.record.links[0]
             if not any(
-                (its.host, its.pid) == (reader.host, reader.pid) and _overlap(each, unread)
+                (its.host, its.pid) == (reader.host, reader.pid) and overlap(each, unread)
                 for each, its in readers
             ):
                 found.append(replace(unread, holdup=holdup))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from stallscope.analysis.rds.lanes import KEY, SQL
+from stallscope.analysis.rds.lanes import SQL
 from stallscope.analysis.rds.rules import Connection, Kind, Symptom
 from stallscope.analysis.rds.suspects import PAST
 from stallscope.analysis.shared import histograms
@@ -68,7 +68,7 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
     rows = scope.query(SQL.gap_windows, names=names, unusual=unusual, top=MOST_WINDOWS + 1)
     windows: defaultdict[Connection, list[Row]] = defaultdict(list)
     for row in sorted(rows[:MOST_WINDOWS], key=lambda row: row["start"]):
-        windows[_connection(row)].append(row)
+        windows[Connection.of(row)].append(row)
     found = [
         _symptom(scope, connection, burst, pasts[connection])
         for connection, its in windows.items()
@@ -81,15 +81,11 @@ def _pasts(scope: Scope) -> dict[Connection, Past]:
     hosts, earlier = [row["host"] for row in scope.query(SQL.gap_hosts)], max(0, scope.start - PAST)
     rows = scope.query(SQL.usual_gaps, suspects=hosts, from_time=times.sql_time(earlier)) if hosts else []
     return {
-        _connection(row): Past(
+        Connection.of(row): Past(
             row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual_ns"]
         )
         for row in rows
     }
-
-
-def _connection(row: Row) -> Connection:
-    return Connection(*(row[name] for name in KEY))
 
 
 def bursts(windows: Sequence[Row], past: Past, slower_than_ns: int) -> list[Burst]:

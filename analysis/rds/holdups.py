@@ -13,10 +13,9 @@ _FIELDS = ("held_up", "name", "relation", "culprit_host", "culprit_pid", "culpri
 
 
 def of_senders(
-    scope: Scope, symptoms: Sequence[Symptom], peer_hosts: Mapping[Connection, str | None]
+    scope: Scope, kind: Kind, symptoms: Sequence[Symptom], peer_hosts: Mapping[Connection, str | None]
 ) -> Holdup | None:
-    """Of the gravest kind, which the summary tells of, and the pair of hosts that lost the most to it."""
-    kind = min((each.kind for each in symptoms), key=list(Kind).index)
+    """For the finding's kind, and the pair of hosts that lost the most to it."""
     gravest = [each for each in symptoms if each.kind is kind]
     worst = max(gravest, key=lambda each: each.lost_ns)
     host, peer_host = worst.connection.host, peer_hosts[worst.connection]

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from stallscope.analysis.rds.lanes import KEY, SQL
+from stallscope.analysis.rds.lanes import SQL
 from stallscope.analysis.rds.result import Handler, Receiver, Sender
+from stallscope.analysis.rds.rules import Connection
 from stallscope.analysis.shared.result import Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
 
@@ -31,16 +32,19 @@ def receivers(scope: Scope) -> tuple[list[Receiver], int]:
 
 def handlers(scope: Scope, connections: Sequence[Row]) -> list[Handler]:
     """Of these connections, in their order."""
-
-    def key(row: Row) -> tuple[object, ...]:
-        return tuple(row[name] for name in KEY)
-
-    places = {key(row): place for place, row in enumerate(connections) if row["arrived_msg"] is not None}
+    places = {
+        Connection.of(row): place for place, row in enumerate(connections) if row["arrived_msg"] is not None
+    }
     rows = scope.query(SQL.handlers, keys=list(places)) if places else []
     totals: Counter[object] = Counter()
     for row in rows:
-        totals[key(row), row["side"]] += row["seen"]
+        totals[Connection.of(row), row["side"]] += row["seen"]
     return [
-        shaped(Handler, row, name=row["name"] or None, share=row["seen"] / totals[key(row), row["side"]])
-        for row in sorted(rows, key=lambda row: places[key(row)])
+        shaped(
+            Handler,
+            row,
+            name=row["name"] or None,
+            share=row["seen"] / totals[Connection.of(row), row["side"]],
+        )
+        for row in sorted(rows, key=lambda row: places[Connection.of(row)])
     ]

@@ -50,6 +50,10 @@ class Connection(NamedTuple):
     tos: int
     transport: str
 
+    @classmethod
+    def of(cls, row: Row) -> "Connection":
+        return cls._make(row[name] for name in cls._fields)
+
 
 @dataclass(frozen=True)
 class Usual:

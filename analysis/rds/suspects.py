@@ -3,7 +3,7 @@
 from collections import defaultdict
 from statistics import median
 
-from stallscope.analysis.rds.lanes import KEY, SQL
+from stallscope.analysis.rds.lanes import SQL
 from stallscope.analysis.rds.rules import DEEP, NORMAL_BACKLOG, STUCK_NS, Connection, History, Usual
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.shared.scope import Scope
@@ -20,7 +20,7 @@ def suspect_histories(scope: Scope, slower_than_ns: int) -> tuple[list[History],
     rows = scope.query(SQL.suspect_windows, slower_than=slower_than_ns, top=MOST_WINDOWS + 1)
     windows: defaultdict[Connection, list[Row]] = defaultdict(list)
     for row in reversed(rows[:MOST_WINDOWS]):
-        windows[_connection(row)].append(row)
+        windows[Connection.of(row)].append(row)
     usual = _usual(scope, {connection.host for connection in windows}) if windows else {}
     siblings = _Siblings(usual)
     histories = [
@@ -29,14 +29,10 @@ def suspect_histories(scope: Scope, slower_than_ns: int) -> tuple[list[History],
     return histories, len(rows) > MOST_WINDOWS
 
 
-def _connection(row: Row) -> Connection:
-    return Connection(*(row[name] for name in KEY))
-
-
 def _usual(scope: Scope, hosts: set[str]) -> dict[Connection, Usual]:
     rows = scope.query(SQL.usual, suspects=hosts, from_time=times.sql_time(scope.start - PAST))
     return {
-        _connection(row): Usual(
+        Connection.of(row): Usual(
             row["usual_delay"] if row["timed"] >= _FEWEST_USUAL_WINDOWS else None,
             row["usual_rate"] or 0,
             row["usual_failures"] or 0,

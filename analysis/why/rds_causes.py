@@ -75,9 +75,11 @@ def _on_peer(scope: Scope, held: HeldLanes, peer_host: str) -> Scope:
 
 
 def of_congestion(scope: Scope, held: HeldLanes) -> Holdup | None:
+    if not held.peer_host:
+        return None
     here = on_host(scope, held.host, held.start, held.end)
     ports = [row["port"] for row in here.query(SQL.rds_ports, lanes=held.lanes)]
-    if not held.peer_host or not ports:
+    if not ports:
         return None
     addresses = {peer for _, peer, _ in held.lanes}
     return of_reader(_on_peer(scope, held, held.peer_host), addresses, ports, held.lost_ns)
@@ -96,9 +98,8 @@ def _recorded(there: Scope, reader: Row, length: int) -> Record | None:
     for row in there.query(SQL.rds_record, process=reader["pid"], thread=reader["tid"]):
         if 2 * row["shared"] >= length:
             record = remote.as_holder(remote.to_the_end(there, Record.of(row, row["lost_ns"])))
-            if record.cause.own and record.waiters[-1].doing != Doing.STARVED:
-                record = replace(record, cause=remote.task(record.waiters[-1], "peer"))
-            return replace(record, links=(replace(record.links[0], comm=reader["name"]), *record.links[1:]))
+            links = (replace(record.links[0], comm=reader["name"]), *record.links[1:])
+            return replace(record, links=links, cause=remote.seen_from_afar(record))
     return None
 
 

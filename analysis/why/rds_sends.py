@@ -23,13 +23,14 @@ REACH = 3 * times.HOUR  # it takes windows' rows, which are slow to read for day
 def stuck_sends(scope: Scope, found: Split) -> Counter[Blame]:
     """Their sleep in sends, as far as their process had a sender blocked on a connection."""
     left = sum(found.ns[call] for call in _SENDS)
-    if not left:
+    rows = scope.of_rows().query(SQL.blocked_senders, senders=_processes(found)) if left else []
+    if not rows:
         return Counter()
-    stuck: Counter[Blame] = Counter()
-    for place, row in enumerate(scope.of_rows().query(SQL.blocked_senders, senders=_processes(found))):
+    stuck, owners = Counter[Blame](), Owners(scope.of_rows())
+    for place, row in enumerate(rows):
         ns = min(left, row["ns"])
         cause = Blame("rds", f"{row['local']} to {row['peer']} tos {row['tos']} ({row['state']})")
-        stuck[_followed(scope, row, cause) if ns and place < _MOST_FOLLOWED else cause] += ns
+        stuck[_followed(scope, owners, row, cause) if ns and place < _MOST_FOLLOWED else cause] += ns
         left -= ns
     return +stuck
 
@@ -38,8 +39,8 @@ def _processes(found: Split) -> set[tuple[str, int, int]]:
     return {(row["host"], row["run"], row["pid"]) for row in found.threads if row["pid"]}
 
 
-def _followed(scope: Scope, row: Row, connection: Blame) -> Blame:
-    peer_host = Owners(scope.of_rows()).of(row["peer"], row["host"])
+def _followed(scope: Scope, owners: Owners, row: Row, connection: Blame) -> Blame:
+    peer_host = owners.of(row["peer"], row["host"])
     lanes, start, end = [(row["local"], row["peer"], row["tos"])], row["first"], row["last"]
     held = HeldLanes(row["host"], peer_host, lanes, start, end, min(row["ns"], end - start))
     explain = rds_causes.of_congestion if row["state"] == "congested" else rds_causes.of_completions

@@ -119,14 +119,18 @@ def as_holder(record: Record) -> Record:
     return replace(record, stalled=True, cause=task(record.links[0], "stopped"))
 
 
+def seen_from_afar(record: Record) -> Blame:
+    """Its cause, to a victim on another host: what a process does to itself is that peer's doing."""
+    end = record.waiters[-1]
+    return task(end, "peer") if record.cause.own and end.doing != Doing.STARVED else record.cause
+
+
 def _joined(record: Record, there: Record) -> Record:
     there, end = as_holder(there), there.waiters[-1]
-    cause, stalled = there.cause, there.stalled
+    cause, stalled = seen_from_afar(there), there.stalled
     if not stalled:  # it knew of no usual there, but here the request was far longer than that
         stalled = record.stalled and end.doing in (Doing.COMPUTING, Doing.NAPPING)
         cause = task(end, "peer") if stalled else record.cause
-    elif cause.own and end.doing != Doing.STARVED:
-        cause = task(end, "peer")
     return replace(
         record, links=(*record.links[:-1], *there.links), stalled=stalled, cause=cause, leaving=there.row
     )

@@ -1,4 +1,4 @@
-/* What this kernel has the fields for. spec.py makes the same columns null. */
+/* What this kernel has the fields for. needs.py makes the same columns null. */
 
 #if defined(INCOMING_CONN) && defined(INCOMING_ITEM) && defined(INCOMING_SEQUENCE) && defined(INCOMING_LENGTH) && \
 	defined(INCOMING_PORT) && defined(INCOMING_FLAGS) && defined(INCOMING_REFERENCES) && \
