@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from stallscope.analysis.rds.lanes import SQL
 from stallscope.analysis.rds.rules import Connection, Kind, Symptom
@@ -20,8 +21,10 @@ from stallscope.common.units import duration
 from stallscope.schemas.histogram import lower_bound
 
 MOST_WINDOWS = 50_000
-SHORTEST_NS = 10**6
+SHORTEST_BUCKET = 80  # 1.05 ms
 FEWEST, FACTOR = 5, 5
+# A window stands out by its longest gap or its third longest: one long gap must not hide many shorter ones.
+RANKS = (1, 3)
 # The log of how much likelier the counts are with two rates than with one, less that of the chances to be so.
 SIGNIFICANT = 8
 _SHORTEST_RUN_NS = 2 * times.SECOND
@@ -35,7 +38,7 @@ class Past:
     ns: int
     messages: int
     gaps: Histogram
-    unusual_ns: int
+    unusual: Sequence[int]  # for each of RANKS, the bucket from which that gap of a window stands out
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,12 @@ class Burst:
 
 def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
     """The second is whether there were too many windows, so that only the most unusual were read."""
-    pasts = _pasts(scope.binding(shortest=SHORTEST_NS, slower_than=slower_than_ns))
+    scope = scope.binding(ranks=list(RANKS), shortest=SHORTEST_BUCKET)
+    pasts = _pasts(scope, slower_than_ns)
     if not pasts:
         return [], False
-    names, unusual = (
-        [" ".join(map(str, each)) for each in pasts],
-        [each.unusual_ns for each in pasts.values()],
-    )
+    names = [" ".join(map(str, each)) for each in pasts]
+    unusual = [each.unusual for each in pasts.values()]
     rows = scope.query(SQL.gap_windows, names=names, unusual=unusual, top=MOST_WINDOWS + 1)
     windows: defaultdict[Connection, list[Row]] = defaultdict(list)
     for row in sorted(rows[:MOST_WINDOWS], key=lambda row: row["start"]):
@@ -77,12 +79,15 @@ def find(scope: Scope, slower_than_ns: int) -> tuple[list[Symptom], bool]:
     return found, len(rows) > MOST_WINDOWS
 
 
-def _pasts(scope: Scope) -> dict[Connection, Past]:
-    hosts, earlier = [row["host"] for row in scope.query(SQL.gap_hosts)], max(0, scope.start - PAST)
+def _pasts(scope: Scope, slower_than_ns: int) -> dict[Connection, Past]:
+    suspects = scope.query(
+        SQL.gap_hosts, shortest_ns=lower_bound(SHORTEST_BUCKET), slower_than=slower_than_ns
+    )
+    hosts, earlier = [row["host"] for row in suspects], max(0, scope.start - PAST)
     rows = scope.query(SQL.usual_gaps, suspects=hosts, from_time=times.sql_time(earlier)) if hosts else []
     return {
         Connection.of(row): Past(
-            row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual_ns"]
+            row["ns"], row["messages"], histograms.from_map(row["lengths"]), row["unusual"]
         )
         for row in rows
     }
@@ -90,20 +95,26 @@ def _pasts(scope: Scope) -> dict[Connection, Past]:
 
 def bursts(windows: Sequence[Row], past: Past, slower_than_ns: int) -> list[Burst]:
     """The most telling of those that overlap."""
-    buckets = {
-        each for window in windows for each in window["buckets"] if lower_bound(each) >= past.unusual_ns
-    }
-    tried = (
-        _burst(run, bucket, past, len(buckets))
-        for bucket in sorted(buckets)
-        for run in _runs([window for window in windows if max(window["buckets"], default=0) >= bucket])
-    )
+    ranked = [[_ranked(window, rank) for window in windows] for rank in RANKS]
+    choices = [
+        (bucket, [window for window, its in zip(windows, buckets, strict=True) if its >= bucket])
+        for buckets, least in zip(ranked, past.unusual, strict=True)
+        for bucket in sorted({each for window in windows for each in window["buckets"]})
+        if least <= bucket <= max(buckets)
+    ]
+    tried = (_burst(run, bucket, past, len(choices)) for bucket, chosen in choices for run in _runs(chosen))
     kept: list[Burst] = []
     for burst in sorted((each for each in tried if each.score >= SIGNIFICANT), key=lambda each: -each.score):
         is_apart = all(burst.end <= each.start or each.end <= burst.start for each in kept)
         if is_apart and burst.lost_ns >= slower_than_ns:
             kept.append(burst)
     return kept
+
+
+def _ranked(window: Row, rank: int) -> int:
+    """The bucket of its longest gap, its second longest and so on; 0 if it has too few."""
+    longer = accumulate(reversed(window["counts"]))
+    return next((each for each, n in zip(reversed(window["buckets"]), longer, strict=True) if n >= rank), 0)
 
 
 def _runs(windows: Sequence[Row]) -> Iterator[list[Row]]:
@@ -117,7 +128,7 @@ def _runs(windows: Sequence[Row]) -> Iterator[list[Row]]:
         yield run
 
 
-def _burst(run: Sequence[Row], bucket: int, past: Past, lengths_tried: int) -> Burst:
+def _burst(run: Sequence[Row], bucket: int, past: Past, choices: int) -> Burst:
     long = [
         pair
         for each in run
@@ -132,13 +143,14 @@ def _burst(run: Sequence[Row], bucket: int, past: Past, lengths_tried: int) -> B
     if count >= FEWEST and length >= _SHORTEST_RUN_NS and count * (1 - share) > FACTOR * elsewhere * share:
         parts = ((count, share), (elsewhere, 1 - share))
         score = sum(n * math.log(n / (count + elsewhere) / part) for n, part in parts if n > 0)
-        score -= math.log(lengths_tried / share)
+        score -= math.log(choices / share)
     return Burst(run, bucket, count, elsewhere, sum(histograms.middle(each) * n for each, n in long), score)
 
 
 def _symptom(scope: Scope, connection: Connection, burst: Burst, past: Past) -> Symptom:
     longest = max(burst.windows, key=lambda window: window["longest_gap_ns"])
-    least_ns, rest = lower_bound(burst.bucket), duration(past.ns - (burst.end - burst.start))
+    least_ns = lower_bound(burst.bucket)
+    rest = duration(past.ns - sum(window["end"] - window["start"] for window in burst.windows))
     evidence = (
         f"{burst.count:,} gaps of {duration(least_ns)} or more, {duration(burst.lost_ns)} in all, against "
         f"{burst.elsewhere:,} in its other {rest}; the longest was {duration(longest['longest_gap_ns'])}, "

@@ -34,3 +34,8 @@ if(send_msg > 0, send_ns / (send_msg + send_errors) + if(transport = 'ib', cqe_w
     greatest(0, queued + unacked - {normal_backlog:Int64}) * window_ns / nullIf(send_msg, 0)), NULL)
 -- name: failures
 arraySum((name, n) -> if(name = 'EINTR', 0, n), `errors.name`, `errors.count`)
+
+-- name: ranked_gaps
+-- The buckets of a window's longest gap, third longest and so on; 0 where it has too few.
+arrayMap(rank -> arrayFirst((bucket, longer) -> longer >= rank, arrayReverse(`gaps.bucket`),
+    arrayCumSum(arrayReverse(`gaps.count`))), {ranks:Array(UInt8)})

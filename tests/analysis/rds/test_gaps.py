@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallscope.analysis.rds import gaps
-from stallscope.schemas.histogram import lower_bound
 from tests.analysis.rds.written import gappy, host, lane
 from tests.analysis.synthetic import MS, T0, WINDOW, S, histogram, pick, stored
 
@@ -30,6 +29,7 @@ FAULTY = {
     "clean-fabric": windows([], [4 * MS] * 10),
     "far-peer": windows([2 * MS] * 900, [50 * MS] * 4),
     "one-long-each-window": windows([700 * US] * 50 + [25 * MS], [50 * MS] * 10),
+    "one-longer-each-window": windows([700 * US] * 50 + [80 * MS], [50 * MS] * 10),
 }
 HEALTHY = {
     "always-so": windows([50 * MS] * 10, []),
@@ -86,7 +86,7 @@ def lane_with(lengths_by_window):
         total.update(found)
         edges = {"start": T0 + number * WINDOW, "end": T0 + (number + 1) * WINDOW, "send_msg": 100}
         rows.append(edges | {"buckets": list(found), "counts": list(found.values())})
-    return rows, gaps.Past(len(rows) * WINDOW, 100 * len(rows), total, lower_bound(min(total)))
+    return rows, gaps.Past(len(rows) * WINDOW, 100 * len(rows), total, [min(total)] * len(gaps.RANKS))
 
 
 def test_gaps_that_come_by_chance_at_one_rate_seldom_make_a_burst():
@@ -102,5 +102,5 @@ def test_bursts_are_apart_and_count_each_gap_once(windows):
     assert all(first.end <= second.start for first, second in pairwise(found))
     for burst in found:
         long = [row for row in rows if row["buckets"][0] >= burst.bucket]
-        assert burst.count == sum(row["counts"][0] for row in long if burst.start <= row["start"] < burst.end)
+        assert burst.count == sum(row["counts"][0] for row in long if row in burst.windows)
         assert burst.count + burst.elsewhere == sum(row["counts"][0] for row in long)
