@@ -2,10 +2,11 @@
 
 from stallscope.analysis import help_of, report_names
 
+COMPLETION_VARIABLE = "_STALLSCOPE_COMPLETE"
 # Each is the module of its name in `commands`. Reports are found in `analysis`.
 _BEFORE_REPORTS = {
     "Start here": {
-        "doctor": "Say which probes this host can run, and for each that it can't, why and the fix",
+        "doctor": "Try the probes, the broker, the store and the clock, and give each fault's fix",
         "demo": "Run the whole pipeline here on a real workload, and print the reports",
         "record": "Trace this host into the store, with no broker",
         "up": "Run a broker, an aggregator and a collector here, until interrupted",
@@ -20,6 +21,7 @@ _AFTER_REPORTS = {
         "nats-config": "Write nats-server's configuration, and credentials for hosts",
     },
     "Manage": {
+        "completion": "Print the script that makes a shell complete commands and options",
         "import": "Load a text trace, or the batch files that `collect --output` wrote",
         "migrate": "Create or upgrade the store's tables, views and roles",
         "rejected": "List or replay the batches that aggregators have set aside",
@@ -51,16 +53,20 @@ def names() -> list[str]:
     return [*COMMANDS, *report_names()]
 
 
-def overview() -> str:
+def groups() -> dict[str, dict[str, str]]:
     reports = {
         name: help_of(name).partition("\n")[0].rstrip(".") for name in [*_FIRST_REPORTS, *report_names()]
     }
+    return {**_BEFORE_REPORTS, "Reports": reports, **_AFTER_REPORTS}
+
+
+def overview() -> str:
     lines = [
         "Usage: stallscope COMMAND [OPTIONS]",
         "",
         "What stalled, on which host, and who took the time, across a Linux fleet.",
     ]
-    for title, group in {**_BEFORE_REPORTS, "Reports": reports, **_AFTER_REPORTS}.items():
+    for title, group in groups().items():
         lines += ["", f"{title}:", *(f"  {name:<12} {line}" for name, line in group.items())]
     return "\n".join(
         [*lines, "", "`stallscope COMMAND --help` lists its options; `--version` prints the version."]

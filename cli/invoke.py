@@ -23,11 +23,9 @@ def invoke(name: str, arguments: list[str]) -> int:
         raise UsageError(
             f"There is no command {name!r}", nearest(name, catalog.names()) or "See `stallscope --help`"
         )
-    command = build_command(name)
     # Help would print the file's values as defaults, and a URL there may hold a password.
     wants_help = bool({"-h", "--help"} & set(arguments[: [*arguments, "--"].index("--")]))
-    for path, leaf in _leaves(command, (name,)):
-        _add_settings(leaf, path, read_file=not wants_help)
+    command = configurable_command(name, read_file=not wants_help)
     try:
         with command.make_context(
             f"stallscope {name}", arguments, help_option_names=["-h", "--help"], max_content_width=100
@@ -40,6 +38,13 @@ def invoke(name: str, arguments: list[str]) -> int:
     except typer.TyperException as error:
         raise UsageError(error.format_message().rstrip("."), f"See `stallscope {name} --help`") from error
     return 0
+
+
+def configurable_command(name: str, read_file: bool) -> Any:
+    command = build_command(name)
+    for path, leaf in _leaves(command, (name,)):
+        _add_settings(leaf, path, read_file)
+    return command
 
 
 def build_command(name: str) -> Any:

@@ -76,6 +76,11 @@ def _discard_output() -> None:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    if instruction := os.environ.get(catalog.COMPLETION_VARIABLE):
+        from stallscope.cli.completion import answer
+
+        return answer(instruction)
+
     # --config belongs to each command, but people also put it first.
     leading = 2 if arguments[:1] == ["--config"] else int("".join(arguments[:1]).startswith("--config="))
     name, *rest = arguments[leading:] or [""]

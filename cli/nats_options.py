@@ -80,3 +80,16 @@ def with_broker(command: Callable[..., None]) -> Callable[..., None]:
         return None if optional and not given["nats"] else _settings(**given)
 
     return with_options(command, "broker", make)
+
+
+def with_broker_or_fault(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command that reports wrong options as one of its findings."""
+
+    @functools.wraps(_settings)
+    def make(**given: Any) -> BrokerSettings | UsageError | None:
+        try:
+            return _settings(**given) if given["nats"] else None
+        except UsageError as fault:
+            return fault
+
+    return with_options(command, "broker", make)

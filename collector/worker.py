@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from stallscope.collector.privileged.keeper import NICE
+from stallscope.collector.privileged.priority import NICE
 
 Job = Callable[[], object]
 

@@ -121,11 +121,16 @@ def _dashed(table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def configured(command: str, key: str, named: Path | None = None) -> str | None:
+    """What the variable or the file gives a command's option, for a caller that is not that command."""
+    if given := os.environ.get(variable((command,), key)):
+        return given
+    if path := find(named or (Path(text) if (text := os.environ.get("STALLSCOPE_CONFIG")) else None)):
+        file = File(path)
+        value = {**file.shared, **file.tables.get(command, {})}.get(key)
+        return None if value is None else str(value)
+    return None
+
+
 def configured_store() -> str | None:
-    """The store that the variable or the file names, for a caller that has no command line."""
-    if location := os.environ.get(variable((), "store")):
-        return location
-    named = os.environ.get("STALLSCOPE_CONFIG")
-    file = find(Path(named) if named else None)
-    configured = File(file).shared.get("store") if file else None
-    return None if configured is None else str(configured)
+    return configured("", "store")

@@ -23,7 +23,7 @@ from stallscope.transport.subjects import PREFIX, host_of_token, host_token, sub
 DEFAULT_NODE = "127.0.0.1:4222"
 CLUSTER_PORT_OFFSET = 2000
 USERS_FILE = "users.conf"
-_HOST_USER = "host-"
+HOST_USER = "host-"
 _BATCH_SUBJECTS = [f"{PREFIX}.{tier.value}.*" for tier in Tier]
 
 
@@ -58,11 +58,16 @@ class Node:
         return re.sub(r"[^\w-]", "-", f"{self.address}-{self.port}")
 
     @property
-    def is_loopback(self) -> bool:
+    def is_name(self) -> bool:
         try:
-            return ipaddress.ip_address(self.address).is_loopback
+            ipaddress.ip_address(self.address)
         except ValueError:
-            return self.address == "localhost"
+            return True
+        return False
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.address == "localhost" if self.is_name else ipaddress.ip_address(self.address).is_loopback
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,26 @@ class Servers:
     cert: Path | None = None
     key: Path | None = None
     ca: Path | None = None
+    listen: str | None = None
+    route_cert: Path | None = None
+    route_key: Path | None = None
+
+    def bound(self, node: Node) -> Node:
+        """Behind NAT or in a container, a name leads to an address that the server does not have."""
+        everywhere = node.is_name and not node.is_loopback
+        return Node(self.listen or ("0.0.0.0" if everywhere else node.address), node.port)
 
     def __post_init__(self) -> None:
+        if self.listen is not None and Node(self.listen, 0).is_name:
+            raise UsageError("--listen is not an IP address", "Give one with no port, such as 0.0.0.0")
+        if bool(self.route_cert) != bool(self.route_key) or (self.route_cert and not self.cert):
+            raise UsageError(
+                "The routes' certificate needs its key, and TLS for clients too",
+                "Give --route-cert and --route-key beside --tls-cert and --tls-key",
+            )
         if bool(self.cert) != bool(self.key) or (self.ca and not self.cert):
             raise UsageError("TLS needs a certificate and its key", "Give both --tls-cert and --tls-key")
-        if not self.cert and not all(node.is_loopback for node in self.nodes):
+        if not self.cert and not all(self.bound(node).is_loopback for node in self.nodes):
             raise UsageError(
                 "Passwords and traces would cross the network in the clear", "Give --tls-cert and --tls-key"
             )
@@ -90,28 +110,34 @@ def write_servers(directory: Path, servers: Servers) -> list[Path]:
     """One file for each node. Each includes the users' file, which must lie beside it."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     clustered = len(servers.nodes) > 1
-    files = {"cert_file": servers.cert, "key_file": servers.key, "ca_file": servers.ca}
-    tls = (
-        {"tls": {name: str(path.absolute()) for name, path in files.items() if path}} if servers.cert else {}
-    )
+    tls = _tls(servers.cert, servers.key, servers.ca)
+    route_tls = _tls(servers.route_cert, servers.route_key, servers.ca) or tls
     written = []
     for node in servers.nodes:
         data = servers.data.absolute() / (node.name if clustered else "")
-        config: dict[str, Any] = {"listen": node.at(), "jetstream": {"store_dir": str(data)}, **tls}
+        bound = servers.bound(node)
+        config: dict[str, Any] = {"listen": bound.at(), "client_advertise": node.at()}
+        config |= {"jetstream": {"store_dir": str(data)}, **tls}
         if clustered:
             password = credential(directory / "cluster.env", "cluster")
             peers = [peer.at(CLUSTER_PORT_OFFSET) for peer in servers.nodes if peer != node]
             config["server_name"] = node.name
             config["cluster"] = {
                 "name": "stallscope",
-                "listen": node.at(CLUSTER_PORT_OFFSET),
+                "listen": bound.at(CLUSTER_PORT_OFFSET),
+                "advertise": node.at(CLUSTER_PORT_OFFSET),
                 "authorization": {"user": "cluster", "password": password},
                 "routes": [f"nats-route://cluster:{password}@{peer}" for peer in peers],
-                **tls,
+                **route_tls,
             }
         written.append(directory / (f"nats-server-{node.name}.conf" if clustered else "nats-server.conf"))
         write_private(written[-1], f"{_entries(config)}include ./{USERS_FILE}\n")
     return written
+
+
+def _tls(cert: Path | None, key: Path | None, ca: Path | None) -> dict[str, Any]:
+    files = {"cert_file": cert, "key_file": key, "ca_file": ca}
+    return {"tls": {name: str(path.absolute()) for name, path in files.items() if path}} if cert else {}
 
 
 def host_file(directory: Path, host: str) -> Path:
@@ -136,9 +162,7 @@ def write_users(directory: Path, new_hosts: Sequence[str]) -> list[str]:
 
     answers = {"allow_responses": {"max": 16, "expires": "1h"}}
     hosts = [
-        user(
-            _HOST_USER + host_token(host), path, [subject(t, host) for t in Tier], CAPTURE_SUBJECT, **answers
-        )
+        user(HOST_USER + host_token(host), path, [subject(t, host) for t in Tier], CAPTURE_SUBJECT, **answers)
         for host, path in sorted(files.items())
     ]
     aggregator = ["$JS.API.>", "$JS.ACK.>", REJECTED_SUBJECT, CAPTURE_SUBJECT]
@@ -167,9 +191,7 @@ def write_users(directory: Path, new_hosts: Sequence[str]) -> list[str]:
 
 
 def _host_in(path: Path) -> str:
-    named = re.search(
-        rf"^STALLSCOPE_NATS_USER={_HOST_USER}([\w%-]+)$", path.read_text(errors="replace"), re.M
-    )
+    named = re.search(rf"^STALLSCOPE_NATS_USER={HOST_USER}([\w%-]+)$", path.read_text(errors="replace"), re.M)
     if not named:
         raise StallscopeError(f"{path} is not a host's credential", "Move it out of that directory")
     return host_of_token(named[1])

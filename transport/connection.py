@@ -48,6 +48,10 @@ class Denied(BrokerError):
         )
 
 
+class WrongCredentials(BrokerError):
+    pass
+
+
 class NoStream(BrokerError):
     """The server is there, but JetStream does not answer on the subject."""
 
@@ -177,7 +181,7 @@ class Connection:
 
 
 def _unreachable(url: str, error: BaseException) -> BrokerError:
-    fix = "Check --nats, and that nats-server runs there"
+    kind, fix = BrokerError, "Check --nats, and that nats-server runs there"
     if isinstance(error, ssl.SSLCertVerificationError):
         cause, fix = error.verify_message.rstrip("."), "Check --nats-ca, and the names in its certificate"
     elif isinstance(error, ssl.SSLError):
@@ -185,12 +189,16 @@ def _unreachable(url: str, error: BaseException) -> BrokerError:
     elif isinstance(error, nats.errors.SecureConnWantedError):
         cause, fix = "it does not offer TLS", "Give the server a certificate"
     elif "authorization violation" in str(error).lower():
-        cause, fix = "it refused the credentials", "Check --nats-user and its password"
+        kind, cause, fix = (
+            WrongCredentials,
+            "it refused the credentials",
+            "Check --nats-user and its password",
+        )
     elif isinstance(error, OSError) and (error.errno or 0) > 0:
         cause = os.strerror(error.errno or 0)
     else:
         cause = str(error).removeprefix("nats: ") or "no answer"
-    return BrokerError(f"Cannot use the broker at {url}: {cause}", fix)
+    return kind(f"Cannot use the broker at {url}: {cause}", fix)
 
 
 def _as_broker_error(error: BaseException) -> BrokerError:

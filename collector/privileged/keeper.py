@@ -9,14 +9,11 @@ import importlib
 import os
 import signal
 import socket
-from contextlib import suppress
 from typing import Any
 
-from . import bpf, channel
+from . import bpf, channel, priority
 from .loading import load_healthy
 from .spec import Loaded, ProbeSpec, Refused, label
-
-NICE = -20
 
 
 class Keeper:
@@ -78,9 +75,7 @@ def main(descriptor: int) -> None:
     # A service manager signals every process, but the collector needs this one for its last window.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    with suppress(OSError):  # the accounting wants its answers promptly, on an overloaded host too
-        os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
-        os.setpriority(os.PRIO_PROCESS, 0, NICE)
+    priority.hurry()  # checks and copies of stacks cannot wait, on an overloaded host too
     collector = socket.socket(fileno=descriptor)
     collector.set_inheritable(False)
     try:

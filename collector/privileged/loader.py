@@ -8,7 +8,7 @@ import os
 import socket
 from contextlib import suppress
 
-from . import bpf, cache, channel, compiling
+from . import bpf, cache, channel, compiling, priority
 from .resolve import KernelTypes, Plan
 from .spec import Descriptors, Loaded, ProbeSpec, Refusal, Refused, denied, label, still_wanted
 
@@ -16,6 +16,7 @@ _LOCKDOWN = "/sys/kernel/security/lockdown"
 
 
 def main(descriptor: int) -> None:
+    priority.stop_hurrying()
     keeper = socket.socket(fileno=descriptor)
     (specs, map_names), _, held = channel.receive(keeper)
     try:

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 
 from stallscope.collector.allocator import give_back_freed_memory
+from stallscope.collector.privileged import priority
 from stallscope.collector.unwinder import sandbox
 from stallscope.collector.unwinder.binaries import Binary
 from stallscope.collector.unwinder.keeper_line import KeeperLine
@@ -83,6 +84,7 @@ def _own_vdso() -> int:
 
 
 def main() -> None:
+    priority.stop_hurrying()
     os.closerange(3, 2**31 - 1)  # another of the keeper's threads may have had one open for a loader
     with open("/proc/self/comm", "w") as name:
         name.write("unwinder")

@@ -3,15 +3,25 @@
 import lzma
 import os
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.guest import archive
 from tests.guest.cache import cached
 from tests.guest.host import GuestError, call
 
-# Debian 12's metapackages, each of which depends on the current build of its series.
-METAPACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
+ARCHITECTURES = ("amd64", "arm64")
+# Each suite's metapackage, less the architecture, depends on the current build of its series.
+SERIES = {
+    "5.10": ("bullseye", "linux-image"),
+    "6.1": ("bookworm-security", "linux-image"),
+    "6.1-rt": ("bookworm-security", "linux-image-rt"),
+    "6.12": ("bookworm-security", "linux-image-6.12"),
+    "6.12-rt": ("bookworm-security", "linux-image-6.12-rt"),
+    "newest": ("trixie-backports", "linux-image"),
+}
+_PART = re.compile(r"linux-(image|binary|modules)-\d")
 
 
 @dataclass(frozen=True)
@@ -19,51 +29,37 @@ class Kernel:
     root: Path
 
     @property
-    def image(self) -> Path:
-        return next(self.root.glob("boot/vmlinuz-*"))
+    def modules(self) -> Path:
+        return next(self.root.glob("**/lib/modules"))
 
     @property
     def release(self) -> str:
-        return self.image.name.removeprefix("vmlinuz-")
+        return next(self.modules.iterdir()).name
 
     @property
-    def modules(self) -> Path:
-        return self.root / "lib/modules"
+    def image(self) -> Path:
+        return next(self.root.glob("boot/vmlinuz-*"), self.modules / self.release / "vmlinuz")
 
-    @property
-    def boot_modules(self) -> Path:
-        """What it takes to mount the root, uncompressed and named in load order."""
-        return self.root / "boot-modules"
-
-
-def fetch(series: str) -> Kernel:
-    if series not in METAPACKAGES:
-        raise GuestError(f"unknown kernel {series!r}: choose from {', '.join(METAPACKAGES)}")
-    return Kernel(cached(series, lambda root: _unpack(_current_package(series), Kernel(root))))
+    def to_load(self, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        """These modules and those that they need, uncompressed and in load order."""
+        base = self.modules.parents[1]
+        plan = call("modprobe", "-d", base, "-S", self.release, "--show-depends", "-a", *names)
+        paths = dict.fromkeys(re.findall(r"^insmod (.+\.ko(?:\.xz)?)", os.fsdecode(plan), re.MULTILINE))
+        for path in map(Path, paths):
+            code = path.read_bytes()
+            yield path.name.removesuffix(".xz"), lzma.decompress(code) if path.suffix == ".xz" else code
 
 
-def _current_package(series: str) -> str:
-    advice = f"apt offers no {series} kernel: the lab needs Debian 12's sources and `apt-get update`"
-    try:
-        depends = call("apt-cache", "depends", METAPACKAGES[series]).decode()
-    except GuestError as error:
-        raise GuestError(f"{advice} ({error})") from None
-    found = re.search(rf"Depends: (linux-image-{re.escape(series)}\.\S+)", depends)
-    if found is None:
-        raise GuestError(advice)
-    return found[1]
+def fetch(series: str, arch: str) -> Kernel:
+    if series not in SERIES:
+        raise GuestError(f"unknown kernel {series!r}: choose from {', '.join(SERIES)}")
+    return Kernel(cached(f"{series}-{arch}", lambda root: _unpack(series, arch, Kernel(root))))
 
 
-def _unpack(package: str, kernel: Kernel) -> None:
-    call("apt-get", "download", package, cwd=kernel.root)
-    deb = next(kernel.root.glob("*.deb"))
-    call("dpkg-deb", "--extract", deb, kernel.root)
-    deb.unlink()
-    call("depmod", "--basedir", kernel.root, kernel.release)
-
-    plan = call("modprobe", "-d", kernel.root, "-S", kernel.release, "--show-depends", "-a", *BOOT_MODULES)
-    paths = dict.fromkeys(re.findall(r"^insmod (.+\.ko(?:\.xz)?)", os.fsdecode(plan), re.MULTILINE))
-    kernel.boot_modules.mkdir()
-    for order, path in enumerate(map(Path, paths)):
-        code = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-        (kernel.boot_modules / f"{order:02}-{path.name.removesuffix('.xz')}").write_bytes(code)
+def _unpack(series: str, arch: str, kernel: Kernel) -> None:
+    suite, metapackage = SERIES[series]
+    with archive.apt(suite, arch) as apt:
+        (image,) = filter(_PART.match, apt.dependencies(f"{metapackage}-{arch}"))
+        parts = filter(_PART.match, apt.dependencies(image))
+        archive.unpack(apt.download(image, *parts, alone=True), kernel.root)
+    call("depmod", "--basedir", kernel.modules.parents[1], kernel.release)

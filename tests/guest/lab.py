@@ -42,7 +42,7 @@ __all__ = [
     "Process",
 ]
 
-KERNELS = tuple(kernels.METAPACKAGES)
+KERNELS = ("6.1", "6.12")  # those that most tests run on; kernels.py has more
 BROKER_URL = f"nats://{BROKER_HOST}:{BROKER_PORT}"
 DISK = "/dev/vda"
 RDS_TRAFFIC, RDS_RDMA, RDS_FAULTS = (
@@ -60,6 +60,8 @@ class Guest:
     `broker_port` is the port on the host's loopback that the guest reaches as BROKER_URL.
     `rdma` calls `start_rds` at boot. Unless it `compiles`, a host that is root compiles its probes for it.
     With `own_time`, its clock counts instructions: it is as fast on any host, but drifts from the host's.
+    `root` is a disk from roots.py, to run on in place of the host's files; it still sees the checkout, and
+    keeps what it writes. `arch` and `systemd` need one.
     `node` and `cable` are for LinkedGuests.
     """
 
@@ -78,6 +80,9 @@ class Guest:
         broker_port: int | None = None,
         compiles: bool = False,
         own_time: bool = False,
+        root: Path | None = None,
+        arch: str = "amd64",
+        systemd: bool = False,
         node: int = 1,
         cable: socket.socket | None = None,
     ) -> None:
@@ -94,11 +99,22 @@ class Guest:
         self.name = name
         self.addresses = tuple(f"10.8.0.{node + step}" for step in (0, 10, 20))
         self.addresses6 = tuple(f"fd00:8::{node + step}" for step in (0, 10, 20))
-        self._rdma = rdma
+        self._rdma, self._systemd = rdma, systemd
         self._compiler = None if compiles or os.geteuid() else HostCompiler()
         shares += [self._compiler.folder] if self._compiler else []
         self._hardware = Hardware(
-            cpus, maxcpus, memory_mb, disk_mb, kernel_args, shares, broker_port, cable, node, own_time
+            cpus,
+            maxcpus,
+            memory_mb,
+            disk_mb,
+            kernel_args,
+            shares,
+            broker_port,
+            cable,
+            node,
+            own_time,
+            arch,
+            root,
         )
         self._session: Session | None = None
         self._cwd = Path.cwd()
@@ -139,7 +155,7 @@ class Guest:
         """
         argv = ["sh", "-ec", command] if isinstance(command, str) else [str(word) for word in command]
         variables = {
-            "PATH": f"{host.venv() / 'bin'}:{host.SYSTEM_PATH}",
+            "PATH": ("" if self._hardware.root else f"{host.venv() / 'bin'}:") + host.SYSTEM_PATH,
             # Empty, so that the host user's settings and default store stay out of tests.
             "HOME": "/run/home",
             "LANG": "C.UTF-8",
@@ -178,6 +194,15 @@ class Guest:
         script.append("modprobe -a rds rds_tcp" + (" rds_rdma" if rdma else ""))
         self.run("\n".join(script))
 
+    def reboot(self) -> None:
+        """As systemd does it, with every service stopped in its turn."""
+        session = self._booted()
+        self.start(["systemctl", "reboot"])
+        session.wait_for_end()
+        session.qemu.stop()
+        self._power_on()
+        self._set_up()
+
     def sync_clock(self) -> None:
         """Set the wall clock to the host's, as at boot."""
         self._booted().sync_clock()
@@ -195,9 +220,9 @@ class Guest:
         return self._session
 
     def _power_on(self) -> None:
-        kernel = kernels.fetch(self.kernel)
-        visible = [host.CHECKOUT, host.venv(), self._cwd]
-        ramdisk = initrd.build(kernel, self.name, visible, self._hardware.shares)
+        kernel = kernels.fetch(self.kernel, self._hardware.arch)
+        visible = [host.CHECKOUT, self._cwd, *([] if self._hardware.root else [host.venv()])]
+        ramdisk = initrd.build(kernel, self.name, visible, self._hardware, self._systemd)
         self._session = Session(self.name, kernel.image, ramdisk, self._hardware)
 
     def _set_up(self) -> None:

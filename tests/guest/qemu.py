@@ -19,7 +19,7 @@ from tests.guest.host import tool
 
 BROKER_HOST, BROKER_PORT = "10.0.2.100", 4222
 KERNEL_ARGS = (
-    "console=ttyS0 quiet panic=-1",
+    "quiet panic=-1",
     # Hardening and self-tests only cost time under emulation.
     "mitigations=off init_on_alloc=0 cryptomgr.notests audit=0",
     # A busy host fails the kernel's timer checks, and the fallback clock is an emulated device.
@@ -28,6 +28,11 @@ KERNEL_ARGS = (
 # numpy needs more than the default CPU. Five-level paging, byte-wise `rep movs` and AVX2 are slow to emulate.
 # FSRM must go with ERMS: no real CPU has it alone, and there Linux 6.1 hangs at boot.
 CPU = "max,la57=off,erms=off,fsrm=off,avx2=off"
+# Each with its console. This ARM CPU has no pointer authentication, which is slow to emulate.
+MACHINES = {
+    "amd64": (("-cpu", CPU), "ttyS0"),
+    "arm64": (("-machine", "virt", "-cpu", "neoverse-n1"), "ttyAMA0"),
+}
 # A guest's CPUs take turns on one thread. With a thread each, one CPU can translate code after another's
 # store has discarded the old translation but before the store lands. The kernel patches itself through a
 # passing `int3`, which then stays for ever, and the guest dies or hangs. patching.py shows it.
@@ -50,6 +55,8 @@ class Hardware:
     cable: socket.socket | None
     node: int
     own_time: bool
+    arch: str
+    root: Path | None
 
 
 def _escape(value: object) -> str:
@@ -94,13 +101,14 @@ class Qemu:
             ramdisk.write(initrd)
             ramdisk.flush()
 
-            kernel_args = [*KERNEL_ARGS, *hardware.kernel_args]
+            machine, console = MACHINES[hardware.arch]
+            kernel_args = [f"console={console}", *KERNEL_ARGS, *hardware.kernel_args]
             if hardware.maxcpus:
                 kernel_args.append(f"maxcpus={hardware.cpus}")
             argv = [
-                *(tool("setpriv"), "--pdeathsig", "KILL", *emulator.command()),
+                *(tool("setpriv"), "--pdeathsig", "KILL", *emulator.command(hardware.arch)),
                 *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
-                *("-accel", ACCELERATOR, "-cpu", CPU, "-smp", str(hardware.maxcpus or hardware.cpus)),
+                *("-accel", ACCELERATOR, *machine, "-smp", str(hardware.maxcpus or hardware.cpus)),
                 *("-m", str(hardware.memory_mb), "-kernel", str(image), "-append", " ".join(kernel_args)),
                 *("-initrd", f"/dev/fd/{ramdisk.fileno()}"),
                 *("-chardev", "file,id=console,path=/dev/stdout,append=on", "-serial", "chardev:console"),
@@ -118,6 +126,8 @@ class Qemu:
                 # Unthrottled, a write is done before the emulated guest gets to wait for it, so none blocks.
                 options = "format=raw,if=virtio,cache=unsafe,throttling.iops-write=100"
                 argv += ["-drive", f"file=/dev/fd/{disk.fileno()},{options}"]
+            if hardware.root:
+                argv += ["-drive", f"file={_escape(hardware.root)},format=raw,if=virtio,cache=unsafe"]
             fds = [file.fileno() for file in (ramdisk, disk, far_end, hardware.cable) if file is not None]
 
             started: Future[subprocess.Popen[bytes]] = Future()

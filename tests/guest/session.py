@@ -65,6 +65,9 @@ class Session:
     def wait_for_boot(self) -> None:
         self.wait(lambda: "ready" in self._answers[0], TIMEOUT, "it to boot")
 
+    def wait_for_end(self) -> None:
+        self.wait(lambda: self._stopped, TIMEOUT, "it to shut down")
+
     def sync_clock(self) -> None:
         # The emulated RTC gives whole seconds. The quickest round trip bounds the offset best.
         _, offset_ns = min(self._read_clock(0) for _ in range(8))

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import resource
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from .. import confinement
 from ..inspection.copies import Copies
 from ..inspection.looks import Looks
 from ..inspection.processes import MOST_FILES, Processes
 from ..inspection.service import Service
-from ..keeper import NICE, Keeper
+from ..keeper import Keeper
 
 # To run the iterator, to read other users' mappings, and to reach their files by way of those.
 _TO_READ = (
@@ -47,9 +45,6 @@ def _start_confined(job: Callable[[], object], capabilities: tuple[int, ...]) ->
     confined = threading.Event()
 
     def run() -> None:
-        with suppress(OSError):  # a stall's stack must be copied while it lasts, on an overloaded host too
-            os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
-            os.setpriority(os.PRIO_PROCESS, 0, NICE)
         try:
             confinement.confine(capabilities)
         finally:
