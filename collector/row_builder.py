@@ -43,6 +43,10 @@ class Host:
         """From the two ids in an IDENTITY event."""
         return ""
 
+    def container_names(self, ids: list[tuple[str, str]]) -> list[tuple[str, ...]]:
+        """For each pod's uid and container's id: the namespace, pod and container, or empty text."""
+        return [("", "", "")] * len(ids)
+
     def device_name(self, irq: int) -> str:
         return f"irq{irq}"
 

@@ -3,12 +3,11 @@
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
-from stallscope.analysis.shared.result import Question, Range
+from stallscope.analysis.shared.result import THREAD_FILTERS, Question, Range
 from stallscope.render.document import OVERVIEW
 from stallscope.render.page import Row
 
 _OF_HOSTS = ("host", "label", "tz")
-_OF_THREADS = ("comm", "cgroup", "pid", "tid")
 _SPANS = (("start", "end"), ("since", "until"))
 
 
@@ -45,7 +44,7 @@ class Links:
             return None
         there = kept(self._asked, "why").but(since=self._when(row))
         there = there.but(host=host) if (host := row.get("host") or self._host) else there
-        theirs = Question("why", (*there.options, *kept(self._asked, "why", _OF_THREADS).options))
+        theirs = Question("why", (*there.options, *kept(self._asked, "why", THREAD_FILTERS).options))
         if report == "captures":
             return there.but("timeline")
         if report == "rds":
@@ -95,4 +94,4 @@ class Links:
 
 def within(asked: Question, covered: Range) -> Question:
     """`why` with the same filters, over the range that was covered."""
-    return kept(asked, "why", _OF_HOSTS + _OF_THREADS).but(since=span(covered["since"], covered["until"]))
+    return kept(asked, "why", _OF_HOSTS + THREAD_FILTERS).but(since=span(covered["since"], covered["until"]))

@@ -185,7 +185,9 @@ def span(covered: Range) -> str:
 
 def service_column() -> Column:
     """Of the rows that are tasks."""
-    return Column("CGROUP", lambda row: service_of(row["unit"]) * (row["kind"] == "task"), hide_empty=True)
+    return Column(
+        "CGROUP", lambda row: service_of(row["unit_name"]) * (row["kind"] == "task"), hide_empty=True
+    )
 
 
 def _merged(buckets: Sequence[Row], most: int) -> list[Row]:

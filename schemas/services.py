@@ -16,22 +16,27 @@ def service_of(unit: str | None, process: str = "") -> str:
     return unit if unit and unit != "/" else process
 
 
+def ids_in(path: str) -> tuple[str, str]:
+    """Its pod's uid and its container's id, each empty if it has none. The innermost is the telling one."""
+    pods = _POD.findall(path) if "kubepods" in path else ()
+    containers = (found[1] for part in reversed(path.split("/")) if (found := _CONTAINER.search(part)))
+    return pods[-1].replace("_", "-") if pods else "", next(containers, "")
+
+
 def unit_of(path: str) -> str:
     """A cgroup's `pod UID`, `container ID` or systemd unit, or else its path. For v1 and v2 paths.
 
     It needs only the path, so it outlives the container.
     """
-    parts = path.split("/")[::-1]  # the innermost owner is the telling one
-    containers = [found[1][:12] for part in parts if (found := _CONTAINER.search(part))]
-    if "kubepods" in path and (pods := _POD.findall(path)):
-        pod = f"pod {pods[-1].replace('_', '-')}"
-        return f"{pod}/{containers[0]}" if containers else pod
-    if containers:
-        return f"container {containers[0]}"
+    pod, container = ids_in(path)
+    if pod:
+        return f"pod {pod}/{container[:12]}".rstrip("/")
+    if container:
+        return f"container {container[:12]}"
     if lxc := _LXC.match(path):
         return f"container {lxc[1]}"
     for suffixes in ((".service", ".scope", ".socket", ".mount", ".swap"), (".slice",)):
-        for part in parts:
+        for part in reversed(path.split("/")):
             if part.endswith(suffixes):
                 return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), part)
     return path

@@ -118,15 +118,14 @@ def tracing(directory, *options):
 class TracedGuest:
     """A guest with `stallscope collect --detail always --window 1s` running in it, as the host `guest`."""
 
-    def __init__(self, guest, directory):
+    def __init__(self, guest, directory, without=()):
         self.guest, self.directory = guest, directory
         self._batches, self._imported = directory / "batches", set()
         options = ["--host", "guest", "--window", "1s", "--detail", "always", "--output", str(self._batches)]
         self.collector = guest.start(["stallscope", "collect", *options])
-        self.collector.wait_for_line("ready")
-        assert set(re.findall(r"The (\w+) probe is unavailable", self.collector.stderr)) <= {"rds"}, (
-            self.collector.stderr
-        )
+        self.collector.wait_for_line("ready", timeout=600)
+        unavailable = set(re.findall(r"The (\w+) probe is unavailable", self.collector.stderr))
+        assert unavailable - {"rds"} == set(without), self.collector.stderr
 
     def _written_until(self):
         assert self.collector.returncode is None, self.collector.stderr

@@ -8,7 +8,7 @@ from stallscope.analysis import help_of, load_report
 from stallscope.analysis.incidents.overview import REPORT as OVERVIEW_REPORT
 from stallscope.analysis.incidents.overview import Overview, OverviewRequest
 from stallscope.analysis.incidents.past import Past
-from stallscope.analysis.shared.result import Question, Result
+from stallscope.analysis.shared.result import NAME_FILTERS, Question, Result
 from stallscope.analysis.trend.report import TrendRequest
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Parameter
@@ -21,7 +21,7 @@ from stallscope.web.asking import FORMAT, job_of, parameters, taken_by
 from stallscope.web.running import Visit
 
 PAGES = (None, "html", "table")  # the values of `format` that are shown, and not downloaded
-_OVERVIEW = ("since", "until", "host", "label", "comm", "cgroup", "tz", "threshold", "by", "top")
+_OVERVIEW = ("since", "until", "host", "label", *NAME_FILTERS, "tz", "threshold", "by", "top")
 _HOSTS_AT_FIRST = 100
 
 
@@ -53,7 +53,7 @@ def overview(asked: Question, limits: Limits, past: Past, visit: Visit) -> View:
     found = _document(
         replace(result.incidents, warnings=result.warnings + result.incidents.warnings), of_incidents
     )
-    if subject := ", ".join(value for name in ("comm", "cgroup") for value in asked.values(name)):
+    if subject := ", ".join(value for name in NAME_FILTERS for value in asked.values(name)):
         subject = f" of {subject}"
     if hosts := ", ".join([*asked.values("host"), *asked.values("label")]):
         subject += f" on {hosts}"

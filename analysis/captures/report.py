@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from stallscope.analysis.captures.result import Capture, Captures
 from stallscope.analysis.shared.queries import Queries
-from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
-from stallscope.analysis.shared.result import Row, left_out, shaped
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import THREAD_FILTERS, Row, left_out, shaped
 from stallscope.analysis.shared.scope import Scope
 from stallscope.common import times
 from stallscope.common.errors import StallscopeError, UsageError

@@ -9,13 +9,13 @@ from stallscope.analysis.compare.figures import SQL, Figures, Status
 from stallscope.analysis.compare.folding import Fold, shown_name
 from stallscope.analysis.compare.result import Change, Part, thief_phrase
 from stallscope.analysis.compare.rule import SHARES, Ratio, Rule
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import TRUE, Sql
 from stallscope.analysis.shared.relations import relation
 from stallscope.analysis.shared.scope import Scope, resolve
 from stallscope.analysis.shared.sources import ANY_GRAIN, FINE_NS
 from stallscope.common import times
 from stallscope.common.units import percent
-from stallscope.schemas.services import unit_of
 from stallscope.schemas.waits import Resource
 
 PARTS = ("run", "wait", "irq", "blocked", "stalled sleep")
@@ -168,7 +168,7 @@ def _row(
     scope: Scope, cause: Cause, reader: _Reader, now: Spent, then: Spent, turn: tuple[int, int] | None
 ) -> Change:
     names = reader.names[cause]
-    name = unit_of(min(names)) if cause.kind == "throttled" else shown_name(cause.folded, names)
+    name = unit_name(min(names)) if cause.kind == "throttled" else shown_name(cause.folded, names)
     if cause.relation == "holder":
         what = f"Waits on {_SLEPT_ON[Resource(cause.kind)]}" + f" for {name}" * bool(name) + " take"
     elif cause.relation == "blocked":

@@ -10,6 +10,7 @@ from stallscope.analysis.compare.peers import Finding
 from stallscope.analysis.compare.result import Program
 from stallscope.analysis.compare.rule import BLOCKED, Key, Measure, Ratio, worst_episode
 from stallscope.analysis.compare.thefts import NEW_CPUS, NEW_FACTOR
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import Sql
 from stallscope.analysis.shared.scope import Scope
 from stallscope.schemas.services import unit_of
@@ -132,6 +133,7 @@ def appeared(scope: Scope, onsets: Mapping[str, Episode], fold: Fold) -> list[Pr
                     "name": shown_name(folded, {row["comm"] for row in rows if row["during_ns"]}),
                     "pid": pid or None,
                     "unit": unit_of(cgroup) or None,
+                    "unit_name": unit_name(cgroup) or None,
                     "cpus": during,
                     "earlier_cpus": before,
                 }

@@ -69,6 +69,7 @@ class Difference(TypedDict):
     relation: str
     name: str
     unit: str | None
+    unit_name: str | None
     share: float
     usual_share: float
     highest_share: float
@@ -85,6 +86,7 @@ class Program(TypedDict):
     name: str
     pid: int | None
     unit: str | None
+    unit_name: str | None
     cpus: float
     earlier_cpus: float
 

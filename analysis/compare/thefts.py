@@ -11,6 +11,7 @@ from stallscope.analysis.compare.folding import Fold, shown_name
 from stallscope.analysis.compare.peers import Finding
 from stallscope.analysis.compare.result import Difference
 from stallscope.analysis.compare.rule import SHARES, STOLEN
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import flag
 from stallscope.analysis.shared.relations import relation
 from stallscope.analysis.shared.result import Row, shaped
@@ -47,9 +48,9 @@ class StolenTime:
 
     def described(self, thief: Thief) -> Row:
         ((cgroup, _),) = self.cgroups[thief].most_common(1)
-        unit = unit_of(cgroup) if cgroup else None
-        name = unit if thief.kind == "throttled" else shown_name(thief.folded, self.names[thief])
-        return {"kind": thief.kind, "relation": thief.relation, "name": name or thief.kind, "unit": unit}
+        unit = {"unit": unit_of(cgroup) or None, "unit_name": unit_name(cgroup) or None}
+        name = unit["unit_name"] if thief.kind == "throttled" else shown_name(thief.folded, self.names[thief])
+        return {"kind": thief.kind, "relation": thief.relation, "name": name or thief.kind, **unit}
 
 
 def sampled_peers(finding: Finding, odd: Collection[Figures]) -> list[Figures]:

@@ -4,8 +4,8 @@ from stallscope.analysis.hosts.result import Gap, Host, Hosts, Loss, Probe
 from stallscope.analysis.hosts.status import SQL, status_at
 from stallscope.analysis.shared.coverage import Coverage, absent_hosts, coverage, latest_health
 from stallscope.analysis.shared.losses import time_warnings
-from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
-from stallscope.analysis.shared.result import Row, Top, shaped
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import THREAD_FILTERS, Row, Top, shaped
 from stallscope.analysis.shared.scope import Queryable, Scope, resolve
 from stallscope.analysis.shared.sources import Needs
 from stallscope.common import times

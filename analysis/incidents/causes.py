@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stallscope.analysis.compare.folding import folder
 from stallscope.analysis.incidents.result import Victim
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import Queries, parts_of
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.why.records import Record
@@ -35,7 +36,7 @@ class Cause:
         """From the part `cause` of sql/parts.sql."""
         if sort in OF_PROGRAMS:
             return cls(sort, *program_of(name, cgroup))
-        return cls(sort, name, unit_of(cgroup))
+        return cls(sort, name, unit_name(cgroup))
 
     @property
     def id(self) -> str:

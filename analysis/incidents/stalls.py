@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from stallscope.analysis.incidents.causes import PARTS, SQL, Cause, Found, Story
 from stallscope.analysis.incidents.result import Spell, Victim
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.result import Question, Row, left_out
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.why import narration, remote
 from stallscope.analysis.why.records import Record
 from stallscope.common import times
 from stallscope.common.background import in_pairs
-from stallscope.schemas.services import service_of, unit_of
+from stallscope.schemas.services import service_of
 
 MOST_VICTIMS = 20_000
 MOST_FOLLOWED = 8  # addresses, each in one hour
@@ -22,7 +23,7 @@ Key = tuple[str, int, int]  # a stall's host, run and number
 
 def _service_in(row: Row) -> str:
     cgroup, process = row["its_service"]
-    return service_of(unit_of(cgroup), process)
+    return service_of(unit_name(cgroup), process)
 
 
 def find(scope: Scope, threshold_ns: int, spells: int) -> tuple[list[Found], list[str]]:
@@ -122,7 +123,7 @@ def _with_known_holders(found: list[Found]) -> list[Found]:
         if each.cause.sort != "unknown" or not each.row or each.record:
             return each
         (_, program, cgroup), victim = each.row["its_cause"], each.victim
-        for other in known[victim.host, service_of(unit_of(cgroup), program)]:
+        for other in known[victim.host, service_of(unit_name(cgroup), program)]:
             if (
                 other.victim.since - _SLACK_NS <= victim.since
                 and victim.until <= other.victim.until + _SLACK_NS

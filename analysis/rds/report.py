@@ -8,8 +8,8 @@ from stallscope.analysis.rds.blocks import CLASSIC_NS, blocks, carried_on
 from stallscope.analysis.rds.lanes import Lanes
 from stallscope.analysis.rds.result import Blocks, By, Connections, Counts, Matrix, Series, Stalls
 from stallscope.analysis.rds.rules import DEFAULT_SLOWER_THAN
-from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
-from stallscope.analysis.shared.result import Result
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import THREAD_FILTERS, Result
 from stallscope.analysis.shared.scope import Queryable, resolve
 from stallscope.analysis.shared.sources import HOURLY_NS, Needs
 from stallscope.common import times

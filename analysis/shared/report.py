@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
-from stallscope.analysis.shared.result import Result
+from stallscope.analysis.shared import containers
+from stallscope.analysis.shared.result import THREAD_FILTERS, Result
 from stallscope.analysis.shared.selection import DEFAULT_TOP, Selection, Source
 from stallscope.common import times
 from stallscope.common.errors import UsageError
@@ -29,7 +30,6 @@ from stallscope.schemas.limits import Limits
 if TYPE_CHECKING:
     from stallscope.store import Store
 
-THREAD_FILTERS = ("comm", "cgroup", "pid", "tid")
 FILTERS = ("host", "label", *THREAD_FILTERS)
 _LIVE = "Trace this host for so long, or until Ctrl-C, and report on that."
 _WATCH = Parameter("watch", bool, False, Option("Follow it until Ctrl-C.", command_line_only=True))
@@ -63,6 +63,9 @@ class _SharedOptions:
     label: Annotated[Sequence[str], Option("Only collectors with this label.", "NAME=VALUE")] = ()
     comm: Annotated[Sequence[str], Option("Only threads of this name.", "GLOB")] = ()
     cgroup: Annotated[Sequence[str], Option("Only threads in or below this cgroup or unit.", "GLOB")] = ()
+    namespace: Annotated[Sequence[str], Option("Only threads in this Kubernetes namespace.", "GLOB")] = ()
+    pod: Annotated[Sequence[str], Option("Only threads in this pod, as POD or NAMESPACE/POD.", "GLOB")] = ()
+    container: Annotated[Sequence[str], Option("Only threads in a container of this name.", "GLOB")] = ()
     pid: Annotated[Sequence[int], Option("Only this process's threads.", "ID")] = ()
     tid: Annotated[Sequence[int], Option("Only this thread.", "ID")] = ()
     since: Annotated[str | None, Option(_SINCE, "TIME")] = None
@@ -101,6 +104,9 @@ class _SharedOptions:
             labels=parse_labels(_as_stored(self.label)),
             comms=_as_stored(self.comm),
             cgroups=_as_stored(self.cgroup),
+            namespaces=_as_stored(self.namespace),
+            pods=_as_stored(self.pod),
+            containers=_as_stored(self.container),
             pids=[in_range("--pid", pid, 1) for pid in self.pid],
             tids=[in_range("--tid", tid, 1) for tid in self.tid],
             since=since,
@@ -168,7 +174,7 @@ class Report(Generic[Asked]):
         return self.request(selection, format, table, limits, shared.live, watch, shared.inspect, **own)
 
     def run(self, store: Store, request: Asked) -> Result:
-        with store.limited(request.limits) as limited:
+        with store.limited(request.limits) as limited, containers.named_from(limited.query):
             return self.function(limited, request)
 
 

@@ -11,6 +11,9 @@ from stallscope.common.text import shell_word
 
 Row = dict[str, Any]  # of a query
 Shape = TypeVar("Shape")
+# The options of a question that choose threads.
+NAME_FILTERS = ("comm", "cgroup", "namespace", "pod", "container")
+THREAD_FILTERS = (*NAME_FILTERS, "pid", "tid")
 
 
 class Range(TypedDict):

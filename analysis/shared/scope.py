@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from stallscope.analysis.shared import containers
 from stallscope.analysis.shared.clocks import WRONG_BY, Clock, on_wrong_hosts, skew_warnings, stored_clocks
 from stallscope.analysis.shared.queries import Queries, Sql, parts_of, unless
 from stallscope.analysis.shared.result import Range, Row
@@ -33,6 +34,7 @@ DEFAULT_RANGE = times.HOUR
 LONGEST_WINDOW = times.HOUR
 # A sleeping thread's row in thread_lives is repeated at least hourly.
 _LIVES_REACH = times.HOUR + LONGEST_WINDOW
+_MOST_CONTAINED = 20_000
 _NO_LIMIT = 2**40
 _OF_NAMES = {"thread_totals": SQL.name_totals, "victim": PARTS["threads"], "candidate": PARTS["threads"]}
 
@@ -65,6 +67,7 @@ class Scope:
     own_since: Mapping[str, int] = field(default_factory=dict)  # for hosts whose clock is wrong
     host_ends: Mapping[str, int] = field(default_factory=dict)
     sources: Sources = field(default_factory=Sources)
+    contained: Sequence[int] = ()  # hashes of the cgroups that the filters on pods and containers select
 
     def query(self, sql: Sql, **given: Any) -> list[Row]:
         parameters = {**PARTS, **self._range_parameters(), **self._filter_parameters()}
@@ -120,7 +123,9 @@ class Scope:
             "pid_listed": chosen.pids,
             "tid_listed": chosen.tids,
             "comm_matches": chosen.comms,
-            "cgroup_matches": chosen.cgroups,
+            "cgroup_matches": chosen.cgroups or chosen.names_containers,
+            "path_matches": chosen.cgroups,
+            "contained": chosen.names_containers,
         }
         return {
             "host_names": chosen.hosts,
@@ -131,6 +136,7 @@ class Scope:
             "tids": chosen.tids,
             "comm_pattern": globs.to_regex(chosen.comms),
             "cgroup_pattern": globs.to_regex(_cgroup_globs(chosen)),
+            "contained_ids": self.contained,
             "top": chosen.top or _NO_LIMIT,
             **{name: getattr(SQL, name) for name in ("matching_threads", "observed_spans", "thread_totals")},
             **unless(host_listed=chosen.hosts and not globbed, host_matches=globbed),
@@ -207,7 +213,7 @@ def resolve(store: Queryable, selection: Selection, needs: Needs = ROWS_ONLY) ->
     if not hosts:
         raise _no_data(scope)
     end = max(row["last"] for row in hosts)
-    return replace(
+    scope = replace(
         scope,
         until=min(scope.until, end),  # or later windows would join in while the report is made
         start=min(row["first"] for row in hosts),
@@ -215,6 +221,23 @@ def resolve(store: Queryable, selection: Selection, needs: Needs = ROWS_ONLY) ->
         host_names=tuple(row["host"] for row in hosts),
         host_ends={row["host"]: row["last"] for row in hosts},
     )
+    containers.cover(scope.start, scope.end)
+    return replace(scope, contained=_contained(scope)) if selection.names_containers else scope
+
+
+def _contained(scope: Scope) -> list[int]:
+    chosen = scope.selection
+    filters = {"namespaces": chosen.namespaces, "pods": chosen.pods, "containers": chosen.containers}
+    patterns = {name: globs.to_regex(given) if given else "" for name, given in filters.items()}
+    rows = scope.query(
+        SQL.contained, **patterns, **containers.reach(scope.start, scope.end), most=_MOST_CONTAINED + 1
+    )
+    if len(rows) > _MOST_CONTAINED:
+        raise UsageError(
+            f"More than {_MOST_CONTAINED:,} containers match",
+            "Narrow it with --host, --pod or a shorter range",
+        )
+    return [row["id"] for row in rows]
 
 
 def _with_sources(scope: Scope, needs: Needs) -> Scope:

@@ -22,6 +22,9 @@ class Selection:
     labels: Mapping[str, str] = field(default_factory=dict)  # a collector must have them all
     comms: Sequence[str] = ()  # globs
     cgroups: Sequence[str] = ()  # globs
+    namespaces: Sequence[str] = ()  # globs, as the next two
+    pods: Sequence[str] = ()
+    containers: Sequence[str] = ()
     pids: Sequence[int] = ()
     tids: Sequence[int] = ()
     since: int | None = None  # UTC nanoseconds
@@ -35,7 +38,11 @@ class Selection:
 
     @property
     def filters_threads(self) -> bool:
-        return bool(self.comms or self.cgroups or self.pids or self.tids)
+        return bool(self.comms or self.cgroups or self.names_containers or self.pids or self.tids)
+
+    @property
+    def names_containers(self) -> bool:
+        return bool(self.namespaces or self.pods or self.containers)
 
     @property
     def names_ids(self) -> bool:

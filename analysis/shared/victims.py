@@ -7,6 +7,7 @@ then all its windows count, so a rename or an exec does not cut it in two.
 import glob
 import shlex
 
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import FALSE, TRUE, Sql
 from stallscope.analysis.shared.scope import PARTS, SQL, Scope
 from stallscope.common.errors import StallscopeError, UsageError
@@ -89,6 +90,9 @@ def no_thread(scope: Scope) -> StallscopeError:
         "tid": selection.tids,
         "comm": selection.comms,
         "cgroup": selection.cgroups,
+        "namespace": selection.namespaces,
+        "pod": selection.pods,
+        "container": selection.containers,
     }
     asked = " ".join(f"--{flag} {value!r}" for flag, values in filters.items() for value in values)
     return StallscopeError(
@@ -126,8 +130,10 @@ def _hint(scope: Scope) -> str:
         return nearest(comm, comms)
     if selection.cgroups and not seen("cgroup", PARTS["cgroup_matches"]):
         paths = seen("cgroup")
-        named = [path for path in paths if selection.cgroups[0] == unit_of(path)]
+        named = [path for path in paths if selection.cgroups[0] in (unit_of(path), unit_name(path))]
         return f"Use its path: --cgroup {named[0]!r}" if named else nearest(selection.cgroups[0], paths)
+    if selection.names_containers and not scope.contained:
+        return "None is so named. `stallscope sql 'SELECT * FROM containers'` lists the names"
     if selection.pids or selection.tids:
         return "Use the id that the host sees, not one from inside a container, or try another range"
     return ""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from stallscope.analysis.shared.queries import Queries
-from stallscope.analysis.shared.report import THREAD_FILTERS, Report, Request
-from stallscope.analysis.shared.result import Row, shaped
+from stallscope.analysis.shared.report import Report, Request
+from stallscope.analysis.shared.result import THREAD_FILTERS, Row, shaped
 from stallscope.analysis.sql.result import Field, Rows, Schema, View
 from stallscope.common.errors import UsageError
 from stallscope.common.options import Option

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from stallscope.analysis.shared import victims
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import Queries, flag, parts_of
 from stallscope.analysis.shared.relations import RELATION_OF, relation
 from stallscope.analysis.shared.result import Row, left_out, shaped, share
@@ -56,6 +57,7 @@ def _victim(row: Row, by: By, cpus: list[Row]) -> Victim:
         pid=who["pid"] or None,
         tid=who["tid"] or None,
         unit=None if who["cgroup"] is None else unit_of(who["cgroup"]),
+        unit_name=None if who["cgroup"] is None else unit_name(who["cgroup"]),
         hosts=len(row["hosts"]),
         stolen_share=share(stolen, stolen + row["run_ns"]),
         host_steal_share=share(sum(cpu["steal"] or 0 for cpu in cpus), sum(cpu["measured"] for cpu in cpus)),
@@ -97,8 +99,9 @@ def _thief(row: Row, by: By, whole: int) -> Thief:
         row | {key: (row[f"a_{key}"] or None) if key in _SHARED[by] else None for key in ("pid", "tid")},
         host=row["first_host"] if row["hosts"] == 1 else None,
         relation="both" if both else relation(row["kind"], row["own_ns"] > 0),
-        name=unit_of(row["a_cgroup"]) if is_task and by is By.CGROUP else row["a_name"],
+        name=unit_name(row["a_cgroup"]) if is_task and by is By.CGROUP else row["a_name"],
         cgroup=cgroup,
         unit=None if cgroup is None else unit_of(cgroup),
+        unit_name=None if cgroup is None else unit_name(cgroup),
         share=share(row["stolen_ns"], whole),
     )

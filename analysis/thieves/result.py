@@ -22,6 +22,7 @@ class Victim(TypedDict):
     comm: str | None
     cgroup: str | None
     unit: str | None
+    unit_name: str | None
     hosts: int
     threads: int
     run_ns: int
@@ -47,6 +48,7 @@ class Thief(TypedDict):
     name: str
     cgroup: str | None
     unit: str | None
+    unit_name: str | None
     hosts: int
     stolen_ns: int
     share: float | None

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.queries import Queries, flag
 from stallscope.analysis.shared.result import Row, left_out
 from stallscope.analysis.shared.scope import Scope
 from stallscope.analysis.trend.result import By
-from stallscope.schemas.services import service_of, unit_of
+from stallscope.schemas.services import service_of
 from stallscope.schemas.waits import LONG_STALL
 
 SQL = Queries(__package__)
@@ -64,6 +65,6 @@ class Steps:
 
     def _series_of(self, row: Row) -> Series:
         option = next((name for name in ("host", "comm", "cgroup") if row[f"of_{name}"]), "comm")
-        series = self.series[row["of_host"] or service_of(unit_of(row["of_cgroup"]), row["of_comm"])]
+        series = self.series[row["of_host"] or service_of(unit_name(row["of_cgroup"]), row["of_comm"])]
         series.filters[option].add(row[f"of_{option}"])
         return series

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.relations import RELATION_OF, relation
 from stallscope.analysis.shared.result import Row
 from stallscope.schemas.services import unit_of
@@ -61,6 +62,7 @@ class Blame:
             "tid": self.tid,
             "cgroup": self.cgroup,
             "unit": unit_of(self.cgroup) if self.cgroup else None,
+            "unit_name": unit_name(self.cgroup) if self.cgroup else None,
         }
 
 

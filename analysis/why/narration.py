@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.why import wording
 from stallscope.analysis.why.records import Link, Record
 from stallscope.common.units import duration
-from stallscope.schemas.services import unit_of
 from stallscope.schemas.waits import FOR_CHILDREN, Doing, Resource
 
 _WAITING = (
@@ -87,7 +87,7 @@ def _doing(link: Link, cause: Link | None, own: bool) -> str:
         thief = f"its own {by}" if own else f"the neighbour {by}"
         return "waiting for a CPU" + f" behind {thief}" * bool(cause)
     if link.doing == Doing.THROTTLED:
-        return f"throttled by the CPU quota of {unit_of(link.cgroup)}"
+        return f"throttled by the CPU quota of {unit_name(link.cgroup)}"
     if link.doing == Doing.INTERRUPTED:
         return f"held up by the {link.reason.replace('irq ', 'interrupt ', link.reason.startswith('irq'))}"
     if link.doing == Doing.STOPPED:

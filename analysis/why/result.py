@@ -54,6 +54,7 @@ class _Blamed(TypedDict):
     tid: int | None
     cgroup: str | None
     unit: str | None
+    unit_name: str | None
     ns: int
     share: float | None
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from stallscope.analysis.shared.containers import unit_name
 from stallscope.analysis.shared.result import Row
 from stallscope.analysis.why.blame import Blame, Chain, Step
-from stallscope.schemas.services import service_of, unit_of
+from stallscope.schemas.services import service_of
 
 
 def thread_count(threads: Sequence[Row]) -> int:
@@ -46,7 +47,7 @@ def doing(cause: Blame, one_thread: bool = True) -> str:
         "run": "running",
         "irq": f"held up by the interrupt {cause.name}",
         "softirq": f"held up by the softirq {cause.name}",
-        "throttled": f"throttled by the CPU quota of {unit_of(cause.name)}",
+        "throttled": f"throttled by the CPU quota of {unit_name(cause.name)}",
         "blocked": f"blocked ({cause.name})",
         "sleep": f"asleep in {cause.name}",
         "work": f"behind the work item {cause.name}",
@@ -68,7 +69,7 @@ def for_memory(resource: str) -> str:
 
 
 def _named(cause: Blame) -> str:
-    unit = service_of(unit_of(cause.cgroup or ""))
+    unit = service_of(unit_name(cause.cgroup or ""))
     pid = f"pid {cause.pid}" if cause.pid else ""
     about = ", ".join(filter(None, [pid, unit]))
     return cause.name + f" ({about})" * bool(about)

@@ -65,6 +65,13 @@ class Threads:
         numbers = {"thread": self.id.take(slots), "pid": self.pid.take(slots), "tid": self.tid.take(slots)}
         return {**numbers, "comm": comm, "cgroup": cgroup}
 
+    def cgroups(self, slots: Array) -> list[str]:
+        """The paths that these threads have between them."""
+        used, _ = numbered(self.name.take(slots))
+        used = used[self._names["identified"][used] != 0]
+        pairs = set(zip(*(self._names[part][used].tolist() for part in ("named", "cpu_cgroup")), strict=True))
+        return sorted({self._cgroup_path(*pair) for pair in pairs})
+
     def texts(self, names: Array) -> tuple[Text, Text]:
         """Their comms and cgroups."""
         used, which = numbered(names)

@@ -16,6 +16,7 @@ from stallscope.schemas.rows import printable
 
 _CLOCK_STEP_NS = 1_000_000
 _NAMES_LAST_S = 10
+_NAME_BYTES = 253
 
 
 class Clock:
@@ -57,6 +58,13 @@ class LiveHost(Host):
     def read_cgroups(self) -> None:
         """At the start: the probe never saw these being made, and one may be gone when its name is wanted."""
         self._cgroups.read_all()
+
+    def container_names(self, ids: list[tuple[str, str]]) -> list[tuple[str, ...]]:
+        answers = self._keeper.call("containers.names", ids)
+        return [
+            tuple(printable(name.encode(errors="replace")[:_NAME_BYTES]) for name in names)
+            for names in answers
+        ]
 
     def device_name(self, irq: int) -> str:
         read_at, name = self._device_names.get(irq, (0.0, f"irq{irq}"))

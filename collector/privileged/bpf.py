@@ -6,14 +6,15 @@ import ctypes
 import errno
 import os
 import struct
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
 _MAP_CREATE, _MAP_LOOKUP, _MAP_UPDATE, _MAP_DELETE, _MAP_NEXT_KEY, _PROG_LOAD = range(6)
 _OBJ_INFO, _RAW_TRACEPOINT_OPEN, _BTF_FD_BY_ID, _BTF_NEXT_ID = 15, 17, 19, 23
 _LINK_CREATE, _ITER_CREATE = 28, 33
-_PROG_TYPE_TRACING = 26
+_PROG_TYPE_FILTER, _PROG_TYPE_TRACING = 1, 26
+_NOT_SUPPORTED = 524  # ENOTSUPP, which has no name or message outside the kernel
 _SLEEPABLE = 1 << 4
 _ATTACH_TYPES = {"tracepoint": 23, "fentry": 24, "fexit": 25, "iterator": 28}
 _PER_CPU_MAP_TYPES = (5, 6, 10)
@@ -64,6 +65,39 @@ def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: 
             if not line.startswith("processed")
         ]
         raise OSError(error.errno, error.strerror, lines[-1] if lines else "") from None
+
+
+def has_atomics() -> bool:
+    """False only if the kernel takes an atomic add that fetches for a bad instruction."""
+    steps = ((0x7A, 0x0A, -8, 0), (0xB7, 0x01, 0, 0), (0xDB, 0x1A, -8, 1))  # clear a word and r1, then add
+    code, licence = _buffer(_assembled(*steps)), _buffer(b"GPL")
+    try:
+        program = (_PROG_TYPE_FILTER, len(code) // 8, _address(code), _address(licence))
+        os.close(_call(_PROG_LOAD, "=IIQQ", *program)[0])
+    except OSError as error:
+        return error.errno not in (errno.EINVAL, _NOT_SUPPORTED)
+    return True
+
+
+def has_fentry(function_id: int, module: str) -> bool:
+    """False only if the kernel has no way to attach an empty program to this function."""
+    with ExitStack() as opened:
+        try:
+            types = module_btf(module) if module else 0
+            if module:
+                opened.callback(os.close, types)
+            opened.callback(
+                os.close, program := load_program("trial", "fentry", _assembled(), function_id, types, False)
+            )
+            os.close(attach("fentry", program))
+        except OSError as error:
+            return error.errno != _NOT_SUPPORTED
+    return True
+
+
+def _assembled(*steps: tuple[int, int, int, int]) -> bytes:
+    """Each is an operation, its registers, an offset and a value. The program then returns 0."""
+    return b"".join(struct.pack("=BBhi", *step) for step in (*steps, (0xB7, 0, 0, 0), (0x95, 0, 0, 0)))
 
 
 def attach(kind: str, program: int, walked_map: int | None = None) -> int:

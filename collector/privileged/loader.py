@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import importlib.util
 import os
+import resource
 import socket
 from contextlib import suppress
 
@@ -17,6 +18,10 @@ _LOCKDOWN = "/sys/kernel/security/lockdown"
 
 def main(descriptor: int) -> None:
     priority.stop_hurrying()
+    with suppress(
+        OSError, ValueError
+    ):  # maps count against it before Linux 5.11, and in kernels made from those
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
     keeper = socket.socket(fileno=descriptor)
     (specs, map_names), _, held = channel.receive(keeper)
     try:
@@ -46,7 +51,9 @@ def _load(
     for spec in specs:
         try:
             _refuse_lockdown()
+            _refuse_without_atomics()
             plans[spec["name"]] = types.plan(spec)
+            _refuse_without_fentry(plans[spec["name"]])
         except Refused as refusal:
             refused[spec["name"]] = refusal.cause, refusal.fix
     loaded = Loaded(refused=refused, skipped={})
@@ -105,6 +112,26 @@ def _attach(
             raise Refused(
                 cause, "Use Linux 5.15 or later; if this is one, report it with `uname -r`"
             ) from None
+
+
+def _refuse_without_fentry(plan: Plan) -> None:
+    """Asked first, since a unit that fails is compiled again for each of its probes."""
+    needed = [each for each in plan.programs if each[0]["kind"] in ("fentry", "fexit")]
+    for program, type_id in [each for each in needed if not each[0].get("optional")][:1]:
+        if not bpf.has_fentry(type_id, program.get("module", "")):
+            raise Refused(
+                f"The kernel cannot attach BPF to its functions (fentry), such as {program['target']}",
+                "Use one with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, which arm64 has from Linux 6.4",
+            )
+
+
+def _refuse_without_atomics() -> None:
+    if not bpf.has_atomics():
+        needed = "5.18" if os.uname().machine == "aarch64" else "5.15"
+        raise Refused(
+            f"Linux {os.uname().release} has no BPF atomics that return a value, which the rings need",
+            f"Use Linux {needed} or later",
+        )
 
 
 def _refuse_lockdown() -> None:

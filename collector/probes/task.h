@@ -53,6 +53,9 @@ INLINE u8 state_off_cpu(void *task, u32 raw_state)
 #ifdef TASK_DELAYED
 	queued = queued && !FIELD(u8, task, TASK_DELAYED);
 #endif
+#ifdef TASK_BLOCKED /* under proxy execution, so does a mutex's waiter */
+	queued = queued && !FIELD(u8, task, TASK_BLOCKED);
+#endif
 	if (queued)
 		return STATE_R;
 	/* While it is being woken, what it slept in is overwritten. A block must not seem to be over. */

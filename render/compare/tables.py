@@ -157,7 +157,7 @@ _APPEARED_COLUMNS = [
     Column("BEFORE", "earlier_cpus", _cpus),
     Column("PID", "pid", str),
     Column("NAME", "name"),
-    Column("CGROUP", lambda row: row["unit"] and service_of(row["unit"]), hide_empty=True),
+    Column("CGROUP", lambda row: row["unit_name"] and service_of(row["unit_name"]), hide_empty=True),
 ]
 _SERIES_COLUMNS = [
     Column("HOST", "host"),

@@ -48,7 +48,7 @@ def _victim_columns(page: Page, by: By, by_name: bool) -> list[Column]:
         By.THREAD: [pid, Column("TID", "tid", str), Column("COMM", "comm"), *[threads] * by_name],
         By.PROCESS: [pid, Column("COMM", "comm"), threads],
         By.COMM: [Column("COMM", "comm"), threads],
-        By.CGROUP: [Column("CGROUP", lambda row: row["unit"] or None), threads],
+        By.CGROUP: [Column("CGROUP", lambda row: row["unit_name"] or None), threads],
         By.HOST: [threads],
     }
     return [

@@ -116,7 +116,7 @@ def _label(row: Row) -> str:
         return str(row["name"])
     if row["kind"] == "sleep" and row["share"] is None:
         return f"its {row['name']}, asleep"
-    return _LABELS.get(row["kind"], "{name}").format(name=row["name"], unit=row["unit"] or "its cgroup")
+    return _LABELS.get(row["kind"], "{name}").format(name=row["name"], unit=row["unit_name"] or "its cgroup")
 
 
 def _through(row: Row) -> str:

@@ -19,7 +19,8 @@ def check_contention(recording, truth):
     (others,) = recording.sql(
         f"""SELECT (SELECT sum(steal_ns) FROM cpu_windows WHERE {during}) AS steal_ns, count() AS ticks
         FROM irq_spans
-        WHERE name = 'local_timer' AND toUnixTimestamp64Nano(time) BETWEEN {began} AND {ended}"""
+        WHERE name IN ('local_timer', 'arch_timer')
+            AND toUnixTimestamp64Nano(time) BETWEEN {began} AND {ended}"""
     )
 
     for name in ("victim", "hog"):

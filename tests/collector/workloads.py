@@ -56,10 +56,9 @@ def counters_at_exit(pid):
 
 
 def timer_interrupts():
-    (line,) = (
-        line for line in Path("/proc/interrupts").read_text().splitlines() if line.split()[0] == "LOC:"
-    )
-    return time.time_ns(), sum(int(word) for word in line.split() if word.isdigit())
+    heading, *lines = map(str.split, Path("/proc/interrupts").read_text().splitlines())
+    (line,) = (words for words in lines if words[0] == "LOC:" or words[-1] == "arch_timer")
+    return time.time_ns(), sum(map(int, line[1 : 1 + len(heading)]))
 
 
 def contend():
@@ -78,6 +77,31 @@ def contend():
     found = {name: counters_at_exit(pid) for name, pid in pids.items()}
     found["hopper"] = counters_at_exit(fork("hopper", hop))
     return {**found, "timer": [before, timer_interrupts()]}
+
+
+def starve():
+    """A hog takes nearly all of a victim's CPU."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    pids = {
+        "victim": fork("starved", lambda: spin(2)),
+        "hog": fork("glutton", lambda: (os.nice(-15), spin(2))),
+    }
+    for pid in pids.values():
+        os.waitpid(pid, 0)
+    return pids
+
+
+def throttle():
+    """A spinner with a fifth of a CPU. Only for guests, since it makes a cgroup."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+cpu")
+    group = Path("/sys/fs/cgroup/limited.scope")
+    group.mkdir()
+    (group / "cpu.max").write_text("20000 100000")
+    found = counters_at_exit(fork("limited", lambda: ((group / "cgroup.procs").write_text("0"), spin(2))))
+    stat = dict(map(str.split, (group / "cpu.stat").read_text().splitlines()))
+    group.rmdir()
+    return {**found, "throttled_ns": int(stat["throttled_usec"]) * 1000}
 
 
 def lifecycle():
@@ -125,4 +149,4 @@ def wake_here_and_there():
 
 
 if __name__ == "__main__":
-    print(json.dumps({"contend": contend, "lifecycle": lifecycle}[sys.argv[1]]()))
+    print(json.dumps({each.__name__: each for each in (contend, starve, throttle, lifecycle)}[sys.argv[1]]()))

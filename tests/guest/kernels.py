@@ -21,7 +21,7 @@ SERIES = {
     "6.12-rt": ("bookworm-security", "linux-image-6.12-rt"),
     "newest": ("trixie-backports", "linux-image"),
 }
-_PART = re.compile(r"linux-(image|binary|modules)-\d")
+_PART = re.compile(r"linux-(image|base|binary|modules)-\d")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def fetch(series: str, arch: str) -> Kernel:
 def _unpack(series: str, arch: str, kernel: Kernel) -> None:
     suite, metapackage = SERIES[series]
     with archive.apt(suite, arch) as apt:
-        (image,) = filter(_PART.match, apt.dependencies(f"{metapackage}-{arch}"))
+        (image,) = (each for each in apt.dependencies(f"{metapackage}-{arch}") if "-image-" in each)
         parts = filter(_PART.match, apt.dependencies(image))
         archive.unpack(apt.download(image, *parts, alone=True), kernel.root)
     call("depmod", "--basedir", kernel.modules.parents[1], kernel.release)

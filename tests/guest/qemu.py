@@ -19,7 +19,7 @@ from tests.guest.host import tool
 
 BROKER_HOST, BROKER_PORT = "10.0.2.100", 4222
 KERNEL_ARGS = (
-    "quiet panic=-1",
+    "quiet panic=-1 net.ifnames=0",
     # Hardening and self-tests only cost time under emulation.
     "mitigations=off init_on_alloc=0 cryptomgr.notests audit=0",
     # A busy host fails the kernel's timer checks, and the fallback clock is an emulated device.

@@ -4,7 +4,8 @@ import hashlib
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.guest import archive
@@ -30,6 +31,8 @@ def bare(release: str, packages: Sequence[str] = (), arch: str = "amd64") -> Pat
         options += [f"--dpkgopt=path-exclude=/usr/share/{each}/*" for each in ("man", "locale", "info")]
         call("mmdebstrap", "--mode=root", *options, release, root, *archive.sources(release))
         if not native:
+            # As an interpreter's own script would have: under emulation, compiling it takes minutes.
+            call("python3", "-m", "compileall", "-qq", "-s", root, "-p", "/", root / "usr/lib/python3.11")
             for name in ("passwd", "group"):
                 shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
 
@@ -42,11 +45,14 @@ def copy(root: Path, to: Path) -> Path:
     return to
 
 
-def image(root: Path, file: Path, size_gb: int = 4) -> Path:
-    """A disk with these files, for Guest's `root`."""
+@contextmanager
+def disk(base: Path, file: Path, size_gb: int = 4) -> Iterator[Path]:
+    """A copy of a root to change, which at the end is written to a file for Guest's `root`."""
+    root = copy(base, file.with_suffix(".files"))
+    yield root
     options = ["-q", "-t", "ext4", "-E", "lazy_itable_init=0,lazy_journal_init=0", "-d", root]
     call("mke2fs", *options, file, f"{size_gb}G")
-    return file
+    shutil.rmtree(root)
 
 
 def run_in(root: Path, script: str, cwd: str = "/") -> str:

@@ -60,7 +60,11 @@ tid IN {tids:Array(UInt32)}
 -- name: comm_matches
 match(comm, {comm_pattern:String})
 -- name: cgroup_matches
+{path_matches:Bool} AND {contained:Bool}
+-- name: path_matches
 match(cgroup, {cgroup_pattern:String})
+-- name: contained
+cityHash64(cgroup) IN {contained_ids:Array(UInt64)}
 
 -- name: victim_windows
 -- The windows of the threads that pass the filters in any one of them. victims.py can make this cheaper.
@@ -97,7 +101,11 @@ thief_tid IN {tids:Array(UInt32)}
 -- name: thief_comm_matches
 match(thief_name, {comm_pattern:String})
 -- name: thief_cgroup_matches
+{thief_path_matches:Bool} AND {thief_contained:Bool}
+-- name: thief_path_matches
 match(thief_cgroup, {cgroup_pattern:String})
+-- name: thief_contained
+cityHash64(thief_cgroup) IN {contained_ids:Array(UInt64)}
 
 -- name: pool_selected
 -- A row of thread_pool_windows whose process, or one of whose workers, passes the thread filters.

@@ -10,6 +10,7 @@ from stallscope.collector.live.host import sees_every_thread
 from stallscope.collector.live.rings import Layout
 from stallscope.collector.privileged.spec import ProbeSpec, Program
 from stallscope.collector.probes import Probe, Session, symbols
+from stallscope.collector.probes.sched.containers import ContainerNames
 from stallscope.collector.probes.sched.cpus import CpuSummary
 from stallscope.collector.probes.sched.detail import SchedDetail
 from stallscope.collector.probes.sched.lives import Lives
@@ -67,6 +68,7 @@ _FIELDS = {
 _OPTIONAL_FIELDS = {
     "HAS_TASK_PT_REGS": ["enum:BPF_FUNC_task_pt_regs"],
     "TASK_DELAYED": ["task_struct.se.sched_delayed"],
+    "TASK_BLOCKED": ["task_struct.is_blocked"],
     "TASK_QUEUE": ["task_struct.se.cfs_rq"],
     "QUEUE_THROTTLED": ["cfs_rq.throttle_count"],
     "QUEUE_GROUP": ["cfs_rq.tg"],
@@ -75,7 +77,13 @@ _OPTIONAL_FIELDS = {
 
 
 def row_builders(context: Context) -> list[RowBuilder]:
-    return [ThreadSummary(context), CpuSummary(context), Lives(context), SchedDetail(context)]
+    return [
+        ThreadSummary(context),
+        CpuSummary(context),
+        Lives(context),
+        ContainerNames(context),
+        SchedDetail(context),
+    ]
 
 
 class SchedProbe(Probe):

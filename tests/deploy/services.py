@@ -1,0 +1,61 @@
+"""Services under a guest's systemd, and the steps of install.md."""
+
+import re
+import shutil
+import subprocess
+
+from tests.guest.host import CHECKOUT
+from tests.tracing import wait_until
+
+PATIENCE_S = 900
+
+
+def log_of(guest, unit):
+    """Since it was last started."""
+    run = f"_SYSTEMD_INVOCATION_ID=$(systemctl show --property InvocationID --value {unit})"
+    return guest.run(f"journalctl --output cat {run}").stdout
+
+
+def wait_for(guest, unit, pattern="ready"):
+    def logged():
+        guest.run(["sleep", "2"])
+        status = guest.run(["systemctl", "show", "--property", "NRestarts,ActiveState", unit]).stdout
+        is_well = set(status.split()) == {"NRestarts=0", "ActiveState=active"}
+        assert is_well, status + guest.run(["journalctl", "--unit", unit]).stdout
+        return re.search(pattern, log := log_of(guest, unit)) and log
+
+    return wait_until(logged, f"{pattern!r} from {unit}", PATIENCE_S)
+
+
+def check_nothing_lost(recording, runs):
+    """Each run has every batch from its first to the one with which it ended."""
+    streams = recording.sql(
+        "SELECT run, tier, max(sequence) + 1 - uniqExact(sequence) AS missing FROM batches GROUP BY run, tier"
+    )
+    assert not any(row["missing"] for row in streams), streams
+    ended = recording.sql("SELECT DISTINCT run FROM collector_health WHERE ended_cleanly")
+    assert {row["run"] for row in streams} == {row["run"] for row in ended} and len(ended) == runs
+
+
+def commands_in(page, first_words):
+    """The block of a page of the manual that has these words, as a script."""
+    (block,) = (
+        each for each in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S) if first_words in each
+    )
+    return block
+
+
+def packages_for_debian(page):
+    return re.search(r"Debian 12 or later.*`apt install --no-install-recommends (.*?)`", page.read_text())[
+        1
+    ].split()
+
+
+def copy_checkout(to):
+    """As a clone would have it, but with uncommitted work too."""
+    listing = ["git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=CHECKOUT, text=True).split("\0"):
+        if name and (CHECKOUT / name).exists():
+            (to / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, to / name, follow_symlinks=False)
+    return to
