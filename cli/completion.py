@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import redirect_stdout
 from typing import Any
 
 import typer
@@ -10,6 +12,9 @@ from typer.core import TyperCommand, TyperGroup
 
 from stallscope.cli import catalog
 from stallscope.cli.invoke import configurable_command
+
+# As a file on zsh's path it is run at the first Tab, which it must answer too.
+_WHEN_AUTOLOADED = '\nif [[ $funcstack[1] == _stallscope ]]; then _stallscope_completion "$@"; fi'
 
 
 class _Commands(TyperGroup):
@@ -27,3 +32,9 @@ def answer(instruction: str) -> int:
     lines = {name: line for group in catalog.groups().values() for name, line in group.items()}
     commands = _Commands(commands={name: TyperCommand(name, help=line) for name, line in lines.items()})
     return shell_complete(commands, {}, "stallscope", catalog.COMPLETION_VARIABLE, instruction)
+
+
+def script(shell: str) -> str:
+    with redirect_stdout(io.StringIO()) as printed:
+        answer(f"source_{shell}")
+    return printed.getvalue().strip() + _WHEN_AUTOLOADED * (shell == "zsh")

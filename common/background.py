@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -21,7 +22,7 @@ def alongside(work: Callable[[], Result]) -> Future[Result]:
             result.set_exception(error)
 
     # Not a pool's thread, for which a process that was interrupted would wait as it exits.
-    threading.Thread(target=run, name="report", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(run,), name="report", daemon=True).start()
     return result
 
 

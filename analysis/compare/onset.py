@@ -133,9 +133,9 @@ def appeared(scope: Scope, onsets: Mapping[str, Episode], fold: Fold) -> list[Pr
                     "name": shown_name(folded, {row["comm"] for row in rows if row["during_ns"]}),
                     "pid": pid or None,
                     "unit": unit_of(cgroup) or None,
-                    "unit_name": unit_name(cgroup) or None,
                     "cpus": during,
                     "earlier_cpus": before,
+                    "unit_name": unit_name(cgroup) or None,
                 }
             )
     return [

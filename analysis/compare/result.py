@@ -69,11 +69,11 @@ class Difference(TypedDict):
     relation: str
     name: str
     unit: str | None
-    unit_name: str | None
     share: float
     usual_share: float
     highest_share: float
     peers: int
+    unit_name: str | None
 
 
 def thief_phrase(difference: Mapping[str, Any]) -> str:
@@ -86,9 +86,9 @@ class Program(TypedDict):
     name: str
     pid: int | None
     unit: str | None
-    unit_name: str | None
     cpus: float
     earlier_cpus: float
+    unit_name: str | None
 
 
 class Platform(TypedDict):

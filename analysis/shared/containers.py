@@ -3,6 +3,7 @@
 Names are wanted wherever a sentence is made, far from any query, so they belong to the running report.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -29,7 +30,7 @@ class _Names:
     """Read when the first is wanted, so a report with no container in it pays nothing."""
 
     def __init__(self, query: Query) -> None:
-        self._query = query
+        self._query, self._reading = query, threading.Lock()
         self._unread: list[tuple[int, int]] = []
         self._ranges: list[tuple[int, int]] = []
         self._by_unit: dict[str, str] = {}
@@ -40,13 +41,16 @@ class _Names:
             self._unread.append((start, end))
 
     def of(self, unit: str) -> str:
-        while unit not in self._by_unit and self._unread:
-            parameters = {**reach(*self._unread.pop(0)), "most": MOST_NAMES}
-            for row in self._query(_SQL.container_names.text, parameters):
-                namespace, pod, container = row["names"]
-                name = f"pod {namespace}/{pod}/{container}".rstrip("/") if pod else f"container {container}"
-                self._by_unit.setdefault(unit_of(row["cgroup"]), name)
+        with self._reading:
+            while unit not in self._by_unit and self._unread:
+                self._read(*self._unread.pop(0))
         return self._by_unit.get(unit, unit)
+
+    def _read(self, start: int, end: int) -> None:
+        for row in self._query(_SQL.container_names.text, {**reach(start, end), "most": MOST_NAMES}):
+            namespace, pod, container = row["names"]
+            name = f"pod {namespace}/{pod}/{container}".rstrip("/") if pod else f"container {container}"
+            self._by_unit.setdefault(unit_of(row["cgroup"]), name)
 
 
 _running: ContextVar[_Names | None] = ContextVar("container names", default=None)

@@ -22,7 +22,6 @@ class Victim(TypedDict):
     comm: str | None
     cgroup: str | None
     unit: str | None
-    unit_name: str | None
     hosts: int
     threads: int
     run_ns: int
@@ -37,6 +36,7 @@ class Victim(TypedDict):
     longest_wait_ns: int
     stolen_share: float | None
     host_steal_share: float | None
+    unit_name: str | None
 
 
 class Thief(TypedDict):
@@ -48,11 +48,11 @@ class Thief(TypedDict):
     name: str
     cgroup: str | None
     unit: str | None
-    unit_name: str | None
     hosts: int
     stolen_ns: int
     share: float | None
     count: int
+    unit_name: str | None
 
 
 class Relation(TypedDict):

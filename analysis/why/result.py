@@ -54,7 +54,6 @@ class _Blamed(TypedDict):
     tid: int | None
     cgroup: str | None
     unit: str | None
-    unit_name: str | None
     ns: int
     share: float | None
 
@@ -62,10 +61,12 @@ class _Blamed(TypedDict):
 class CauseRow(_Blamed):
     syscall: str | None
     frames: list[str] | None
+    unit_name: str | None
 
 
 class CulpritRow(_Blamed):
     chain: list[ChainStep]
+    unit_name: str | None
 
 
 class Stall(TypedDict):

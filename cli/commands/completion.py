@@ -11,6 +11,6 @@ def command(
     ],
 ) -> None:
     """To try it in bash or zsh: source <(stallscope completion bash)"""
-    from stallscope.cli.completion import answer
+    from stallscope.cli.completion import script
 
-    raise typer.Exit(answer(f"source_{shell}"))
+    print(script(shell))

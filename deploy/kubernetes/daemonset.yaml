@@ -56,6 +56,10 @@ spec:
             - {name: config, mountPath: /etc/stallscope, readOnly: true}
             - {name: spool, mountPath: /var/lib/stallscope-collect}
             - {name: tmp, mountPath: /tmp}
+            - {name: probes, mountPath: /var/cache/stallscope}
+            # Only the names in these are read: they are those of pods and containers.
+            - {name: pods, mountPath: /var/log/pods, readOnly: true}
+            - {name: containers, mountPath: /var/log/containers, readOnly: true}
       volumes:
         - name: config
           hostPath: {path: /etc/stallscope, type: Directory}
@@ -63,3 +67,9 @@ spec:
           hostPath: {path: /var/lib/stallscope-collect, type: DirectoryOrCreate}
         - name: tmp
           emptyDir: {}
+        - name: probes
+          hostPath: {path: /var/cache/stallscope, type: DirectoryOrCreate}
+        - name: pods
+          hostPath: {path: /var/log/pods, type: DirectoryOrCreate}
+        - name: containers
+          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}

@@ -1,10 +1,7 @@
 """Services under a guest's systemd, and the steps of install.md."""
 
 import re
-import shutil
-import subprocess
 
-from tests.guest.host import CHECKOUT
 from tests.tracing import wait_until
 
 PATIENCE_S = 900
@@ -49,13 +46,3 @@ def packages_for_debian(page):
     return re.search(r"Debian 12 or later.*`apt install --no-install-recommends (.*?)`", page.read_text())[
         1
     ].split()
-
-
-def copy_checkout(to):
-    """As a clone would have it, but with uncommitted work too."""
-    listing = ["git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard"]
-    for name in subprocess.check_output(listing, cwd=CHECKOUT, text=True).split("\0"):
-        if name and (CHECKOUT / name).exists():
-            (to / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, to / name, follow_symlinks=False)
-    return to

@@ -1,4 +1,4 @@
-"""The files in deploy/. No container engine, Kubernetes or Grafana runs here: theirs are only parsed."""
+"""The files in deploy/. The tests beside this one run them; Grafana itself is not run."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import tomllib
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 import yaml
@@ -18,6 +19,7 @@ from stallscope.schemas.tables.rds import RDS_WINDOWS
 from stallscope.store import open_store
 from tests.collector.core.script import TIMER
 from tests.collector.recorder.support import Rig, taking_turns
+from tests.store.servers import PASSWORD, run_sql, shared_server
 from tests.store.support import SECOND, START, batch_of
 from tests.tracing import STALLSCOPE
 from tests.transport.servers import free_port
@@ -169,14 +171,22 @@ def expanded(sql, hosts):
     return sql.replace("${host:singlequote}", hosts)
 
 
-def test_every_query_of_the_dashboard_finds_rows_in_the_public_views(tmp_path):
+def test_every_query_of_the_dashboard_finds_rows_in_a_servers_public_views():
     dashboard = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
     queries = [target["rawSql"] for panel in dashboard["panels"] for target in panel["targets"]]
     (choices,) = (each["query"] for each in dashboard["templating"]["list"] if each["type"] == "query")
     script = taking_turns(2_000)
     script.interrupt(50, 51, 0, TIMER)
     public = {path.stem for path in (ROOT / "schemas/views").glob("*.sql")}
-    with open_store(str(tmp_path), create=True) as store:
+
+    def as_grafana(sql, hosts):
+        """With a user that may only read, and none of stallscope's own settings."""
+        login = urlencode(
+            {"user": "reader", "password": PASSWORD, "database": "dashboard", "default_format": "JSON"}
+        )
+        return json.loads(run_sql(f"{shared_server()}/?{login}", expanded(sql, hosts)))["data"]
+
+    with open_store(f"{shared_server()}/dashboard", create=True) as store:
         batches = []
         for host in ("db1", "db2"):
             rig = Rig(script, host=host).run_to(1_500)
@@ -184,8 +194,8 @@ def test_every_query_of_the_dashboard_finds_rows_in_the_public_views(tmp_path):
             rds = Rows.from_records(RDS_WINDOWS, [{"time": START, "stuck_ns": 5}])
             batches += [*rig.finish().sink.batches, batch_of(host, rds)]
         store.insert(batches)
-        assert store.query(expanded(choices, "")) == [{"host": "db1"}, {"host": "db2"}]
+        assert as_grafana(choices, "") == [{"host": "db1"}, {"host": "db2"}]
         for sql in queries:
             assert set(re.findall(r"FROM (\w+)", sql)) <= public
-            assert {row["host"] for row in store.query(expanded(sql, ""))} == {"db1", "db2"}, sql
-            assert {row["host"] for row in store.query(expanded(sql, "'db2'"))} == {"db2"}, sql
+            assert {row["host"] for row in as_grafana(sql, "")} == {"db1", "db2"}, sql
+            assert {row["host"] for row in as_grafana(sql, "'db2'")} == {"db2"}, sql

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-CHECKOUT = Path(__file__).parents[2]
+from tests.guest.roots import copy_checkout
 
 
 def run(*command, **options):
@@ -22,13 +21,7 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The working tree as a repository of its own, so that uncommitted work is tested too."""
-    copy = tmp_path_factory.mktemp("repository")
-    for name in run(
-        "git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT
-    ).split("\0"):
-        if name and (CHECKOUT / name).exists():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CHECKOUT / name, copy / name, follow_symlinks=False)
+    copy = copy_checkout(tmp_path_factory.mktemp("repository"))
     run(
         "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm test",
         shell=True,

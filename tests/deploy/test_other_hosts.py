@@ -1,7 +1,9 @@
 """Other architectures, kernels and releases of Debian."""
 
 import json
+import re
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +22,8 @@ HOSTS = {
     "real-time-6.1": ("6.1-rt", None, ()),
     "real-time-6.12": ("6.12-rt", None, ()),
     "newest": ("newest", None, ()),
+    "sched_ext": ("newest", None, ()),
+    "trixie": ("6.12", installed.trixie, ()),
 }
 
 
@@ -28,7 +32,10 @@ def booted(name, folder):
     kernel, make_root, _ = HOSTS[name]
     root, arch = make_root and make_root(folder), "arm64" if name.startswith("arm64") else "amd64"
     (folder / "shared").mkdir()
-    with Guest(kernel, arch=arch, root=root, share=[folder / "shared"], own_time=True) as guest:
+    hardware = {"arch": arch, "root": root, "share": [folder / "shared"], "own_time": True}
+    with Guest(kernel, compiles=name == "trixie", **hardware) as guest:
+        if name == "sched_ext":
+            guest.start(["python", Path(__file__).with_name("fifo_scheduler.py")]).wait_for_line("^enabled")
         yield guest, hosts.build_shop(folder / "shared", arch)
     if root:
         root.unlink()
@@ -40,20 +47,34 @@ def traced(request, tmp_path_factory):
     with booted(request.param, folder) as (guest, shop):
         collecting = TracedGuest(guest, folder / "shared", without=HOSTS[request.param][2])
         truth = hosts.play(guest, shop, collecting.wait_until_on_time)
-        return SimpleNamespace(recording=collecting.recording(), truth=truth, log=collecting.collector.stderr)
+        log, recording = collecting.collector.stderr, collecting.recording()
+        if request.param == "sched_ext":  # the kernel takes over again from a scheduler that misbehaves
+            assert guest.run("cat /sys/kernel/sched_ext/state").stdout == "enabled\n"
+        return SimpleNamespace(name=request.param, recording=recording, truth=truth, log=log)
 
 
 @pytest.mark.parametrize("check", hosts.CHECKS)
 def test_a_supported_host(traced, check):
-    check(traced.recording, traced.truth)
+    if (traced.name, check) == (
+        "sched_ext",
+        hosts.quota,
+    ):  # the scheduler is left to enforce one, and this does not
+        causes = traced.recording.report("why", "--pid", traced.truth["throttle"]["pid"])["causes"]
+        assert traced.truth["throttle"]["throttled_ns"] == 0 and "throttled" not in {
+            row["kind"] for row in causes
+        }
+    else:
+        check(traced.recording, traced.truth)
 
 
-@pytest.mark.parametrize("traced", ["arm64-6.1"], indirect=True)
-def test_arm64_before_fentry_says_that_this_is_what_it_lacks(traced):
-    assert (
-        "requests probe is unavailable: The kernel cannot attach BPF to its functions (fentry)" in traced.log
-    )
-    assert "arm64 has from Linux 6.4" in traced.log
+def test_interrupts_threads_run_only_on_a_real_time_kernel(traced):
+    woken = "SELECT count() AS n FROM thread_intervals WHERE comm LIKE 'irq/%' AND began = 'wakeup'"
+    assert (traced.recording.sql(woken)[0]["n"] > 0) == traced.name.startswith("real-time")
+
+
+def test_only_arm64_before_linux_6_4_is_said_to_lack_fentry(traced):
+    said = re.search("requests probe is unavailable: .*fentry.*arm64 has from Linux 6.4", traced.log)
+    assert bool(said) == (traced.name == "arm64-6.1")
 
 
 @pytest.mark.thorough

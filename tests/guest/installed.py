@@ -1,6 +1,7 @@
 """The collector's Debian package, and roots to put it in."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -30,3 +31,15 @@ def arm64(folder: Path) -> Path:
 
 def with_systemd(release: str = "bookworm") -> Path:
     return roots.bare(release, (*roots.LAB, *roots.SYSTEMD, *DEPENDENCIES))
+
+
+def trixie(folder: Path) -> Path:
+    """A disk with Debian 13, and a package that was built there."""
+    builder = roots.bare("trixie", ("gcc", "python3-dev", "python3-venv"))
+    roots.copy_checkout(roots.copy(builder, folder / "builder") / "source")
+    roots.run_in(folder / "builder", "deploy/debian/build /tmp", "/source")
+    with roots.disk(with_systemd("trixie"), folder / "root.img") as root:
+        shutil.move(next(folder.glob("builder/tmp/*.deb")), root / "tmp")
+        roots.run_in(root, "apt-get install --yes /tmp/*.deb")
+    shutil.rmtree(folder / "builder")
+    return folder / "root.img"

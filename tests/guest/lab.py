@@ -29,6 +29,7 @@ from tests.guest.qemu import BROKER_HOST, BROKER_PORT, Hardware
 from tests.guest.session import TIMEOUT, OutputHandler, Process, Session
 
 __all__ = [
+    "BROKER_HOST",
     "BROKER_URL",
     "DISK",
     "KERNELS",
@@ -57,7 +58,8 @@ class Guest:
     """One virtual machine, running for the length of a `with` block. Commands run as root.
 
     `maxcpus` adds offline CPUs beyond `cpus`, for hotplug. `disk_mb` attaches a blank disk as DISK.
-    `broker_port` is the port on the host's loopback that the guest reaches as BROKER_URL.
+    `broker_port` is the port on the host's loopback that the guest reaches as BROKER_URL. It
+    reaches the other `ports` there at BROKER_HOST, under their own numbers.
     `rdma` calls `start_rds` at boot. Unless it `compiles`, a host that is root compiles its probes for it.
     With `own_time`, its clock counts instructions: it is as fast on any host, but drifts from the host's.
     `root` is a disk from roots.py, to run on in place of the host's files; it still sees the checkout, and
@@ -78,6 +80,7 @@ class Guest:
         kernel_args: Sequence[str] = (),
         disk_mb: int = 0,
         broker_port: int | None = None,
+        ports: Sequence[int] = (),
         compiles: bool = False,
         own_time: bool = False,
         root: Path | None = None,
@@ -109,7 +112,7 @@ class Guest:
             disk_mb,
             kernel_args,
             shares,
-            broker_port,
+            {**({BROKER_PORT: broker_port} if broker_port else {}), **{port: port for port in ports}},
             cable,
             node,
             own_time,
@@ -231,11 +234,11 @@ class Guest:
         script = []
         if hardware.disk_mb:
             script.append("modprobe virtio_blk")
-        if hardware.cable is not None or hardware.broker_port is not None:
+        if hardware.cable is not None or hardware.ports:
             script.append("modprobe virtio_net")
         if hardware.cable is not None:
             script += self._address_commands("eth0")
-        if hardware.broker_port is not None:
+        if hardware.ports:
             device = "eth0" if hardware.cable is None else "eth1"
             script += [f"ip address add 10.0.2.15/24 dev {device}", f"ip link set {device} up"]
         if script:

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Hardware:
     disk_mb: int
     kernel_args: Sequence[str]
     shares: Sequence[Path]
-    broker_port: int | None
+    ports: Mapping[int, int]  # at BROKER_HOST, and on the host's loopback
     cable: socket.socket | None
     node: int
     own_time: bool
@@ -74,11 +74,13 @@ def _network(hardware: Hardware) -> list[str]:
     if hardware.cable is not None:
         args += ["-netdev", f"socket,id=link,fd={hardware.cable.fileno()}"]
         args += ["-device", f"virtio-net-pci,netdev=link,romfile=,mac=52:54:00:08:00:{hardware.node:02x}"]
-    if hardware.broker_port is not None:
+    if hardware.ports:
         # A relay per connection lets the broker start late or restart; `restrict` shuts out all else.
-        relay = shlex.join([tool("busybox"), "nc", "127.0.0.1", str(hardware.broker_port)])
-        forward = f"guestfwd=tcp:{BROKER_HOST}:{BROKER_PORT}-cmd:{_escape(relay)}"
-        args += ["-netdev", f"user,id=broker,restrict=on,ipv6=off,{forward}"]
+        forwards = ""
+        for inside, outside in hardware.ports.items():
+            relay = shlex.join([tool("busybox"), "nc", "127.0.0.1", str(outside)])
+            forwards += f",guestfwd=tcp:{BROKER_HOST}:{inside}-cmd:{_escape(relay)}"
+        args += ["-netdev", f"user,id=broker,restrict=on,ipv6=off{forwards}"]
         args += ["-device", "virtio-net-pci,netdev=broker,romfile="]
     return args
 

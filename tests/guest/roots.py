@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.guest import archive
 from tests.guest.cache import cached
-from tests.guest.host import SYSTEM_PATH, GuestError, call, tool
+from tests.guest.host import CHECKOUT, SYSTEM_PATH, GuestError, call, tool
 
 # What the agent and the lab's own commands need.
 LAB = ("python3", "kmod", "iproute2")
@@ -82,3 +82,13 @@ def run_in(root: Path, script: str, cwd: str = "/") -> str:
     if done.returncode:
         raise GuestError(f"`{script}` ended with status {done.returncode}:\n{done.stdout[-4000:]}")
     return done.stdout
+
+
+def copy_checkout(to: Path) -> Path:
+    """As a clone would have it, but with uncommitted work too."""
+    listing = ["git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=CHECKOUT, text=True).split("\0"):
+        if name and (CHECKOUT / name).exists():
+            (to / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, to / name, follow_symlinks=False)
+    return to

@@ -53,11 +53,11 @@ def variables_in(path):
     return dict(line.split("=", 1) for line in path.read_text().splitlines())
 
 
-def certificate(directory):
+def certificate(directory, *extensions):
     """A self-signed certificate for 127.0.0.1, and its key."""
     cert, key = directory / "cert.pem", directory / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    names = [word for each in ("subjectAltName=IP:127.0.0.1", *extensions) for word in ("-addext", each)]
     subprocess.run([*request.split(), *names, "-out", cert, "-keyout", key], check=True, capture_output=True)
     return cert, key
 
