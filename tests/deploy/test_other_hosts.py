@@ -78,9 +78,10 @@ def test_only_arm64_before_linux_6_4_is_said_to_lack_fentry(traced):
 
 
 @pytest.mark.thorough
-def test_doctor_says_why_linux_5_10_is_too_old():
+def test_doctor_says_why_linux_5_10_and_a_cpu_without_avx2_are_too_old():
     with Guest("5.10") as guest:
         done = guest.run(["stallscope", "doctor", "--format", "json"], check=False)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     for row in json.loads(done.stdout)["probes"]:
         assert not row["available"] and "has no BPF atomics" in row["reason"] and "Linux 5.15" in row["fix"]
+    assert "AVX2" in json.loads(done.stdout)["programs"][0]["reason"]

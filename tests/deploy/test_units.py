@@ -82,7 +82,9 @@ def fleet(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("units"), SimpleNamespace()
     (folder / "shared").mkdir()
     disk = _disk(folder)
-    with Guest(name="db1", root=disk, systemd=True, memory_mb=4096, share=[folder / "shared"]) as guest:
+    with Guest(
+        name="db1", root=disk, systemd=True, memory_mb=4096, avx2=True, share=[folder / "shared"]
+    ) as guest:
 
         def run(script):
             return guest.run(

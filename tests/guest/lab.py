@@ -62,6 +62,7 @@ class Guest:
     reaches the other `ports` there at BROKER_HOST, under their own numbers.
     `rdma` calls `start_rds` at boot. Unless it `compiles`, a host that is root compiles its probes for it.
     With `own_time`, its clock counts instructions: it is as fast on any host, but drifts from the host's.
+    ClickHouse needs `avx2`, which slows all else.
     `root` is a disk from roots.py, to run on in place of the host's files; it still sees the checkout, and
     keeps what it writes. `arch` and `systemd` need one.
     `node` and `cable` are for LinkedGuests.
@@ -83,6 +84,7 @@ class Guest:
         ports: Sequence[int] = (),
         compiles: bool = False,
         own_time: bool = False,
+        avx2: bool = False,
         root: Path | None = None,
         arch: str = "amd64",
         systemd: bool = False,
@@ -116,6 +118,7 @@ class Guest:
             cable,
             node,
             own_time,
+            avx2,
             arch,
             root,
         )

@@ -55,6 +55,7 @@ class Hardware:
     cable: socket.socket | None
     node: int
     own_time: bool
+    avx2: bool
     arch: str
     root: Path | None
 
@@ -104,6 +105,7 @@ class Qemu:
             ramdisk.flush()
 
             machine, console = MACHINES[hardware.arch]
+            machine = [word.replace("avx2=off", "avx2=on") for word in machine] if hardware.avx2 else machine
             kernel_args = [f"console={console}", *KERNEL_ARGS, *hardware.kernel_args]
             if hardware.maxcpus:
                 kernel_args.append(f"maxcpus={hardware.cpus}")

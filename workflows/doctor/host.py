@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import importlib.util
+import signal
 import socket
+import subprocess
+import sys
 from contextlib import closing
+from functools import cache
 
 from stallscope.collector.live.keeper_client import KeeperClient
 from stallscope.collector.privileged.spec import Loaded
@@ -43,11 +47,25 @@ def programs() -> list[Check]:
     return [_embedded_store(), _broker()]
 
 
+@cache
+def engine_crashes() -> bool:
+    """Tried in another process, since nothing can catch it."""
+    tried = subprocess.run(
+        [sys.executable, "-P", "-c", "import chdb; chdb.query('SELECT 1')"], capture_output=True
+    )
+    return tried.returncode == -signal.SIGILL
+
+
 def _embedded_store() -> Check:
     what = "chdb", "a store in a directory; a collector does not need it"
-    if importlib.util.find_spec("chdb"):
-        return passed(*what)
-    return failed(*what, "It is not installed", "For a store in a directory, install the extra `embedded`")
+    if not importlib.util.find_spec("chdb"):
+        return failed(
+            *what, "It is not installed", "For a store in a directory, install the extra `embedded`"
+        )
+    if engine_crashes():
+        fix = "Give a virtual machine its host's CPU model, or use a ClickHouse server"
+        return failed(*what, "It needs instructions that this CPU lacks, such as AVX2", fix)
+    return passed(*what)
 
 
 def _broker() -> Check:

@@ -12,6 +12,7 @@ from stallscope.common.paths import default_store
 from stallscope.common.units import duration
 from stallscope.store import is_server, open_store
 from stallscope.workflows.doctor.checks import Check, failed, passed, unchecked
+from stallscope.workflows.doctor.host import engine_crashes
 
 _STORE, _CLOCK = ("store", "can be read"), ("clock", "is synchronized")
 _MOST_SKEW_NS = times.SECOND
@@ -27,6 +28,8 @@ def _store(location: str | None) -> tuple[Check, int]:
     """With how far, at least, this host's clock is ahead of a server's."""
     if location is None and not os.path.exists(default_store()):
         return unchecked(*_STORE, "No store is named", "Give --store; a collector needs none"), 0
+    if not is_server(location) and engine_crashes():
+        return unchecked(*_STORE, "chdb cannot run here"), 0
     try:
         with open_store(location) as store:
             store.query("SELECT host FROM runs LIMIT 1")

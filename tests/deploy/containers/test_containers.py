@@ -28,7 +28,7 @@ def node(tmp_path_factory):
     plane, broker = cluster.ControlPlane(folder / "kubernetes"), Broker(folder / "broker", hosts=["node1"])
     disk = images.disk(folder, cluster.put_kubelet)
     ports = {"broker_port": urlsplit(broker.urls[0]).port, "ports": [plane.port]}
-    with Guest("6.12", name="node1", root=disk, systemd=True, memory_mb=6144, **ports) as guest:
+    with Guest("6.12", name="node1", root=disk, systemd=True, memory_mb=6144, avx2=True, **ports) as guest:
         images.load(guest)
         build, start = services.commands_in(MANUAL, "docker build").split("\n\n")
         guest.run(build, cwd="/root/stallscope", timeout=3 * PATIENCE_S)
