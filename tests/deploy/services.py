@@ -1,6 +1,7 @@
 """Services under a guest's systemd, and the steps of install.md."""
 
 import re
+import time
 
 from tests.tracing import wait_until
 
@@ -15,7 +16,7 @@ def log_of(guest, unit):
 
 def wait_for(guest, unit, pattern="ready"):
     def logged():
-        guest.run(["sleep", "2"])
+        time.sleep(3)  # asking costs an emulated guest a second
         status = guest.run(["systemctl", "show", "--property", "NRestarts,ActiveState", unit]).stdout
         is_well = set(status.split()) == {"NRestarts=0", "ActiveState=active"}
         assert is_well, status + guest.run(["journalctl", "--unit", unit]).stdout

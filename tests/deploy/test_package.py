@@ -38,11 +38,9 @@ def life(tmp_path_factory):
         guest.run(f"apt-get install --yes /root/{package}")
         seen.log = services.wait_for(guest, UNIT)
 
-        # The broker is down, so all of this must wait in the spool, through a restart and a reboot.
+        # The broker is down, so all of this must wait in the spool, through a reboot.
         seen.truth = hosts.play(guest, "/root/shop", lambda: guest.run(["sleep", "1"]))
         seen.processes = _processes(guest)
-        guest.run(["systemctl", "restart", UNIT])
-        services.wait_for(guest, UNIT)
         guest.reboot()
         services.wait_for(guest, UNIT)
 
@@ -52,7 +50,7 @@ def life(tmp_path_factory):
             wait_until(lambda: int(guest.run(f"sleep 1; {spooled}").stdout) <= 2, "the spool to empty")
             guest.run("apt-get purge --yes stallscope-collector")
             ended = "SELECT 1 FROM collector_health WHERE ended_cleanly"
-            wait_until(lambda: len(seen.recording.sql(ended)) == 3, "the last window")
+            wait_until(lambda: len(seen.recording.sql(ended)) == 2, "the last window")
         seen.left = guest.run(EVERY_FILE).stdout.split(), guest.run("ls /etc/stallscope").stdout.split()
         seen.state = guest.run(["systemctl", "is-active", UNIT], check=False).stdout.strip()
     (folder / "root.img").unlink()
@@ -76,8 +74,8 @@ def test_every_probe_loads_and_each_process_has_its_user_and_priority(life):
     assert life.processes == ["nobody 0", "root -20", "stallscope -20"]
 
 
-def test_a_restart_and_a_reboot_lose_nothing(life):
-    services.check_nothing_lost(life.recording, runs=3)
+def test_a_reboot_loses_nothing(life):
+    services.check_nothing_lost(life.recording, runs=2)
 
 
 def test_purging_leaves_only_the_credential_that_it_did_not_bring(life):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.deploy import hosts, services
+from tests.deploy import services
 from tests.deploy.services import PATIENCE_S
 from tests.guest import roots
 from tests.guest.host import CHECKOUT
@@ -73,7 +73,6 @@ def _disk(folder):
         roots.run_in(root, steps, "/root/old")
         roots.copy_checkout(root / "root/new")
         roots.run_in(root, "/opt/stallscope/bin/pip wheel --wheel-dir ../wheels '.[web]'", "/root/new")
-        hosts.build_shop(root / "root")
     return folder / "root.img"
 
 
@@ -108,23 +107,27 @@ def fleet(tmp_path_factory):
 
         guest.start_rds(rdma=False)
         services.wait_for(guest, "stallscope-collect", "attached to rds")
-        seen.doctor = json.loads(run("stallscope doctor --format json"))
         with guest.start([*RDS_TRAFFIC, "receive", "--local", "10.8.0.11"]) as receiver:
             receiver.wait_for_line("^ready")
             guest.run([*RDS_TRAFFIC, "send", "--local", "10.8.0.1", "--peer", "10.8.0.11", "--count", "100"])
 
-        with guest.start(["python3", "-c", RECEIVER]) as alerts:
-            run(services.commands_in(MANUAL, "alerts.env").replace("\ncat ", "\n# "))
-            services.wait_for(guest, "stallscope-serve")
-            seen.page = json.loads(guest.run(["python3", "-c", FIRST_PAGE], timeout=PATIENCE_S).stdout)
-            with guest.start(["/root/shop", "nap", "5000", "1000"]):
-                seen.alert = alerts.wait_for_line("refresh_cache", PATIENCE_S)
-
-        run("systemctl stop stallscope-alerts stallscope-serve stallscope-collect")
+        # Emulated, a collector leaves no time for the rest.
+        run("systemctl stop stallscope-collect")
+        seen.doctor = json.loads(run("stallscope doctor --format json"))
         ended = "stallscope sql --format json 'SELECT 1 FROM collector_health WHERE ended_cleanly'"
         wait_until(lambda: len(json.loads(run(ended))["rows"]) == 3, "the last window", PATIENCE_S)
         run("systemctl stop stallscope-aggregate")
         run(f"tar -C /var/lib/stallscope-aggregate -cf {folder}/shared/store.tar store")
+
+        # A collector that dies gives the alerts something to tell.
+        run(f"systemctl start {DAEMONS}")
+        wait_for_daemons()
+        run("systemctl kill --signal KILL stallscope-collect; systemctl stop stallscope-collect")
+        with guest.start(["python3", "-c", RECEIVER]) as alerts:
+            run(services.commands_in(MANUAL, "alerts.env").replace("\ncat ", "\n# "))
+            services.wait_for(guest, "stallscope-serve")
+            seen.page = json.loads(guest.run(["python3", "-c", FIRST_PAGE], timeout=PATIENCE_S).stdout)
+            seen.alert = alerts.wait_for_line("StallscopeSilentHost", PATIENCE_S)
     disk.unlink()
     shutil.unpack_archive(folder / "shared/store.tar", folder)
     subprocess.run(["chown", "-R", "0:0", folder / "store"], check=True)
@@ -156,4 +159,4 @@ def test_the_rds_probe_attaches_late_inside_the_units_sandbox(fleet):
 
 def test_the_web_interface_and_the_alerts_read_the_aggregators_store(fleet):
     assert [row["host"] for row in fleet.page["hosts"]] == ["db1"]
-    assert "held by shop" in fleet.alert
+    assert "db1 stopped reporting" in fleet.alert

@@ -53,6 +53,7 @@ def test_compose_stores_what_a_collector_in_a_container_sees_of_the_host_and_of_
     guest.run(script, cwd="/root/stallscope", timeout=2 * PATIENCE_S)
     _until_logged(guest, f"{COMPOSE} logs aggregator", "ready")
     guest.run("install -D /root/stallscope/deploy/containers/nats/hosts/node1.env /etc/stallscope/host.env")
+    guest.run(f"{COMPOSE} pause aggregator clickhouse")  # emulated, they would leave the collector no time
     guest.run(node.start.replace("tls://nats.example.com", "nats://127.0.0.1"))
     log = _until_logged(guest, "docker logs stallscope", "ready")
     assert "with sched, disk, irq, priorities, stacks, waits, workqueues, requests, user_stacks" in log
@@ -61,7 +62,7 @@ def test_compose_stores_what_a_collector_in_a_container_sees_of_the_host_and_of_
         hog = "docker run --detach --name backup --network none --cpuset-cpus 1 --cpu-shares 20000"
         guest.run([*hog.split(), "debian:12-slim", "sh", "-c", SPIN.format("hog")])
         guest.run("sleep 20; docker rm --force backup")
-    guest.run("docker stop --time 60 stallscope")
+    guest.run(f"docker stop --time {PATIENCE_S} stallscope; {COMPOSE} unpause", timeout=2 * PATIENCE_S)
 
     def report(arguments):
         command = f"{COMPOSE} run --rm --no-deps -T migrate {arguments} --format json"
@@ -126,7 +127,11 @@ def test_the_daemonset_runs_on_a_kubelet_and_reports_name_its_pods(node):
         both = "containers WHERE container IN ('server', 'cruncher')"
         wait_until(lambda: guest.run("sleep 5") and count(both) == 2, "the pods' names", PATIENCE_S)
         guest.run("sleep 20")
-        plane.kubectl("delete", "pod", "--namespace=stallscope", "--all", "--wait=false")
+        # Emulated, the collector is far behind by now, and needs the CPU and some time to finish.
+        for namespace, grace_s in (("shop", 1), ("batch", 1), ("stallscope", PATIENCE_S)):
+            plane.kubectl(
+                "delete", "pod", "--all", "--wait=false", f"-n={namespace}", f"--grace-period={grace_s}"
+            )
         wait_until(lambda: count("collector_health WHERE ended_cleanly"), "its last window", PATIENCE_S)
 
     (verdict,) = recording.report("why", "--namespace", "shop", "--container", "server")["verdict"]
