@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.disks import NoSmallDisk, small_disk
 from tests.guest.lab import KERNELS, Guest
-from tests.tracing import TracedGuest, can_trace
+from tests.tracing import TracedGuest, can_trace, thorough
 
 settings.register_profile(
     "seeded",
@@ -59,7 +59,7 @@ def disk(tmp_path):
         pytest.skip(str(reason))
 
 
-@pytest.fixture(scope="session", params=list(KERNELS))
+@pytest.fixture(scope="session", params=[KERNELS[0], *thorough(*KERNELS[1:])])
 def traced_guest(request, tmp_path_factory):
     """One boot and one collector for each kernel, shared by every test that can share them."""
     directory = tmp_path_factory.mktemp("guest")

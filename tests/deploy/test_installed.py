@@ -31,7 +31,8 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.thorough  # in a full run, the Debian package stands for it
 def test_record_and_reports_work_outside_the_checkout(tmp_path, repository, origin):
     requirement = f"git+file://{repository}"
     if origin == "wheel":

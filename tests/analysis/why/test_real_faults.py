@@ -9,10 +9,10 @@ from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
 from tests.analysis.reports import answer, side_by_side
 from tests.collector.core.script import PARTS
-from tests.tracing import is_selected, thorough
+from tests.tracing import thorough
 
 pytestmark = pytest.mark.guest
-on_one_kernel = pytest.mark.parametrize("traced_guest", ["6.12"], indirect=True)
+on_one_kernel = pytest.mark.parametrize("traced_guest", thorough("6.12"), indirect=True)
 
 WORKLOADS = ("/usr/bin/python3", "-I", "-S", Path(__file__).with_name("workloads.py"))
 # The culprit's relation and name, and words of the verdict. All are known from how the fault is made.
@@ -29,8 +29,6 @@ FAULTS = {
     "stalled_workqueue": ("neighbour", "rt-hog", "the work item refresh_vm_stats"),
     "dead_rds_link": ("rds", "10.8.0.1 to 10.8.0.99 tos 0 (down)", "unable to send"),
 }
-# The real programs have no loads like these.
-TWINS = ("softirq_flood", "stalled_workqueue", "dead_rds_link")
 # The collector's files are on an emulated device, whose interrupts are slow enough to be a fault.
 # They get a CPU that no workload uses.
 SPARE_CPU = """
@@ -54,13 +52,7 @@ def explained(request, traced_guest):
     """Each workload's facts and report. The kernel with the whole set plays it once, for every test."""
     traced_guest.wait_until_on_time()
     if traced_guest.guest.kernel == "6.12":
-        twin = test_the_same_workload_without_the_fault_accuses_nobody
-        names = [
-            fault + suffix
-            for fault in FAULTS
-            for suffix in ("", ":twin")
-            if not suffix or fault in TWINS or is_selected(request, fault, twin)
-        ]
+        names = [fault + suffix for fault in FAULTS for suffix in ("", ":twin")]
         played = play(traced_guest, *names[:-2])
         traced_guest.guest.start_rds()
         traced_guest.collector.wait_for_line("attached to rds and rds_rdma")
@@ -89,7 +81,7 @@ def test_the_culprit_is_ranked_first(explained, fault):
 
 
 @on_one_kernel
-@pytest.mark.parametrize("fault", [*TWINS, *thorough(*(fault for fault in FAULTS if fault not in TWINS))])
+@pytest.mark.parametrize("fault", FAULTS)
 def test_the_same_workload_without_the_fault_accuses_nobody(explained, fault):
     (verdict,) = explained[f"{fault}:twin"]["report"]["verdict"]
     assert (verdict["status"], verdict["kind"]) == ("healthy", None), verdict

@@ -12,8 +12,12 @@ CORPORA = {"first": catalog.SCENES, "second": second_catalog.SCENES}
 
 
 def cases(kind):
+    def is_thorough(corpus, scene):
+        """Scenes that play together take hardly longer than one."""
+        return corpus == "second" or (scene.alone and scene.name != "postgres_neighbours")
+
     return [
-        pytest.param(corpus, name, marks=pytest.mark.thorough if corpus == "second" else (), id=name)
+        pytest.param(corpus, name, marks=pytest.mark.thorough if is_thorough(corpus, scene) else (), id=name)
         for corpus, scenes in CORPORA.items()
         for scene in scenes
         for name in getattr(scene, kind)
@@ -28,8 +32,11 @@ def played(scenes, folder):
 
 
 @pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    return played(CORPORA["first"], tmp_path_factory.mktemp("corpus"))
+def first(request, tmp_path_factory):
+    asked = {item.callspec.params["name"] for item in request.session.items if item.module is request.module}
+    return played(
+        [scene for scene in CORPORA["first"] if asked & set(scene.cases)], tmp_path_factory.mktemp("corpus")
+    )
 
 
 @pytest.fixture(scope="module")

@@ -84,8 +84,9 @@ def _modules_come_late(nodes, played):
     receivers = ready(
         [traffic(guest, "receive", local=guest.addresses[2], transport="tcp") for guest in guests]
     )
-    senders = {
-        ("tcp", guest.name): traffic(
+    senders = {}
+    for guest in guests:
+        senders["tcp", guest.name] = traffic(
             guest,
             "send",
             local=guest.addresses[2],
@@ -93,9 +94,9 @@ def _modules_come_late(nodes, played):
             transport="tcp",
             rate=20,
         )
-        for guest in guests
-    }
-    ready(senders.values())
+        # If both ends connect at once, the kernel can reset one's attempt and block its sender for seconds.
+        ready(senders.values())
+        time.sleep(0.5)
     with nodes.period("rds alone"):
         time.sleep(3)
     nodes.load_modules(rdma=True)

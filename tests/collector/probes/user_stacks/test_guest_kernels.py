@@ -10,7 +10,11 @@ from tests.collector.probes.user_stacks import answers
 from tests.collector.probes.user_stacks.answers import JAVA, TILL, verdict
 from tests.tracing import on_oldest_kernel
 
-pytestmark = [pytest.mark.guest, on_oldest_kernel]
+pytestmark = [
+    pytest.mark.guest,
+    pytest.mark.thorough,
+    on_oldest_kernel,
+]  # a full run has C in the deployed guests
 
 
 @pytest.fixture(scope="module")
