@@ -133,7 +133,7 @@ def _hint(scope: Scope) -> str:
         named = [path for path in paths if selection.cgroups[0] in (unit_of(path), unit_name(path))]
         return f"Use its path: --cgroup {named[0]!r}" if named else nearest(selection.cgroups[0], paths)
     if selection.names_containers and not scope.contained:
-        return "None is so named. `stallscope sql 'SELECT * FROM containers'` lists the names"
+        return "None is so named. In `stallscope sql`, the view `containers` has the names"
     if selection.pids or selection.tids:
         return "Use the id that the host sees, not one from inside a container, or try another range"
     return ""

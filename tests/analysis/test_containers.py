@@ -71,7 +71,7 @@ def test_sentences_and_series_use_the_names(cli):
 
 def test_a_name_that_nothing_has_points_to_the_view(cli):
     result = cli("thieves", "--pod", "db")
-    assert result.status == 1 and "--pod 'db'" in result.err and "FROM containers" in result.err
+    assert result.status == 1 and "--pod 'db'" in result.err and "view `containers`" in result.err
     rows = cli.json("sql", "SELECT namespace, container FROM containers ORDER BY container")["rows"]
     assert pick(rows, "namespace", "container") == [("", "backup"), ("batch", "cruncher"), ("shop", "server")]
 

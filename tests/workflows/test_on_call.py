@@ -62,6 +62,7 @@ def test_the_first_page_and_an_alerts_link_lead_to_the_culprits_stack(seen):
         assert "pq_getbyte" in page.inner_text(".stack.culprit")
 
 
+@pytest.mark.thorough
 def test_alertmanager_is_told_of_each_culprit_and_of_its_end(seen):
     wait_until(lambda: len(seen.manager.notified("resolved")) >= len(CULPRITS), "the ends")
     fired = seen.manager.notified("firing")

@@ -12,7 +12,7 @@ import pytest
 from stallscope.analysis.shared.selection import Selection
 from stallscope.store import open_store
 from tests.analysis.reports import answer, side_by_side
-from tests.tracing import Recording, is_selected, on_oldest_kernel, stallscope, thorough, tracing, wait_until
+from tests.tracing import Recording, is_selected, on_oldest_kernel, stallscope, tracing, wait_until
 
 MECHANISMS = ("/usr/bin/python3", "-I", "-S", str(Path(__file__).with_name("mechanisms.py")))
 # The resource's kind, the relation, the evidence, and words of the sentence. The culprit is the `holder`.
@@ -36,8 +36,6 @@ EXPECTED = {
     "stopped": ("stopped", "stopped", "call", "with SIGSTOP"),
     "traced": ("stopped", "stopped", "call", "stopped by the tracer holder"),
 }
-ONE_OF_EACH = ("flock", "mutex", "tcp_request", "full_pipe", "stopped")
-OTHERS = [name for name in EXPECTED if name not in ONE_OF_EACH]
 IN_GUESTS = {
     "frozen": ("stopped", "stopped", "call", "with the freezer"),
     "inode_lock": ("kernel_lock", "lock", "call", "on the kernel's inode lock, held by holder"),
@@ -117,15 +115,17 @@ def in_guest(request, traced_guest):
 
 
 @pytest.mark.guest
+@pytest.mark.thorough
 @on_oldest_kernel
-@pytest.mark.parametrize("name", [*ONE_OF_EACH, *thorough(*OTHERS), *IN_GUESTS])
+@pytest.mark.parametrize("name", [*EXPECTED, *IN_GUESTS])
 def test_in_a_guest(in_guest, name):
     check(name, in_guest[name])
 
 
 @pytest.mark.guest
+@pytest.mark.thorough
 @on_oldest_kernel
-@pytest.mark.parametrize("name", ["memory_limit", *thorough("dirty_throttling", "compaction", "swap_in")])
+@pytest.mark.parametrize("name", OF_MEMORY)
 def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
     verdict = in_guest[name]["verdict"]
     said = [verdict[key] for key in ("status", "relation", "resource_kind", "resource", "name")]
@@ -133,8 +133,9 @@ def test_a_wait_for_memory_says_of_what_sort(in_guest, name):
 
 
 @pytest.mark.guest
+@pytest.mark.thorough
 @on_oldest_kernel
-@pytest.mark.parametrize("name", thorough("asked_for_compaction"))
+@pytest.mark.parametrize("name", ["asked_for_compaction"])
 def test_one_that_asks_the_kernel_to_compact_is_not_waiting_for_memory(in_guest, name):
     verdict = in_guest[name]["verdict"]
     assert "memory" not in (verdict["relation"], verdict["resource_kind"]), verdict["text"]
