@@ -16,7 +16,7 @@ from tests.golden.transcripts import KEPT, TRANSCRIPTS, commands, printed
 from tests.store.servers import embedded_store, older_engine, run_sql
 from tests.store.shards import two_shards
 
-pytestmark = [pytest.mark.slow, pytest.mark.one_engine]
+pytestmark = [pytest.mark.slow, pytest.mark.one_engine, pytest.mark.thorough]
 
 HOSTS = [f"sim{number}" for number in range(6)]
 HOURS = 10
@@ -106,7 +106,6 @@ def test_the_public_views_and_retention_see_both_shards(cluster, embedded):
     assert json.loads(printed(cluster, "retention --format json"))["retention"][3]["bytes"] > 0
 
 
-@pytest.mark.thorough
 def test_older_shards_are_sent_times_that_they_read_right(tmp_path_factory, embedded):
     """Only one report: chdb's 26.7 aborts now and then in closing a connection, as it does for `thieves`."""
     commands = [each for each in TRACED if each.startswith("irqs")] + [f"irqs {over(HOURS, 'rollups')}"]

@@ -65,6 +65,7 @@ def case(request, tmp_path_factory):
     return SimpleNamespace(name=name, store=store, statements=statements, before=before, after=after)
 
 
+@pytest.mark.thorough
 def test_a_failed_write_at_any_step(case, tmp_path, monkeypatch):
     # If the watch saw the failure first, it would restart the engine, and that finishes the change.
     monkeypatch.setattr(supervisor, "_WATCH_SECONDS", 3600)
@@ -97,6 +98,7 @@ change(*sys.argv[1:3])
 """
 
 
+@pytest.mark.thorough
 def test_kill_at_any_step(case, tmp_path):
     for step in steps_to_try(case.statements):
         store = copy(case.store, tmp_path / str(step))

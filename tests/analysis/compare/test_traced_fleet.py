@@ -8,7 +8,7 @@ import pytest
 
 from tests.tracing import Recording, running, stallscope
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.thorough]
 
 WORKLOAD = [sys.executable, "-IS", Path(__file__).with_name("workload.py"), "2"]
 

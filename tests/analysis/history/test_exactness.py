@@ -140,7 +140,8 @@ def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, mon
         assert pick(store.query(f"{observed} GROUP BY host ORDER BY host"), "n") == [(2,), (3,)]
 
 
-@pytest.mark.parametrize("steps", [(3, 14), pytest.param(range(18), marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("steps", [(3, 14), range(18)])
 def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
     with embedded_store(tmp_path) as store:
         location = store.location

@@ -14,7 +14,7 @@ CORPORA = {"first": catalog.SCENES, "second": second_catalog.SCENES}
 def cases(kind):
     def is_thorough(corpus, scene):
         """Scenes that play together take hardly longer than one."""
-        return corpus == "second" or (scene.alone and scene.name != "postgres_neighbours")
+        return corpus == "second" or scene.alone
 
     return [
         pytest.param(corpus, name, marks=pytest.mark.thorough if is_thorough(corpus, scene) else (), id=name)
