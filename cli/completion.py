@@ -1,4 +1,4 @@
-"""Shell completion. The shell's script calls stallscope again, with VARIABLE saying what it wants."""
+"""Shell completion. The shell's script calls stallscope again, with a variable saying what it wants."""
 
 from __future__ import annotations
 

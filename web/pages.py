@@ -53,7 +53,7 @@ def overview(asked: Question, limits: Limits, past: Past, visit: Visit) -> View:
     found = _document(
         replace(result.incidents, warnings=result.warnings + result.incidents.warnings), of_incidents
     )
-    if subject := ", ".join(value for name in NAME_FILTERS for value in asked.values(name)):
+    if subject := ", ".join(asked.thread_names()):
         subject = f" of {subject}"
     if hosts := ", ".join([*asked.values("host"), *asked.values("label")]):
         subject += f" on {hosts}"

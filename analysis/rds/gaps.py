@@ -96,10 +96,11 @@ def _pasts(scope: Scope, slower_than_ns: int) -> dict[Connection, Past]:
 def bursts(windows: Sequence[Row], past: Past, slower_than_ns: int) -> list[Burst]:
     """The most telling of those that overlap."""
     ranked = [[_ranked(window, rank) for window in windows] for rank in RANKS]
+    seen = sorted({each for window in windows for each in window["buckets"]})
     choices = [
         (bucket, [window for window, its in zip(windows, buckets, strict=True) if its >= bucket])
         for buckets, least in zip(ranked, past.unusual, strict=True)
-        for bucket in sorted({each for window in windows for each in window["buckets"]})
+        for bucket in seen
         if least <= bucket <= max(buckets)
     ]
     tried = (_burst(run, bucket, past, len(choices)) for bucket, chosen in choices for run in _runs(chosen))

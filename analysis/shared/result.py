@@ -68,6 +68,10 @@ class Question:
     def values(self, name: str) -> list[str]:
         return [value for each, value in self.options if each == name]
 
+    def thread_names(self) -> list[str]:
+        """What its filters by name were given, for a heading."""
+        return [value for name in NAME_FILTERS for value in self.values(name)]
+
     def value(self, name: str) -> str | None:
         return next(iter(self.values(name)), None)
 

@@ -7,6 +7,7 @@ import errno
 import os
 import struct
 from contextlib import ExitStack, suppress
+from functools import cache
 
 _SYSCALL = {"x86_64": 321, "aarch64": 280}
 MACHINES = tuple(_SYSCALL)
@@ -67,6 +68,7 @@ def load_program(name: str, kind: str, code: bytes, target_id: int, module_btf: 
         raise OSError(error.errno, error.strerror, lines[-1] if lines else "") from None
 
 
+@cache
 def has_atomics() -> bool:
     """False only if the kernel takes an atomic add that fetches for a bad instruction."""
     steps = ((0x7A, 0x0A, -8, 0), (0xB7, 0x01, 0, 0), (0xDB, 0x1A, -8, 1))  # clear a word and r1, then add

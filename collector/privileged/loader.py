@@ -18,9 +18,8 @@ _LOCKDOWN = "/sys/kernel/security/lockdown"
 
 def main(descriptor: int) -> None:
     priority.stop_hurrying()
-    with suppress(
-        OSError, ValueError
-    ):  # maps count against it before Linux 5.11, and in kernels made from those
+    # Maps count against it before Linux 5.11, and in kernels made from those.
+    with suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
     keeper = socket.socket(fileno=descriptor)
     (specs, map_names), _, held = channel.receive(keeper)
@@ -116,9 +115,10 @@ def _attach(
 
 def _refuse_without_fentry(plan: Plan) -> None:
     """Asked first, since a unit that fails is compiled again for each of its probes."""
-    needed = [each for each in plan.programs if each[0]["kind"] in ("fentry", "fexit")]
-    for program, type_id in [each for each in needed if not each[0].get("optional")][:1]:
-        if not bpf.has_fentry(type_id, program.get("module", "")):
+    for program, type_id in plan.programs:
+        if program["kind"] in ("fentry", "fexit") and not program.get("optional"):
+            if bpf.has_fentry(type_id, program.get("module", "")):
+                return
             raise Refused(
                 f"The kernel cannot attach BPF to its functions (fentry), such as {program['target']}",
                 "Use one with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, which arm64 has from Linux 6.4",

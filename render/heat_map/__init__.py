@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, tzinfo
 from functools import cache
 from typing import Any
 
-from stallscope.analysis.shared.result import NAME_FILTERS, Question
+from stallscope.analysis.shared.result import Question
 from stallscope.common import units
 from stallscope.common.text import plain
 from stallscope.render.page import Row
@@ -44,8 +44,7 @@ def context(
 
 
 def workload_of(asked: Question) -> str:
-    names = [value for name in NAME_FILTERS for value in asked.values(name)]
-    return ", ".join(names) or "all threads"
+    return ", ".join(asked.thread_names()) or "all threads"
 
 
 def _grid(

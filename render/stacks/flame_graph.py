@@ -1,6 +1,6 @@
 """A flame graph, under each program's and thread's name."""
 
-from stallscope.analysis.shared.result import NAME_FILTERS, Question
+from stallscope.analysis.shared.result import Question
 from stallscope.analysis.stacks.result import Stacks
 from stallscope.common.text import plain
 from stallscope.render.document import Document
@@ -25,7 +25,7 @@ def document(result: Stacks, asked: Question) -> Document:
         }
         for (path, row), owner in zip(paths(result), owners, strict=False)
     ]
-    filters = ", ".join([*(value for name in NAME_FILTERS for value in asked.values(name)), *result.filters])
+    filters = ", ".join([*asked.thread_names(), *result.filters])
     title = f"Off-CPU stacks{': ' if filters else ''}{filters}"
     data = {"weight": result.order, "words": list(words), "stacks": stacks}
     return Document(

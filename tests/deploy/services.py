@@ -44,6 +44,5 @@ def commands_in(page, first_words):
 
 
 def packages_for_debian(page):
-    return re.search(r"Debian 12 or later.*`apt install --no-install-recommends (.*?)`", page.read_text())[
-        1
-    ].split()
+    row = re.search(r"Debian 12 or later.*`apt install --no-install-recommends (.*?)`", page.read_text())
+    return row[1].split()
