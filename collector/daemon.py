@@ -168,6 +168,7 @@ class Collector:
 
     def _finish(self, end: int) -> None:
         accountant = self.pipeline.accountant
+        self._user_stacks.hurry()
         # An earlier question may still be open, and only one that is put after the end speaks for it.
         for _ in range(2 if self._feed and self._feed.census.is_open else 1):
             if self._feed:

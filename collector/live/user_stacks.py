@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import select
 import socket
@@ -50,6 +51,7 @@ class UserStacks:
         self._socket: socket.socket | None = None
         self._is_owed = False  # an answer that was given up on
         self._deadline, self.unwinder_pid = 0.0, 0  # the latest
+        self._last_deadline = math.inf
         self.may_wait: Callable[[], bool] = lambda: True
         self.meanwhile: Callable[[], None] = lambda: None  # what cannot wait for a slow answer
 
@@ -61,9 +63,13 @@ class UserStacks:
             self._socket.close()
         self._socket = None
 
+    def hurry(self) -> None:
+        """The windows that are left share one wait: a collector that is slow to stop is killed with them."""
+        self._last_deadline = time.monotonic() + _PATIENCE_S
+
     def copies(self, at_switches: bool = False) -> Array:
         """Oldest first. It also begins the time for which the next calls may wait, in all."""
-        self._deadline = time.monotonic() + _PATIENCE_S
+        self._deadline = min(time.monotonic() + _PATIENCE_S, self._last_deadline)
         pid, listed = self._call("list", at_switches)
         self.unwinder_pid = pid or self.unwinder_pid
         return np.frombuffer(listed, COPY)

@@ -19,6 +19,8 @@ pytestmark = [pytest.mark.guest, pytest.mark.thorough, pytest.mark.timeout(3600)
 FIRST_RELEASE = "c67246a"
 MANUAL = CHECKOUT / "docs/install.md"
 DAEMONS = "stallscope-aggregate stallscope-collect"
+RECEIVE = "receive --transport tcp --local 10.8.0.11"
+SEND = "send --transport tcp --local 10.8.0.1 --peer 10.8.0.11 --count 100"
 # What the manual leaves to its reader. The broker's name leads to an address that is not the one it binds.
 SET_UP = r"""
 systemctl disable --now nats-server
@@ -81,9 +83,8 @@ def fleet(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("units"), SimpleNamespace()
     (folder / "shared").mkdir()
     disk = _disk(folder)
-    with Guest(
-        name="db1", root=disk, systemd=True, memory_mb=4096, avx2=True, share=[folder / "shared"]
-    ) as guest:
+    hardware = {"memory_mb": 4096, "avx2": True, "own_time": True, "share": [folder / "shared"]}
+    with Guest(name="db1", root=disk, systemd=True, **hardware) as guest:
 
         def run(script):
             return guest.run(
@@ -107,11 +108,10 @@ def fleet(tmp_path_factory):
 
         guest.start_rds(rdma=False)
         services.wait_for(guest, "stallscope-collect", "attached to rds")
-        with guest.start([*RDS_TRAFFIC, "receive", "--local", "10.8.0.11"]) as receiver:
+        with guest.start([*RDS_TRAFFIC, *RECEIVE.split()]) as receiver:
             receiver.wait_for_line("^ready")
-            guest.run([*RDS_TRAFFIC, "send", "--local", "10.8.0.1", "--peer", "10.8.0.11", "--count", "100"])
+            guest.run([*RDS_TRAFFIC, *SEND.split()])
 
-        # Emulated, a collector leaves no time for the rest.
         run("systemctl stop stallscope-collect")
         seen.doctor = json.loads(run("stallscope doctor --format json"))
         ended = "stallscope sql --format json 'SELECT 1 FROM collector_health WHERE ended_cleanly'"

@@ -342,3 +342,22 @@ def test_while_the_unwinder_is_slow_the_waits_that_go_on_are_still_looked_at():
     line.meanwhile = lambda: channel.send(keepers, 77)  # the answer comes only once this has run
     with keepers, closing(line):
         assert len(line.copies()) == 0 and line.unwinder_pid == 77
+
+
+def test_a_collector_that_stops_waits_for_the_unwinder_once_and_not_for_each_window(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("stallscope.collector.live.user_stacks.time", clock)
+    ours, keepers = socket.socketpair()
+    line = UserStacks()
+    line.connect(SimpleNamespace(call=lambda _: ours.detach()))
+
+    def answer_after_six_seconds():
+        clock.now += 6
+        channel.send(keepers, 77)
+
+    line.meanwhile = answer_after_six_seconds
+    with keepers, closing(line):
+        line.hurry()
+        for _window in range(5):
+            line.copies()
+    assert clock.now == 12

@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.guest, pytest.mark.thorough, pytest.mark.timeout(3600)
 
 MANUAL = CHECKOUT / "docs/install.md"
 COMPOSE = "cd /root/stallscope/deploy/containers; docker compose"
+STORING = "aggregator clickhouse"
 SPIN = "printf {} >/proc/$$/comm; while :; do :; done"
 
 
@@ -53,7 +54,7 @@ def test_compose_stores_what_a_collector_in_a_container_sees_of_the_host_and_of_
     guest.run(script, cwd="/root/stallscope", timeout=2 * PATIENCE_S)
     _until_logged(guest, f"{COMPOSE} logs aggregator", "ready")
     guest.run("install -D /root/stallscope/deploy/containers/nats/hosts/node1.env /etc/stallscope/host.env")
-    guest.run(f"{COMPOSE} pause aggregator clickhouse")  # emulated, they would leave the collector no time
+    guest.run(f"{COMPOSE} pause {STORING}")  # emulated, they would leave the collector no time
     guest.run(node.start.replace("tls://nats.example.com", "nats://127.0.0.1"))
     log = _until_logged(guest, "docker logs stallscope", "ready")
     assert "with sched, disk, irq, priorities, stacks, waits, workqueues, requests, user_stacks" in log
@@ -62,7 +63,8 @@ def test_compose_stores_what_a_collector_in_a_container_sees_of_the_host_and_of_
         hog = "docker run --detach --name backup --network none --cpuset-cpus 1 --cpu-shares 20000"
         guest.run([*hog.split(), "debian:12-slim", "sh", "-c", SPIN.format("hog")])
         guest.run("sleep 20; docker rm --force backup")
-    guest.run(f"docker stop --time {PATIENCE_S} stallscope; {COMPOSE} unpause", timeout=2 * PATIENCE_S)
+    guest.run(f"docker stop --time {PATIENCE_S} stallscope", timeout=2 * PATIENCE_S)
+    guest.run(f"{COMPOSE} unpause {STORING}")
 
     def report(arguments):
         command = f"{COMPOSE} run --rm --no-deps -T migrate {arguments} --format json"
