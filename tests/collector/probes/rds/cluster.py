@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
+from stallscope.collector.privileged.priority import NICE
 from tests.guest.lab import BROKER_URL, RDS_TRAFFIC, LinkedGuests
 from tests.tracing import Recording, running, wait_until
 from tests.transport.servers import Broker
@@ -28,6 +29,19 @@ class Cluster:
         for collector in self.collectors:
             collector.wait_for_line("attached to rds" + " and rds_rdma" * rdma + " and rds_tcp")
         time.sleep(1)
+
+    @contextmanager
+    def collectors_taking_turns(self):
+        """At its own priority an emulated collector keeps ksoftirqd waiting for up to 170 ms a window."""
+        self._renice(0)
+        yield
+        self._renice(NICE)
+
+    def _renice(self, nice):
+        for guest, collector in zip(self.pair.guests, self.collectors, strict=True):
+            keeper = f"$(cat /proc/{collector.pid}/task/*/children)"
+            threads = f"for pid in {collector.pid} {keeper}; do ls /proc/$pid/task; done"
+            guest.run(f"renice --priority {nice} --pid $({threads})")
 
     @contextmanager
     def period(self, name):

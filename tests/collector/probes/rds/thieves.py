@@ -68,7 +68,7 @@ def hog_on_the_completion_cpu(nodes, played):
 
 def paused_link(nodes, played):
     a = nodes.pair.a
-    with _lane(nodes, played, a, PAUSED, 200, size=256):
+    with nodes.collectors_taking_turns(), _lane(nodes, played, a, PAUSED, 200, size=256):
         _wait(nodes, "paused twin", 6)
         with nodes.period("paused"):
             played.pauses = json.loads(a.run([*RDS_FAULTS, "pause_link", PAUSES, PAUSE_MS, 150]).stdout)
