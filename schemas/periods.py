@@ -80,7 +80,7 @@ PERIODS = StoredTable(
         _merged("written", "max", "UInt32", "when the last was stored, in epoch seconds"),
         _merged("expires_from", "min", "UInt32", "the earliest time from which a row's days count"),
         _merged(LATE_ARRIVAL.name, "max", "UInt32", LATE_ARRIVAL.meaning),
-        _merged("rolled", "max", "Tuple(UInt64, Int64)", "`writes` and `hidden_ns` as it was last rolled up"),
+        _merged("rolled", "max", "Tuple(UInt64, Int64)", "`writes` and `overlap` as it was last rolled up"),
     ),
     "AggregatingMergeTree",
     (),
@@ -101,14 +101,16 @@ PERIODS = StoredTable(
 # A materialized view, so that an aggregator which has yet to be upgraded marks its periods too.
 MARKER = "period_marks"
 
-_HIDDEN = """WITH (
+# Of what is hidden in the period, and of which run: a late batch can make the other run the earlier one.
+_OVERLAP_DIGEST = """WITH (
     SELECT (groupArray(name), groupArray(spans)) FROM (
-        SELECT toString(host) AS name,
-            groupArray((toUnixTimestamp64Nano(first), toUnixTimestamp64Nano(hidden_until))) AS spans
+        SELECT toString(host) AS name, groupArray((toUnixTimestamp64Nano(first),
+            toUnixTimestamp64Nano(hidden_until), cityHash64(run, clock_offset_ns))) AS spans
         FROM clocks WHERE hidden_until > first GROUP BY host)
-) AS overlaps, toUnixTimestamp64Nano(time) AS opens,
-arraySum(span -> greatest(0, least(span.2, opens + toInt64(minutes) * 60000000000) - greatest(span.1, opens)),
-    overlaps.2[indexOf(overlaps.1, toString(host))]) AS hidden
+) AS overlaps, toUnixTimestamp64Nano(time) AS opens, opens + toInt64(minutes) * 60000000000 AS closes,
+arraySum(span -> (span.1 < closes AND span.2 > opens)
+    * toInt64(1 + bitShiftRight(cityHash64(greatest(span.1, opens), least(span.2, closes), span.3), 16)),
+    overlaps.2[indexOf(overlaps.1, toString(host))]) AS digest
 """
 
 
@@ -117,10 +119,10 @@ def periods_view(*, hide_overlap: bool = True) -> View:
     return View(
         "periods",
         "Internal. A host's period, for each class and import that wrote to it.",
-        (_HIDDEN if hide_overlap else "WITH toInt64(0) AS hidden\n")
+        (_OVERLAP_DIGEST if hide_overlap else "WITH toInt64(0) AS digest\n")
         + f"""SELECT minutes, host, time, retention, import_id, writes, rows, written, expires_from,
-    late_arrival_s, rolled.1 AS rolled_writes, rolled.2 AS rolled_hidden_ns, hidden AS hidden_ns,
-    writes > rolled.1 OR hidden != rolled.2 AS dirty
+    late_arrival_s, rolled.1 AS rolled_writes, rolled.2 AS rolled_overlap, digest AS overlap,
+    writes > rolled.1 OR digest != rolled.2 AS dirty
 FROM periods_data FINAL WHERE {COMMITTED}
 SETTINGS do_not_merge_across_partitions_select_final = 1""",
     )

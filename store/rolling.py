@@ -33,8 +33,8 @@ GROUP BY if(time >= now() - INTERVAL 2 HOUR, 0, intDiv(toUInt32(time), 86400) + 
 _DUE = f"""
 WITH toUInt32(now()) AS clock, (SELECT thread FROM horizons) AS horizon, minutes = {{minutes:UInt8}} AS own,
     {{minutes:UInt8}} * 60 AS step, toUInt32(intDiv(toUInt32(time), step) * step) AS start
-SELECT host, start, sumIf(writes, own) AS revision, sumIf(rows, own) AS size, maxIf(hidden_ns, own) AS hidden,
-    maxIf(hidden_ns != 0 OR rolled_hidden_ns != 0, own) AS overlapped,
+SELECT host, start, sumIf(writes, own) AS revision, sumIf(rows, own) AS size, maxIf(overlap, own) AS digest,
+    maxIf(overlap != 0 OR rolled_overlap != 0, own) AS overlapped,
     maxIf(writes > rolled_writes, own) AS is_new, min(expires_from) < horizon AS expired,
     groupArrayIf((toString(retention), import_id, writes, late_arrival_s), own) AS counts
 FROM periods
@@ -106,7 +106,7 @@ def _roll(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shortc
     for statement in statements:
         engine.execute(bind(shortcuts.applied(statement), parameters))
     marks = [
-        (period["host"], period["start"], retention, import_id, late, 0, writes, period["hidden"])
+        (period["host"], period["start"], retention, import_id, late, 0, writes, period["digest"])
         for period in periods
         for retention, import_id, writes, late in period["counts"]
     ]

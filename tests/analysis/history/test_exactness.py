@@ -116,6 +116,17 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
         assert store.query("SELECT 1 FROM theft_rollups WHERE kind = 'other'")
 
 
+def test_a_late_batch_that_makes_the_other_run_the_earlier_one_changes_whose_rows_are_rolled_up(tmp_path):
+    late, prompt = generated_run("twice", 1, [0, 310, 700, 1300]), generated_run("twice", 2, [100, 710, 1310])
+    with embedded_store(tmp_path) as store:
+        store.insert([*late.batches[1:], *prompt.batches])
+        roll_up(store)
+        store.insert(late.batches[:1])
+        assert_reports_agree(store)
+        roll_up(store)
+        assert_exact(store)
+
+
 @pytest.mark.thorough
 def test_what_shows_with_no_write_to_its_period_is_rolled_up_again(tmp_path, monkeypatch):
     """An earlier run that hides a later one in its own gap, and an import whose commit comes last."""
