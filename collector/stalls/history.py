@@ -292,16 +292,15 @@ class History:
 
     def described(self, sleep: Stay) -> Fact | None:
         """What a sleep was for. What was seen while it lasted names the holder that its end may not."""
-        found = self._facts[0][self._facts[1] == sleep.tid]
-        found = found[(found["kind"] <= Kind.NAP.value) & (found["end"] > sleep.start)]
-        seen = [fact for fact in facts.each(found) if fact.syscall == sleep.syscall]
+        # A thread can have thousands of later facts, so only those that count leave the array.
+        found, own = self._facts[0], np.flatnonzero(self._facts[1] == sleep.tid)
+        kinds, ends = found["kind"][own], found["end"][own]
+        fits = (kinds <= Kind.NAP.value) & (ends > sleep.start) & (found["syscall"][own] == sleep.syscall)
         # A wait for a condition is often followed at once by one for its mutex.
         if sleep.taken not in (SleepKind.MUTEX, SleepKind.UNSEEN):
-            seen = [fact for fact in seen if fact.kind != Kind.MUTEX]
-        seen.sort(key=lambda fact: fact.end)
-        during = [fact for fact in seen if fact.end <= sleep.end + _FACT_LAG_NS]
-        if sleep.is_open:
-            during = seen[: len(during) + 1]
+            fits &= kinds != Kind.MUTEX.value
+        count = np.count_nonzero(ends[fits] <= sleep.end + _FACT_LAG_NS) + sleep.is_open
+        during = list(facts.each(found[own[fits][np.argsort(ends[fits], kind="stable")[:count]]]))
         if not during:
             return None
         last = min(reversed(during), key=lambda fact: fact.kind)
