@@ -18,7 +18,7 @@ def wait_for(guest, unit, pattern="ready"):
     def logged():
         time.sleep(3)  # asking costs an emulated guest a second
         status = guest.run(["systemctl", "show", "--property", "NRestarts,ActiveState", unit]).stdout
-        is_well = set(status.split()) == {"NRestarts=0", "ActiveState=active"}
+        is_well = "NRestarts=0" in status and "failed" not in status  # after a boot it has yet to start
         assert is_well, status + guest.run(["journalctl", "--unit", unit]).stdout
         return re.search(pattern, log := log_of(guest, unit)) and log
 
