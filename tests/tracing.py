@@ -14,6 +14,12 @@ from pathlib import Path
 import pytest
 
 STALLSCOPE = str(Path(sys.executable).with_name("stallscope"))
+# perf needs tracefs, which is mounted only for it.
+WITH_TRACEFS = [
+    *("unshare", "-m", "sh", "-c"),
+    'test -d /sys/kernel/tracing/events || mount -t tracefs none /sys/kernel/tracing; exec "$@"',
+    "sh",
+]
 # Linux 6.12 takes the same paths through the probes as any kernel from 6.3 on, so it is left to --all.
 on_oldest_kernel = pytest.mark.parametrize(
     "traced_guest", ["6.1", pytest.param("6.12", marks=pytest.mark.thorough)], indirect=True

@@ -8,16 +8,9 @@ import subprocess
 import pytest
 
 from tests.collector.ground_truth import WORKLOADS
-from tests.tracing import stallscope, tracing
+from tests.tracing import WITH_TRACEFS, stallscope, tracing
 
 pytestmark = pytest.mark.kernel
-
-# perf needs tracefs, which is mounted only for it.
-WITH_TRACEFS = [
-    *("unshare", "-m", "sh", "-c"),
-    'test -d /sys/kernel/tracing/events || mount -t tracefs none /sys/kernel/tracing; exec "$@"',
-    "sh",
-]
 
 
 def perfs_own(timehist, tid):

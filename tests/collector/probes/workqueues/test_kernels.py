@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.tracing import tracing
+from tests.tracing import WITH_TRACEFS, tracing
 
 WORKLOAD = str(Path(__file__).with_name("workload.py"))
 ITEMS = 20_000
@@ -23,9 +23,7 @@ def test_counts_match_perf_stat(tmp_path):
     )
     perf = f"perf stat -a -x, -o {tmp_path}/perf {counted} -- {sys.executable} {WORKLOAD} churn {ITEMS}"
     with tracing(tmp_path) as recording:
-        subprocess.run(
-            ["unshare", "-m", "sh", "-ec", f"mount -t tracefs none /sys/kernel/tracing; {perf}"], check=True
-        )
+        subprocess.run([*WITH_TRACEFS, "sh", "-c", perf], check=True)
     lines = (tmp_path / "perf").read_text().splitlines()
     queued, started, ended = (int(line.split(",")[0]) for line in lines if "workqueue:" in line)
 
