@@ -16,7 +16,7 @@ from pathlib import Path
 from stallscope.aggregator.ingest import Ingest
 from stallscope.schemas.tables.health import HEALTH
 from stallscope.transport.local_broker import local_broker
-from tests.tracing import running, wait_until
+from tests.tracing import WITH_TRACEFS, running, wait_until
 
 CPU = max(os.sched_getaffinity(0))
 MMAPABLE = 1 << 10
@@ -139,20 +139,5 @@ def runqlat():
 
 
 def perf_sched_record(output):
-    """A prefix for a command. tracefs is mounted for it alone."""
-    mount = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec "$@"'
-    return [
-        "unshare",
-        "-m",
-        "sh",
-        "-c",
-        mount,
-        "sh",
-        "perf",
-        "sched",
-        "record",
-        "-q",
-        "-o",
-        str(output),
-        "--",
-    ]
+    """A prefix for a command."""
+    return [*WITH_TRACEFS, "perf", "sched", "record", "-q", "-o", str(output), "--"]
