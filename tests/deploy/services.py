@@ -18,10 +18,12 @@ def wait_for(guest, unit, pattern="ready"):
     def logged():
         time.sleep(3)  # asking costs an emulated guest a second
         status = guest.run(["systemctl", "show", "--property", "NRestarts,ActiveState", unit]).stdout
-        is_well = "NRestarts=0" in status and "failed" not in status  # after a boot it has yet to start
+        is_well = set(status.split()) == {"NRestarts=0", "ActiveState=active"}
         assert is_well, status + guest.run(["journalctl", "--unit", unit]).stdout
         return re.search(pattern, log := log_of(guest, unit)) and log
 
+    # A guest answers before its boot has started every unit.
+    guest.run(["systemctl", "is-system-running", "--wait"], check=False, timeout=PATIENCE_S)
     return wait_until(logged, f"{pattern!r} from {unit}", PATIENCE_S)
 
 
