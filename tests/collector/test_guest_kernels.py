@@ -13,10 +13,10 @@ SPIN = "timeout {} sh -c 'printf {} >/proc/$$/comm; while :; do :; done' || true
 def test_times_counts_and_lifecycles_match_the_kernels_own(traced_guest):
     truth = {
         name: json.loads(traced_guest.guest.run([*WORKLOADS, name]).stdout)
-        for name in ("contend", "lifecycle")
+        for name in ("contend_apart", "lifecycle")
     }
     recording = traced_guest.recording()
-    check_contention(recording, truth["contend"])
+    check_contention(recording, truth["contend_apart"])
     check_lifecycle(recording, truth["lifecycle"])
     check_invariants(recording)
 

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 HOSTILE_NAMES = [
@@ -77,6 +78,25 @@ def contend():
     found = {name: counters_at_exit(pid) for name, pid in pids.items()}
     found["hopper"] = counters_at_exit(fork("hopper", hop))
     return {**found, "timer": [before, timer_interrupts()]}
+
+
+def contend_apart():
+    """With all other threads on the first CPU. Only for guests, since it moves them.
+
+    The kernel ends a preempted thread's run at the wake-up, and we at the switch. An emulated CPU can lose
+    its turn for 2 ms between the two.
+    """
+    moved = {}
+    for task in Path("/proc").glob("[0-9]*/task/*"):
+        if (tid := int(task.name)) != os.getpid():
+            with suppress(OSError):  # it has exited, or the kernel binds it to a CPU
+                moved[tid] = os.sched_getaffinity(tid)
+                os.sched_setaffinity(tid, {0})
+    found = contend()
+    for tid, cpus in moved.items():
+        with suppress(OSError):
+            os.sched_setaffinity(tid, cpus)
+    return found
 
 
 def starve():
@@ -149,4 +169,5 @@ def wake_here_and_there():
 
 
 if __name__ == "__main__":
-    print(json.dumps({each.__name__: each for each in (contend, starve, throttle, lifecycle)}[sys.argv[1]]()))
+    workloads = {each.__name__: each for each in (contend, contend_apart, starve, throttle, lifecycle)}
+    print(json.dumps(workloads[sys.argv[1]]()))

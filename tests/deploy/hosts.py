@@ -21,7 +21,7 @@ def build_shop(folder, arch="amd64"):
 
 def play(guest, shop, wait_until_on_time):
     truth = {}
-    for name in ("contend", "lifecycle", "starve", "throttle"):
+    for name in ("contend_apart", "lifecycle", "starve", "throttle"):
         wait_until_on_time()
         truth[name] = json.loads(guest.run(["python3", "-I", "-S", ground_truth.WORKLOADS[1], name]).stdout)
     # Another user's, and in a folder that a hardened unit does not see.
@@ -34,7 +34,7 @@ def play(guest, shop, wait_until_on_time):
 
 
 def kernels_counters(recording, truth):
-    ground_truth.check_contention(recording, truth["contend"])
+    ground_truth.check_contention(recording, truth["contend_apart"])
     ground_truth.check_lifecycle(recording, truth["lifecycle"])
     ground_truth.check_invariants(recording)
 
