@@ -102,6 +102,9 @@ class Health:
             self.losses.update({loss["name"]: loss["count"] for loss in row["losses"]})
             self.finished |= bool(row["last"])
 
+    def rolling_up(self, *_, **__):
+        return ()
+
 
 @contextmanager
 def collector(*options):
@@ -132,7 +135,8 @@ def collector(*options):
 @contextmanager
 def runqlat():
     with subprocess.Popen(["stdbuf", "-oL", "/usr/sbin/runqlat"], stdout=subprocess.PIPE) as tool:
-        tool.stdout.readline()  # printed once it is attached
+        if not tool.stdout.readline():  # printed once it is attached
+            raise SystemExit("runqlat did not start. It needs root, and Debian's libbpf-tools")
         yield tool
         tool.send_signal(signal.SIGINT)
         tool.stdout.read()
