@@ -57,6 +57,8 @@ class SliceKeeper(Protocol):
 
     wanted: Wanted
 
+    def start_at(self, start: int, clock_offset: int) -> None: ...
+
     def on_slice(self, sliced: Slice) -> None: ...
 
 
@@ -81,6 +83,8 @@ class Pipeline:
         wanted = recorder.wanted if recorder else Wanted(detail=settings.detail is DetailMode.ALWAYS)
         self._take_slice = recorder.on_slice if recorder else self._ship_detail
         self._wants_slices = wanted != Wanted()
+        if recorder:
+            recorder.start_at(start, clock_offset())
         self.accountant = Accountant(
             self,
             context.core,

@@ -66,7 +66,7 @@ class Recorder:
         self._host, self._mode, self._cpu_percent = settings.host, settings.detail, own.cpu_percent
         self._shipper, self._builders, self._wake = shipper, builders, wake
         self._streaming = settings.detail is DetailMode.ALWAYS
-        self._began: int | None = None  # where the first slice did
+        self._began = 0
         self._position = self._clock_offset = 0  # how far time is accounted, and that window's offset
         self._open: list[_Capture] = []  # replaced and never edited, since another thread reads it
         self._credit_ns, self._credited_at = 0, (time.monotonic_ns(), time.process_time_ns())
@@ -78,6 +78,11 @@ class Recorder:
         self.wanted = Wanted(self._streaming, limit // SECTIONS * (self._mode is DetailMode.TRIGGERED))
         if self._mode is not DetailMode.OFF:
             context.core.watch(*(own.thresholds_ns.get(cause, 0) for cause in CORE_CAUSES))
+
+    def start_at(self, start: int, clock_offset: int) -> None:
+        """A capture can begin before the first slice comes, which on a quiet host takes a window."""
+        self._began = self._position = start
+        self._clock_offset = clock_offset
 
     def cuts_due(self, position: int, watermark: int) -> list[int]:
         """The ends of captures up to which time should now be accounted."""
@@ -107,8 +112,6 @@ class Recorder:
 
     def on_slice(self, sliced: Slice) -> None:
         self._position, self._clock_offset = sliced.start, sliced.window.clock_offset
-        if self._began is None:
-            self._began = sliced.start
         # Before it is added: a stall that has been found no longer keeps its start on the tape.
         self._consider([*thread_stalls(sliced), *self._probes_stalls()], sliced.end)
         owed = any(capture.since < sliced.end and sliced.start < capture.until for capture in self._open)
@@ -151,7 +154,7 @@ class Recorder:
     def _begin(self, id: str, cause: str, since: int, until: int) -> _Capture:
         earliest, offset, holes_ns = self._position, self._clock_offset, 0
         if self._streaming:
-            earliest = earliest if self._began is None else self._began
+            earliest = self._began
         elif held := self.tape.claim(since):
             earliest, offset = held[0].start, held[0].window.clock_offset
             holes_ns = self._position - earliest - sum(kept.end - kept.start for kept in held)

@@ -56,6 +56,16 @@ def test_a_capture_ships_what_was_asked_and_cuts_the_open_slice():
     assert rig.detail_batches[-1].tables[0].table.name == "capture_spans"
 
 
+@pytest.mark.parametrize("detail", [DetailMode.TRIGGERED, DetailMode.ALWAYS])
+def test_a_capture_that_begins_before_the_first_slice_has_the_runs_clock(detail):
+    rig = Rig(taking_turns(5_000), detail).run_to(500)
+    answers = rig.ask(next_ms=1_000)
+    rig.probe.found = [Stall("rds", -4 * SECOND, 4_400 * MS, "<a,b,0>")]
+    captures = rig.run_to(5_000).finish().captures
+    assert span_ms(answers[-1]) == (0, 1_500)
+    assert [(row["time"], row["missing_ns"]) for row in captures] == [(START, 0), (START, 4 * SECOND)]
+
+
 def test_it_holds_thirty_seconds():
     rig = Rig(taking_turns(50_000)).run_to(50_000)
     answers = rig.ask(last_ms=3_600_000)
