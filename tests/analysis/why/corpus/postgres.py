@@ -9,6 +9,9 @@ from tests import servers
 from tests.analysis.why.corpus.case import Culprit, Delay
 from tests.analysis.why.corpus.scene import BUSY_CPU, ON_DISK, QUIET_CPU, family, on, output, scene, tell
 
+# For scenes that are not about the disk. One that is shared with other machines has real stalls of its own.
+_NO_FLUSHES = "fsync=off"
+
 
 def _database(stage, *settings, under=()):
     # Autovacuum's workers would come and go unseen by `family`.
@@ -85,7 +88,7 @@ def _lock_waits(server):
 @scene()
 def postgres_idle_transaction(stage):
     """A client updates the row that every transaction needs, and goes to lunch before it commits."""
-    server = _database(stage, "synchronous_commit=off")
+    server = _database(stage, _NO_FLUSHES)
 
     def update(act, idle_seconds):
         psql = act.start("psql", *server.login, "-XAtq", "-v", "ON_ERROR_STOP=1", "postgres")
@@ -122,8 +125,8 @@ def postgres_idle_transaction(stage):
 @scene(healthy=["postgres_replica", "postgres_no_clients"])
 def postgres_replica(stage):
     """A streaming replica through steady writes and the silence after them, and then its idle primary."""
-    primary = _database(stage)
-    replica = stage.enter_context(servers.postgres(parent=ON_DISK, replica_of=primary))
+    primary = _database(stage, _NO_FLUSHES)
+    replica = stage.enter_context(servers.postgres(_NO_FLUSHES, parent=ON_DISK, replica_of=primary))
 
     def transactions(server):
         query = "SELECT count(*) FROM pgbench_history"
