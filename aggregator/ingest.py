@@ -124,6 +124,8 @@ class Ingest:
 
     async def _work(self, ready: Callable[[], None], connection: Connection) -> None:
         await ensure_streams(connection, self._options)
+        if unsound := connection.unsound_cluster():
+            log.warning("%s. %s", unsound.cause, unsound.fix)
         consumers = {
             tier: Consumer(connection, tier, self._coalesce_s, self._options.ack_wait_s) for tier in Tier
         }

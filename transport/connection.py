@@ -35,6 +35,8 @@ T = TypeVar("T")
 REQUEST_TIMEOUT_S = 5.0
 FAILURES = (BrokerError, nats.errors.Error, OSError)
 _SLOWEST_LINK_BYTES_PER_S = 10_000
+# Before it, a leader that comes back can keep a message of its own in place of one that the cluster took.
+_SOUND_CLUSTERS_FROM = (2, 10, 23)
 
 # Python 3.11 warns of this at the ordinary end of every TLS connection.
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
@@ -79,6 +81,18 @@ class NotFound(enum.IntEnum):
 
 
 class _Client(Client):
+    @property
+    def is_clustered(self) -> bool:
+        return "cluster" in self._server_info
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        try:
+            await super()._close(status, do_cbs)
+        except OSError:
+            # It gave up at sending what was left, before it ended its tasks or told us.
+            self._status = Client.DISCONNECTED
+            await super()._close(status, do_cbs)
+
     async def _process_headers(self, headers: bytes) -> dict[str, str] | None:
         # Publishers write these bytes. One bad message would end the reader at every redelivery.
         try:
@@ -92,7 +106,7 @@ class Connection:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.client: Client = _Client()
+        self.client = _Client()
         self._lost = asyncio.Event()
         self._last_error: BaseException | None = None
         self._denials: dict[asyncio.Future[Msg], str] = {}
@@ -163,6 +177,18 @@ class Connection:
             if refusal.code != absent:
                 raise
             return None
+
+    def unsound_cluster(self) -> BrokerError | None:
+        """Says so, if this server can lose what it has acknowledged."""
+        version = self.client.connected_server_version
+        numbers = version.major, version.minor, version.patch
+        if not self.client.is_clustered or numbers >= _SOUND_CLUSTERS_FROM:
+            return None
+        has, needs = (".".join(map(str, each)) for each in (numbers, _SOUND_CLUSTERS_FROM))
+        return BrokerError(
+            f"{self.url} runs nats-server {has}, whose clusters can lose a batch when a leader crashes",
+            f"Upgrade every node to {needs} or later, or use one server",
+        )
 
     async def until_lost(self) -> None:
         await self._lost.wait()

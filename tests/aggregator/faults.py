@@ -13,7 +13,7 @@ from pathlib import Path
 from stallscope.store import open_store
 from stallscope.transport.broker import REJECTED_STREAM, STREAMS, BrokerError
 from tests.disks import fill, small_disk
-from tests.transport.servers import STALLSCOPE, Broker, Process, eventually
+from tests.transport.servers import STALLSCOPE, Broker, Process, eventually, server_of
 
 # Rows in each detail batch. The cramped host's fill its disk and its memory in two seconds.
 DETAIL_ROWS = {"roomy": 100, "cramped": 25_000}
@@ -33,7 +33,9 @@ class Fleet:
     def __init__(self, directory, stack, seed, nodes, trace):
         self.directory, self.random, self.store = directory, random.Random(seed), directory / "store"
         self.disk = stack.enter_context(small_disk(directory / "disk", 2**20))
-        self.broker = stack.enter_context(Broker(directory / "broker", [*DETAIL_ROWS, "traced"], nodes))
+        program = server_of("trixie") if nodes > 1 else None  # Debian 12's is too old for a cluster
+        hosts = [*DETAIL_ROWS, "traced"]
+        self.broker = stack.enter_context(Broker(directory / "broker", hosts, nodes, program=program))
 
         def process(name, who, command):
             variables = os.environ | self.broker.environment(who)

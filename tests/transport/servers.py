@@ -22,6 +22,9 @@ from stallscope.transport.broker_config import (
 )
 from stallscope.transport.connection import connected
 from stallscope.transport.local_broker import find_server
+from tests.guest import archive
+from tests.guest.cache import cached
+from tests.guest.host import call
 
 STALLSCOPE = Path(sys.executable).with_name("stallscope")
 
@@ -94,8 +97,18 @@ class Process:
         return self.child and self.child.wait(wait_s)
 
 
+def server_of(release):
+    """That Debian release's nats-server."""
+
+    def fetch(root):
+        with archive.apt(release, call("dpkg", "--print-architecture").decode().strip()) as apt:
+            archive.unpack(apt.download("nats-server", alone=True), root)
+
+    return cached(f"nats-server-{release}", fetch) / "usr/sbin/nats-server"
+
+
 class Broker:
-    def __init__(self, directory, hosts=("a", "b"), nodes=1, tls=False):
+    def __init__(self, directory, hosts=("a", "b"), nodes=1, tls=False, program=None):
         self.directory = directory
         self.cert, key = certificate(directory.parent) if tls else (None, None)
         addresses = [Node("127.0.0.1", free_port()) for _ in range(nodes)]
@@ -103,7 +116,7 @@ class Broker:
         write_users(directory, hosts)
         configs = write_servers(directory, Servers(addresses, directory / "data", self.cert, key, self.cert))
         self.nodes = [
-            Process([find_server(), "-c", config], config.with_suffix(".log"), "Server is ready")
+            Process([program or find_server(), "-c", config], config.with_suffix(".log"), "Server is ready")
             for config in configs
         ]
 

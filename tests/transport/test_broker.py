@@ -1,6 +1,12 @@
+import asyncio
+import signal
+from contextlib import suppress
+
+import nats.errors
 import pytest
 
 from stallscope.cli.main import run
+from stallscope.transport.broker import BrokerError
 
 
 @pytest.mark.parametrize(
@@ -20,3 +26,23 @@ def test_wrong_broker_options(capsys, arguments, message):
     assert run(["rejected", "list", *arguments]) == 2
     error = capsys.readouterr().err
     assert message in error and "s3cret" not in error
+
+
+def test_a_reset_with_data_still_to_send_is_noticed_as_a_lost_connection(broker):
+    (node,) = broker.nodes
+
+    async def publish_through_a_reset(connection):
+        client = connection.client
+        node.child.send_signal(signal.SIGSTOP)
+        await client.publish("stallscope.v1.summary.a", b"unread, so that the end is a reset")
+        await asyncio.sleep(0.1)
+        node.end()
+        with suppress(nats.errors.ConnectionClosedError):
+            while True:
+                await client.publish("stallscope.v1.summary.a", b"unsent")
+                await asyncio.sleep(0)
+        async with asyncio.timeout(30):
+            await connection.until_lost()
+
+    with pytest.raises(BrokerError, match="was lost"):
+        broker.call("a", publish_through_a_reset)

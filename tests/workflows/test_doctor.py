@@ -12,7 +12,7 @@ from stallscope.transport.streams import StreamOptions, ensure_streams
 from stallscope.workflows.doctor.checks import passed
 from tests.cli.conftest import no_settings  # noqa: F401
 from tests.store.servers import PASSWORD, copy_of_empty_store, shared_server
-from tests.transport.servers import Broker, free_port
+from tests.transport.servers import STALLSCOPE, Broker, Process, free_port, server_of
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +69,26 @@ def test_a_broker_without_streams_points_to_the_aggregator(doctor, tmp_path):
             rows = doctor("--nats", new.urls[0], "--env-file", new.directory / file, "--host", "a")
             assert states(rows, "broker", "credentials") == (False, True)
             assert "stallscope aggregate" in rows["broker"]["fix"]
+
+
+@pytest.mark.waits
+@pytest.mark.parametrize(("release", "is_sound"), [("bookworm", False), ("trixie", True)])
+def test_a_cluster_that_can_lose_batches_is_named_by_doctor_and_the_aggregator(
+    doctor, tmp_path, release, is_sound
+):
+    with Broker(tmp_path / "cluster", nodes=3, program=server_of(release)) as cluster:
+        command = [STALLSCOPE, "aggregate", "--store", copy_of_empty_store(tmp_path)]
+        aggregator = Process(
+            command, tmp_path / "log", "ready", os.environ | cluster.environment("aggregator")
+        )
+        try:
+            said = aggregator.start().output()
+        finally:
+            aggregator.end()
+        credentials = ["--env-file", cluster.directory / "hosts/a.env", "--host", "a"]
+        row = doctor("--nats", cluster.urls[0], *credentials)["broker"]
+    assert row["available"] is is_sound
+    assert ["2.10.23 or later" in text for text in (row["fix"] or "", said)] == [not is_sound] * 2
 
 
 def test_what_is_not_named_is_not_checked_and_wrong_settings_are_a_finding(doctor):

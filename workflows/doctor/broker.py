@@ -48,6 +48,8 @@ async def _try(settings: BrokerSettings, host: str) -> tuple[Check, Check]:
     try:
         async with connected(settings, settings.tls_context(), "stallscope doctor") as connection:
             await _reach_streams(connection, settings.user or "", host)
+            if unsound := connection.unsound_cluster():
+                return failed("broker", "keeps what it takes", unsound.cause, unsound.fix), accepted
     except WrongCredentials:
         cause = f"{url} refused the user {settings.user}" if settings.user else f"{url} asks for a user"
         fix = "Use a .env file from `stallscope nats-config`, and give the broker the users.conf beside it"
