@@ -114,6 +114,9 @@ class Bench:
             "hour", lambda store: ingest(store, VariedFleet(self.recorded, HOSTS, self.start_ns), _WINDOWS)
         )
 
+        # A batch can have rows from before its window, and then dirties an hour that was just rolled up.
+        until = self.start_ns + HOUR
+        self._filled("late", lambda store: list(store.rolling_up(until=until, everything=True)))
         self._filled("runs", lambda store: begin_runs_earlier(store, 100))
 
     def _repeated(self, name, hosts, hours, fine=True):

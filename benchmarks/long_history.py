@@ -67,6 +67,8 @@ def begin_runs_earlier(store, days):
 
 def _copied(table, column, fine):
     name = f"`{column.name}`"
+    if (table, column.name) == ("batches_data", "end"):  # or it would dirty the next copy of the hour
+        name = f"least({name}, toDateTime64(toStartOfHour(time), 9, 'UTC') + INTERVAL 1 HOUR)"
     if column.type.removeprefix("Nullable(").startswith("DateTime64"):
         return f"addNanoseconds({name}, -{_SHIFT})"
     if column.name.startswith("stalled.") and not fine:  # `why` would look for the periods within the hour
