@@ -37,9 +37,13 @@ class Chains:
         mutual: Mapping[int, Awaited],
         pools: ThreadPools,
     ) -> None:
-        self._mutual, self._stacks = mutual, stacks
-        self.requests = Requests(history, lookups, pools, self.of_thread, self.of_processes)
+        self._mutual, self._stacks, self._pools = mutual, stacks, pools
         self._history, self._lookups, self.delays = history, lookups, delays
+
+    @property
+    def requests(self) -> Requests:
+        """Made afresh: if kept, it would be a reference cycle that holds the history for many windows."""
+        return Requests(self._history, self._lookups, self._pools, self.of_thread, self.of_processes)
 
     def of_thread(self, tid: int, span: Span) -> Chain:
         """From what it did for the most time."""

@@ -1,3 +1,4 @@
+import gc
 import socket
 from contextlib import closing
 from types import SimpleNamespace
@@ -39,6 +40,19 @@ def test_a_hang_shows_in_each_window_and_is_one_stall():
     assert {(row["stall"], row["resource"], row["name"], row["waits"]) for row in rows} == {
         (1, "/locks/7", "holder", 1)
     }
+
+
+def test_a_closed_window_is_freed_without_the_garbage_collector():
+    """That runs by the number of objects, and a window is a few large ones."""
+    script = Waits("victim", "holder")
+    script.flock(1, 200, 3300, holder=2)
+    gc.collect()
+    gc.disable()
+    try:
+        assert len(records(script, 5000)) == 4
+        assert [each for each in gc.get_objects() if type(each) is History] == []
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(("ms", "count"), [(99, 0), (101, 1)])
