@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -69,6 +70,8 @@ def measure(directory: Path, minutes: float, rate: int, options: list[str]) -> d
                 series = watch(pids, minutes)
             finally:
                 churn.kill()
+    peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    print(f"The largest process peaked at {peak_mb:.0f} MB. Samples miss the aggregator's rolling up")
     (seen,) = store.sql(
         """SELECT uniq(thread) AS threads, (SELECT sum(lost_events) FROM collector_health) AS lost
         FROM thread_time WHERE comm LIKE 'churn-%'"""

@@ -51,16 +51,31 @@ def _chosen(rollup: Rollup, minutes: int, expired: bool) -> str:
         OR minutes = 0 AND (host, start, run, clock_offset_ns, row_key, windows[1]) GLOBAL NOT IN ({held}))"""
 
 
-def merge_statement(rollup: Rollup, minutes: int, *, expired: bool = False) -> str:
-    """Each nested group is merged in a query of its own, which reads only its columns."""
-    names = [column.name for column in merged_columns(rollup)]
-    keys = [f"`{name}`" for name in names if name.partition(".")[0] in rollup.key]
+def _reading(rollup: Rollup, minutes: int, expired: bool) -> tuple[str, str]:
+    """The WITH and WHERE clauses of a query on what the rollups are made from."""
+    keys = [f"`{each.name}`" for each in merged_columns(rollup) if each.name.partition(".")[0] in rollup.key]
     aliases = f"""WITH toUInt32(intDiv({ddl.seconds("period")}, {minutes * 60}) * {minutes * 60}) AS start,
     toInt64(start) * 1000000000 AS begins, toUInt64({minutes * 60 * 10**9}) AS period_ns,
     {_hash(keys)} AS row_key,
     cityHash64(cityHash64(host), start, run, clock_offset_ns, row_key) AS id"""
     aliases += f", {ddl.OVERLAPS}" if expired else ""
-    where = f"WHERE {of_periods('period', minutes)} AND {_chosen(rollup, minutes, expired)}"
+    return aliases, f"WHERE {of_periods('period', minutes)} AND {_chosen(rollup, minutes, expired)}"
+
+
+def count_query(rollup: Rollup, minutes: int, *, expired: bool = False) -> str:
+    """About how many rollups each period will have."""
+    aliases, where = _reading(rollup, minutes, expired)
+    return f"""{aliases} SELECT host, start, uniq(row_key) AS rollups
+FROM {rollup.history} {where} GROUP BY host, start"""
+
+
+def merge_statement(
+    rollup: Rollup, minutes: int, *, expired: bool = False, share: int = 0, shares: int = 1
+) -> str:
+    """Makes one share of the keys. Each nested group has a query of its own, which reads only its columns."""
+    names = [column.name for column in merged_columns(rollup)]
+    aliases, where = _reading(rollup, minutes, expired)
+    where += f" AND row_key % {shares} = {share}" if shares > 1 else ""
 
     values = {
         "minutes": str(minutes),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stallscope.schemas.batch import decode
-from stallscope.store import Store, open_store
+from stallscope.store import Store, open_store, rolling
 from stallscope.store.imports import import_batches
 from tests.analysis.history.generated import HOUR, generated_run, scattered
 from tests.analysis.synthetic import T0, S, life, thief, thread
@@ -59,7 +59,9 @@ def embedded(tmp_path_factory):
 @contextmanager
 def filled(nodes):
     with open_store(nodes[0]) as store:
-        fill(store)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(rolling, "_MOST_ROLLUPS", 500)  # so that the shards count, and the work is divided
+            fill(store)
         for node in nodes:
             assert int(run_sql(node, "SELECT uniq(host) FROM stallscope.thread_windows_rollup_shard")) > 1
         yield store

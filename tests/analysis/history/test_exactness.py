@@ -16,14 +16,14 @@ from stallscope.analysis.thieves.result import By
 from stallscope.cli.main import run
 from stallscope.schemas.columns import Lifetime, Retention
 from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES, ROLLUPS
-from stallscope.store import open_store
+from stallscope.store import open_store, rolling
 from stallscope.store.embedded import EmbeddedEngine
 from stallscope.store.imports import import_batches
 from tests.analysis.history.aging import holding_back, let_expire, roll_up, streamed
 from tests.analysis.history.generated import generated_run, scattered
 from tests.analysis.history.totals import rollups_of, rows_of, thefts, totals
 from tests.analysis.reports import answer
-from tests.analysis.synthetic import pick
+from tests.analysis.synthetic import pick, thread
 from tests.store.changes import around_each_statement, released_store
 from tests.store.servers import embedded_store
 from tests.store.support import SECOND, batch_of, random_rows, windows
@@ -116,6 +116,26 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
         assert store.query("SELECT 1 FROM theft_rollups WHERE kind = 'other'")
 
 
+def test_many_names_are_rolled_up_a_few_at_a_time(tmp_path, monkeypatch):
+    """A statement's memory grows with the rollups that it makes."""
+    monkeypatch.setattr(rolling, "_MOST_ROLLUPS", 50)
+    counts, made = {"busy0": 30, "busy1": 30, "churning": 110, "quiet": 0}, [0]
+
+    def counting(number, sql, run):
+        run()
+        made.append(store.query("SELECT count() AS n FROM thread_windows_rollup_data")[0]["n"])
+
+    with embedded_store(tmp_path) as store:
+        for seed, (host, count) in enumerate(counts.items()):
+            named = [thread(1000 + number, f"Thread-{number}", run_ns=number) for number in range(count)]
+            store.insert(generated_run(host, seed, [1], also=named).batches)
+        with monkeypatch.context() as patch:
+            around_each_statement(patch, counting)
+            roll_up(store)
+        assert 30 < max(np.diff(made)) <= 50
+        assert_exact(store)
+
+
 def test_a_late_batch_that_makes_the_other_run_the_earlier_one_changes_whose_rows_are_rolled_up(tmp_path):
     late, prompt = generated_run("twice", 1, [0, 310, 700, 1300]), generated_run("twice", 2, [100, 710, 1310])
     with embedded_store(tmp_path) as store:
@@ -169,7 +189,9 @@ def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
 
 
 @pytest.mark.thorough
-def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_path):
+@pytest.mark.parametrize("at_once", [2, 1000])
+def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_path, monkeypatch, at_once):
+    monkeypatch.setattr(rolling, "_MOST_ROLLUPS", at_once)
     batches = streamed("db1", 1, [0, 1, 2, 3, 4, 40, 41])
     now = [time.time_ns()] * 5
     with embedded_store(tmp_path) as store:
