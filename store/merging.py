@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from stallscope.schemas import ddl
 from stallscope.schemas.history import NO_ROW, merged_columns, rule_of
-from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES, Group, Rollup
+from stallscope.schemas.rollups import FINE, HOURLY, MOST_THIEVES, THREADS, Group, Rollup
 from stallscope.schemas.tables.sched import THREAD_WINDOWS
 
 # The parameters: `hosts`, `since` and `until` bound the periods; `periods` has "HOST SECONDS" for each, and
@@ -62,11 +62,11 @@ def _reading(rollup: Rollup, minutes: int, expired: bool) -> tuple[str, str]:
     return aliases, f"WHERE {of_periods('period', minutes)} AND {_chosen(rollup, minutes, expired)}"
 
 
-def count_query(rollup: Rollup, minutes: int, *, expired: bool = False) -> str:
-    """About how many rollups each period will have."""
-    aliases, where = _reading(rollup, minutes, expired)
-    return f"""{aliases} SELECT host, start, uniq(row_key) AS rollups
-FROM {rollup.history} {where} GROUP BY host, start"""
+def names_query(minutes: int, *, expired: bool = False) -> str:
+    """About how many names each period's threads have. A count of every table would cost an eighth more."""
+    aliases, where = _reading(THREADS, minutes, expired)
+    return f"""{aliases} SELECT host, start, uniq(row_key) AS names
+FROM {THREADS.history} {where} GROUP BY host, start"""
 
 
 def merge_statement(

@@ -12,9 +12,9 @@ from typing import Any
 
 from stallscope.common.times import HOUR, sql_time
 from stallscope.schemas.periods import NEVER, PERIODS
-from stallscope.schemas.rollups import FINE, HOURLY, ROLLUPS, Rollup
+from stallscope.schemas.rollups import FINE, HOURLY, ROLLUPS
 from stallscope.store.connection import Connection, Engine
-from stallscope.store.merging import blank_statement, count_query, merge_statement, of_periods
+from stallscope.store.merging import blank_statement, merge_statement, names_query, of_periods
 from stallscope.store.retention import captured_threads
 from stallscope.store.shortcuts import Shortcuts
 from stallscope.store.values import bind, select_rows
@@ -25,8 +25,8 @@ SETTLED_S = 20  # after a period's end, and after its last write
 # Of one step. They bound its memory, and how long a stop has to wait.
 _MOST_PERIODS = 1000
 _MOST_ROWS = {FINE: 500_000, HOURLY: 6_000_000}
-# Of one statement. Each takes some 4 KB until it is written, and a program may give every thread a new name.
-_MOST_ROLLUPS = 100_000
+# Of one statement. Each takes some 4 KB until it is written, and a program may give every thread a new one.
+_MOST_NAMES = 100_000
 
 _DIRTY_DAYS = f"""SELECT toUInt32(min(time)) AS first, toUInt32(max(time)) + 3600 AS last, sum(rows) AS size,
     groupUniqArray(toString(host)) AS hosts
@@ -92,8 +92,8 @@ def _roll(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shortc
         marks = [(p["host"], p["start"], *p["counts"][0][:2], p["counts"][0][3], 1, 0, 0) for p in unwritten]
         engine.execute(bind(_MARK, {"minutes": minutes, "marks": marks}))
         return
-    for rollup in ROLLUPS.values():
-        _merge(engine, rollup, periods, minutes, shortcuts)
+    for statement in _merges(engine, periods, minutes, shortcuts):
+        engine.execute(statement)
     parameters, statements = _parameters(periods, minutes), []
     if any(period["overlapped"] for period in periods):
         statements += [blank_statement(rollup, minutes) for rollup in ROLLUPS.values()]
@@ -109,32 +109,32 @@ def _roll(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shortc
     engine.execute(bind(_MARK, {"minutes": minutes, "marks": marks}))
 
 
-def _merge(engine: Engine, rollup: Rollup, periods: list[Period], minutes: int, shortcuts: Shortcuts) -> None:
+def _merges(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shortcuts) -> Iterator[str]:
     expired = minutes == FINE and periods[0]["expired"]
     counted = []
-    if sum(period["size"] for period in periods) > _MOST_ROLLUPS:
-        query = shortcuts.applied(count_query(rollup, minutes, expired=expired))
+    if sum(period["size"] for period in periods) > _MOST_NAMES:
+        query = shortcuts.applied(names_query(minutes, expired=expired))
         counted = select_rows(engine, query, _parameters(periods, minutes))
-    for some, shares in _divided(periods, {(row["host"], row["start"]): row["rollups"] for row in counted}):
-        for share in range(shares):
-            statement = merge_statement(rollup, minutes, expired=expired, share=share, shares=shares)
-            engine.execute(bind(shortcuts.applied(statement), _parameters(some, minutes)))
+    names = {(row["host"], row["start"]): row["names"] for row in counted}
+    for rollup in ROLLUPS.values():
+        for some, shares in _divided(periods, names if "comm" in rollup.key else {}):
+            for share in range(shares):
+                statement = merge_statement(rollup, minutes, expired=expired, share=share, shares=shares)
+                yield bind(shortcuts.applied(statement), _parameters(some, minutes))
 
 
-def _divided(
-    periods: list[Period], rollups: dict[tuple[str, int], int]
-) -> Iterator[tuple[list[Period], int]]:
+def _divided(periods: list[Period], names: dict[tuple[str, int], int]) -> Iterator[tuple[list[Period], int]]:
     """Periods to merge together, and in how many shares. Every share reads all rows, so that comes last."""
     some: list[Period] = []
     total = 0
     for period in periods:
-        count = rollups.get((period["host"], period["start"]), 0)
-        if some and total + count > _MOST_ROLLUPS:
-            yield some, math.ceil(total / _MOST_ROLLUPS) or 1
+        count = names.get((period["host"], period["start"]), 0)
+        if some and total + count > _MOST_NAMES:
+            yield some, math.ceil(total / _MOST_NAMES) or 1
             some, total = [], 0
         some.append(period)
         total += count
-    yield some, math.ceil(total / _MOST_ROLLUPS) or 1
+    yield some, math.ceil(total / _MOST_NAMES) or 1
 
 
 def _parameters(periods: list[Period], minutes: int) -> dict[str, Any]:

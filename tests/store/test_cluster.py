@@ -60,7 +60,7 @@ def embedded(tmp_path_factory):
 def filled(nodes):
     with open_store(nodes[0]) as store:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(rolling, "_MOST_ROLLUPS", 500)  # so that the shards count, and the work is divided
+            patch.setattr(rolling, "_MOST_NAMES", 500)  # so that the shards count, and the work is divided
             fill(store)
         for node in nodes:
             assert int(run_sql(node, "SELECT uniq(host) FROM stallscope.thread_windows_rollup_shard")) > 1

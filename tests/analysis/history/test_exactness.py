@@ -118,7 +118,7 @@ def test_rollups_equal_their_rows_under_every_fault(tmp_path, seed):
 
 def test_many_names_are_rolled_up_a_few_at_a_time(tmp_path, monkeypatch):
     """A statement's memory grows with the rollups that it makes."""
-    monkeypatch.setattr(rolling, "_MOST_ROLLUPS", 50)
+    monkeypatch.setattr(rolling, "_MOST_NAMES", 50)
     counts, made = {"busy0": 30, "busy1": 30, "churning": 110, "quiet": 0}, [0]
 
     def counting(number, sql, run):
@@ -191,7 +191,7 @@ def test_kill_9_leaves_reports_right_and_the_next_goes_on(tmp_path, steps):
 @pytest.mark.thorough
 @pytest.mark.parametrize("at_once", [2, 1000])
 def test_a_spool_that_comes_after_its_periods_rows_expired_is_added_once(tmp_path, monkeypatch, at_once):
-    monkeypatch.setattr(rolling, "_MOST_ROLLUPS", at_once)
+    monkeypatch.setattr(rolling, "_MOST_NAMES", at_once)
     batches = streamed("db1", 1, [0, 1, 2, 3, 4, 40, 41])
     now = [time.time_ns()] * 5
     with embedded_store(tmp_path) as store:
