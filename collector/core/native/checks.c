@@ -95,6 +95,19 @@ static void judge_by_check(struct hearing *hearing)
 	}
 }
 
+/* No census has listed it, nor was it seen to leave a CPU: the kernel may withhold its events. */
+static bool is_unheard_of(const struct thread *thread)
+{
+	return thread->heard == NEVER_HEARD && !thread->pid;
+}
+
+/* Such a thread may have run and slept since its wake-up. A quiet host has only one check a window. */
+bool checks_doubt_wait(const struct core *core, const struct interval *wait, i64 end)
+{
+	return core->slice.cut.checked && is_unheard_of(thread_at(core, wait->slot)) &&
+	       end - origin_of(wait) > GRACE_NS;
+}
+
 /* Lists the threads whose open stays are not to be believed. */
 void checks_judge(struct core *core)
 {
@@ -109,8 +122,7 @@ void checks_judge(struct core *core)
 			continue;
 		if (slice->cut.check_start != NEVER)
 			ROW(hearing.stays, thread->tid)->interval = open;
-		/* No census has listed it, so none is likely to confirm it. */
-		else if (open->state == WAIT && thread->heard == NEVER_HEARD && !thread->pid)
+		else if (open->state == WAIT && is_unheard_of(thread))
 			*PUSH(slice->refuted) = *slot;
 	}
 	judge_by_check(&hearing);

@@ -153,6 +153,7 @@ void states_carry(struct core *core);
 
 /* checks.c */
 void checks_judge(struct core *core);
+bool checks_doubt_wait(const struct core *core, const struct interval *wait, i64 end);
 
 /* interrupts.c */
 void interrupts_follow(struct core *core);

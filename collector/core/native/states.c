@@ -107,6 +107,8 @@ static inline void take_cpu(struct core *core, const struct event *event, const 
 
 	if (RARELY(!switched || open->state != WAIT))
 		contradict(core, open, switched && open->state >= BLOCKED);
+	else if (RARELY(thread->heard == NEVER_HEARD) && checks_doubt_wait(core, open, event->time))
+		contradict(core, open, true);
 	/* Still a wait, but a migration went unreported, so it is not known behind whom. */
 	if (RARELY(switched && open->cpu != event->cpu))
 		open->cpu = NO_CPU;

@@ -209,7 +209,10 @@ class Replay:
         entrant = event.run and event.entrant
         if entrant:
             stay, switched = entrant.stay, event.kind == Kind.SWITCH
-            self._disbelieve(stay, unless=switched and stay.state == "wait", counted=switched)
+            is_unheard_of = self._is_live and not (entrant.birth or entrant.reported)
+            is_doubtful = is_unheard_of and event.time - stay.start > GRACE_MS
+            fits = switched and stay.state == "wait" and not is_doubtful
+            self._disbelieve(stay, unless=fits, counted=switched)
             stay.seen_to_end = switched
             if stay.state == "wait" and stay.cpu != event.cpu:
                 stay.cpu = None  # a migration was not reported, so it is not known behind whom it waited

@@ -101,5 +101,18 @@ def test_a_thread_that_no_census_has_listed_is_not_believed_until_a_check():
     assert (result.parts(""), result.losses()) == ({"unknown": 900}, {"unreported": 1})
 
 
+@pytest.mark.parametrize(("end", "parts"), [(120, {"wait": 20, "run": 5}), (900, {"unknown": 800, "run": 5})])
+def test_nor_is_its_long_wait_that_seems_to_end_before_a_check(end, parts):
+    """It may have run and slept meanwhile, unreported."""
+    script = Script(cpus=1)
+    script.start(0, 0, HOG, "hog")
+    script.check(0)
+    script.wake(100, 0, VICTIM)
+    script.switch(end, 0, HOG, VICTIM)
+    result = script.account(end + 5)
+    assert result.parts("") == parts
+    assert result.losses() == ({"unreported": 1} if "unknown" in parts else {})
+
+
 def test_a_trace_has_no_kernel_to_ask_and_is_believed():
     assert behind_a_hog().account(3000).thieves("victim") == {"hog": 2900}
