@@ -124,7 +124,7 @@ def _merges(engine: Engine, periods: list[Period], minutes: int, shortcuts: Shor
 
 
 def _divided(periods: list[Period], names: dict[tuple[str, int], int]) -> Iterator[tuple[list[Period], int]]:
-    """Periods to merge together, and in how many shares. Every share reads all rows, so that comes last."""
+    """Periods to merge together, and in how many shares: several only for one that is too large alone."""
     some: list[Period] = []
     total = 0
     for period in periods:
